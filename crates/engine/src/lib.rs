@@ -1,0 +1,6 @@
+//! Everything platform-operator decides, as pure functions: no I/O, no clock, no async.
+
+pub mod digest;
+pub mod kinds;
+pub mod object;
+pub mod view;

@@ -1,0 +1,97 @@
+//! What the engine knows of a cluster.
+//!
+//! The engine asks and never waits. A question that the caller cannot answer yet gets an `Unknown`; the caller
+//! notes it, finds the answer, and runs the engine again. That keeps the engine pure while letting it decide what
+//! is worth looking at.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use crate::object::{Kind, Object, ObjectKey};
+
+/// The answer to a question about one object.
+#[derive(Clone, Debug)]
+pub enum Seen {
+    /// Not looked up yet, or the lookup failed.
+    Unknown,
+    /// There is no such object.
+    Absent,
+    /// The object, possibly a little out of date.
+    Present(Arc<Object>),
+}
+
+impl Seen {
+    /// The object, if there is one.
+    pub fn object(&self) -> Option<&Arc<Object>> {
+        match self {
+            Self::Present(object) => Some(object),
+            Self::Unknown | Self::Absent => None,
+        }
+    }
+}
+
+/// What discovery says about a kind.
+#[derive(Clone, Debug)]
+pub enum Served {
+    /// Not looked up yet, or discovery failed.
+    Unknown,
+    /// The cluster has no such kind.
+    Missing,
+    /// The cluster serves it.
+    As(Arc<ApiInfo>),
+}
+
+/// How a cluster serves a kind.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ApiInfo {
+    /// Served versions, the preferred one first.
+    pub versions: Vec<String>,
+    /// The resource name in URLs and RBAC rules.
+    pub plural: String,
+    /// Whether its objects live in namespaces.
+    pub namespaced: bool,
+    /// Whether it has a status subresource.
+    pub has_status: bool,
+}
+
+/// The objects of one kind in one namespace that carry one label value.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Selection {
+    /// Their kind.
+    pub kind: Kind,
+    /// Their namespace.
+    pub namespace: String,
+    /// The label's key. The controller keeps one watch for each kind and key, so use few.
+    pub label: &'static str,
+    /// The label's value.
+    pub value: String,
+}
+
+/// A read-only view of a cluster.
+pub trait View {
+    /// How a kind is served.
+    fn served(&self, kind: &Kind) -> Served;
+
+    /// An object that we manage. It may be reported absent merely because it lacks our label.
+    fn child(&self, key: &ObjectKey) -> Seen;
+
+    /// Any object, whoever made it. A Secret comes with digests in place of its values.
+    fn get(&self, key: &ObjectKey) -> Seen;
+
+    /// An object as the API server has it now, past every cache. Each call costs a request.
+    fn read(&self, key: &ObjectKey) -> Seen;
+
+    /// The objects in a selection, sorted by name; `None` while unknown. A kind that is not served has none.
+    fn select(&self, selection: &Selection) -> Option<Vec<Arc<Object>>>;
+
+    /// The Warning events about an object, oldest first; `None` while unknown. Each call costs a request.
+    fn warnings(&self, _about: &Object) -> Option<Vec<Arc<Object>>> {
+        Some(Vec::new())
+    }
+
+    /// The OpenAPI schema of a custom kind at one version; `None` while unknown, `Null` if it cannot be read.
+    fn schema(&self, _kind: &Kind, _version: &str) -> Option<Arc<Value>> {
+        Some(Arc::new(Value::Null))
+    }
+}
