@@ -1,0 +1,36 @@
+# Run recipes through ./dev, which installs the pinned tools and puts them on PATH.
+
+set shell := ["bash", "-euo", "pipefail", "-c"]
+set positional-arguments
+
+import? 'packaging.just'
+
+# List the recipes
+default:
+    @just --list --unsorted
+
+# Build the controller, the kubectl plugin and the demo
+build:
+    cargo build --workspace --locked --bins
+
+# Bring examples/shop.yaml up on a local control plane with stand-in operators; --keep leaves it running
+demo *flags: build
+    @exec "${CARGO_TARGET_DIR:-target}/debug/demo" "$@"
+
+# Run every test that needs no root: unit, property and end-to-end. Arguments go to cargo test
+test *args: build
+    cargo test --workspace --locked "$@"
+
+# Run the end-to-end scenarios whose names contain one of the filters
+scenarios *filters: build
+    cargo test --workspace --locked --test scenarios -- "$@"
+
+# Check formatting, Rust lints and shell scripts
+lint:
+    cargo fmt --check
+    cargo clippy --workspace --locked --all-targets -- -D warnings
+    git grep -lE '^#!.*[/ ](ba)?sh$' -- ':!*.rs' ':!*.md' ':!*just*' | xargs shellcheck
+
+# Format the Rust sources
+fmt:
+    cargo fmt
