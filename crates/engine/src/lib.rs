@@ -1,6 +1,7 @@
 //! Everything platform-operator decides, as pure functions: no I/O, no clock, no async.
 
 pub mod digest;
+pub mod expr;
 pub mod kinds;
 pub mod object;
 pub mod view;

@@ -1,0 +1,239 @@
+//! Walks an expression's tree. Every step and every copy is charged, maps are visited in the order of their keys,
+//! and a secret handle can be selected and passed on but reaches no operator or function.
+
+use std::collections::HashMap;
+
+use cel::Value;
+use cel::common::ast::operators;
+
+use super::syntax::{Base, Item, Loop, LoopKind, Node, Path};
+use super::value::{self, Cursor, as_optional, present, refuse_secrets, type_name, weight};
+use super::{Budget, Data, Error, excerpt, functions};
+
+type Outcome<T = Value> = Result<T, Error>;
+
+pub(super) fn evaluate(tree: &Node, scope: &dyn Fn(&str) -> Option<Data>, budget: &mut Budget) -> Outcome {
+    budget.start_expression();
+    Walk { scope, budget, free: Vec::new(), bound: Vec::new() }.node(tree)
+}
+
+struct Walk<'a> {
+    scope: &'a dyn Fn(&str) -> Option<Data>,
+    budget: &'a mut Budget,
+    /// Variables looked up so far: the scope may build a large map each time it is asked.
+    free: Vec<(&'a str, Option<Data>)>,
+    bound: Vec<Value>,
+}
+
+impl<'a> Walk<'a> {
+    fn node(&mut self, node: &'a Node) -> Outcome {
+        self.budget.charge(1)?;
+        match node {
+            Node::Constant(value) => Ok(value.clone()),
+            Node::Path(path) => self.path(path, false),
+            Node::Has(path) => self.path(path, true),
+            Node::List(items) => {
+                let items = items.iter().filter_map(|item| self.item(item).transpose());
+                Ok(value::list(items.collect::<Outcome<_>>()?))
+            }
+            Node::Map(entries) => self.map(entries),
+            Node::If(parts) => {
+                let branch = if self.test(&parts[0])? { &parts[1] } else { &parts[2] };
+                self.node(branch)
+            }
+            Node::Logic { decisive, operands } => decide(*decisive, operands.iter().map(|operand| self.test(operand))),
+            Node::Or { unwrap, sides } => {
+                let first = self.node(&sides[0])?;
+                match expect_optional(&first)? {
+                    Some(inner) => Ok(if *unwrap { inner } else { &first }.clone()),
+                    None => self.node(&sides[1]),
+                }
+            }
+            Node::Loop(each) => self.repeat(each),
+            Node::Call { function, method, args } => {
+                let args = args.iter().map(|arg| self.node(arg)).collect::<Outcome<_>>()?;
+                self.call(function, *method, args)
+            }
+        }
+    }
+
+    fn test(&mut self, node: &'a Node) -> Outcome<bool> {
+        truth(self.node(node)?)
+    }
+
+    /// Admits a value into a computation or a collection.
+    fn admit(&mut self, value: &Value) -> Outcome<()> {
+        self.budget.charge(weight(value))?;
+        refuse_secrets(value)
+    }
+
+    fn item(&mut self, item: &'a Item) -> Outcome<Option<Value>> {
+        let value = self.node(&item.node)?;
+        self.admit(&value)?;
+        Ok(if item.optional { present(&value).cloned() } else { Some(value) })
+    }
+
+    fn map(&mut self, entries: &'a [(Node, Item)]) -> Outcome {
+        let mut map = HashMap::new();
+        for (key, item) in entries {
+            let key = self.node(key)?;
+            self.admit(&key)?;
+            let key = value::to_key(key)?;
+            if let Some(value) = self.item(item)?
+                && map.insert(key.clone(), value).is_some()
+            {
+                return Err(Error::Failed(format!("the key `{}` appears twice", excerpt(&key.to_string()))));
+            }
+        }
+        Ok(value::map(map))
+    }
+
+    fn call(&mut self, function: &str, method: bool, args: Vec<Value>) -> Outcome {
+        match (function, &args[..]) {
+            // Whether a key exists says nothing of its value, so these may look at secrets.
+            (operators::IN, [key, Value::Map(map)]) => {
+                self.admit(key)?;
+                return Ok(Value::Bool(value::to_key(key.clone()).is_ok_and(|key| map.get(&key).is_some())));
+            }
+            ("hasValue", [value]) => return Ok(Value::Bool(expect_optional(value)?.is_some())),
+            _ => {}
+        }
+        args.iter().try_for_each(|arg| self.admit(arg))?;
+        self.budget.charge(functions::surcharge(function, &args))?;
+        let result = functions::apply(function, method, args)?;
+        self.budget.charge(weight(&result))?;
+        Ok(result)
+    }
+
+    /// The value at a path or, if `tested`, whether there is one.
+    fn path(&mut self, path: &'a Path, tested: bool) -> Outcome {
+        let keys = path.keys.iter().map(|key| self.node(&key.node)).collect::<Outcome<Vec<_>>>()?;
+        keys.iter().try_for_each(|key| self.admit(key))?;
+        let computed;
+        let mut cursor = match &path.base {
+            Base::Bound(depth) => self.bound.get(*depth).map(Cursor::Value),
+            Base::Computed(node) => {
+                computed = self.node(node)?;
+                Some(Cursor::Value(&computed))
+            }
+            Base::Free(name) => {
+                if !self.free.iter().any(|(known, _)| known == name) {
+                    self.free.push((name, (self.scope)(name)));
+                }
+                self.free.iter().find(|(known, _)| known == name).and_then(|(_, data)| data.as_ref()).map(Cursor::Data)
+            }
+        };
+        // Once a key is optional, so is the rest of the path.
+        let mut optional = false;
+        for (index, (key, item)) in keys.iter().zip(&path.keys).enumerate() {
+            if let Some(Cursor::Value(value)) = cursor
+                && let Some(inner) = as_optional(value)
+            {
+                (cursor, optional) = (inner.map(Cursor::Value), true);
+            }
+            // A variable with no value is a skipped component, which `db.?host` may ask about.
+            if cursor.is_none() && !(optional || tested || index == 0 && item.optional) {
+                return Err(missing(&path.base, &keys[..index]));
+            }
+            optional |= item.optional;
+            cursor = cursor.map(|cursor| cursor.get(key)).transpose()?.flatten();
+        }
+        if tested {
+            return Ok(Value::Bool(cursor.is_some()));
+        }
+        let found = cursor.map(Cursor::to_value);
+        self.budget.charge(found.as_ref().map_or(0, weight))?;
+        if optional { Ok(value::optional(found)) } else { found.ok_or_else(|| missing(&path.base, &keys)) }
+    }
+
+    fn with(&mut self, item: &Value, node: &'a Node) -> Outcome {
+        self.bound.push(item.clone());
+        let result = self.node(node);
+        self.bound.pop();
+        result
+    }
+
+    fn repeat(&mut self, Loop { kind, range, filter, body }: &'a Loop) -> Outcome {
+        let range = self.node(range)?;
+        if matches!(kind, LoopKind::OptMap | LoopKind::OptFlatMap) {
+            let Some(inner) = expect_optional(&range)? else { return Ok(range) };
+            let result = self.with(inner, body)?;
+            return if *kind == LoopKind::OptMap {
+                Ok(value::optional(Some(result)))
+            } else {
+                expect_optional(&result).map(|inner| value::optional(inner.cloned()))
+            };
+        }
+        let items: Vec<Value> = match &range {
+            Value::List(items) => items.to_vec(),
+            Value::Map(map) => value::sorted(map).into_iter().map(|(key, _)| key.into()).collect(),
+            other => return Err(wrong_type(other, "a list or map")),
+        };
+        if matches!(kind, LoopKind::All | LoopKind::Exists) {
+            return decide(*kind == LoopKind::Exists, items.iter().map(|item| truth(self.with(item, body)?)));
+        }
+        let mut results = Vec::new();
+        for item in &items {
+            if let Some(filter) = filter
+                && !truth(self.with(item, filter)?)?
+            {
+                continue;
+            }
+            let mut result = self.with(item, body)?;
+            if matches!(kind, LoopKind::Filter | LoopKind::ExistsOne) {
+                if !truth(result)? {
+                    continue;
+                }
+                result = item.clone();
+            }
+            self.admit(&result)?;
+            results.push(result);
+        }
+        match kind {
+            LoopKind::ExistsOne => Ok(Value::Bool(results.len() == 1)),
+            LoopKind::SortBy => {
+                self.call("@sortByAssociatedKeys", true, vec![value::list(items), value::list(results)])
+            }
+            _ => Ok(value::list(results)),
+        }
+    }
+}
+
+/// CEL's logic: one decisive operand settles the result, even if another fails.
+fn decide(decisive: bool, operands: impl Iterator<Item = Outcome<bool>>) -> Outcome {
+    let mut failure = None;
+    for operand in operands {
+        match operand {
+            Ok(value) if value == decisive => return Ok(Value::Bool(decisive)),
+            Ok(_) => {}
+            Err(error @ (Error::Limit(_) | Error::Secret(_))) => return Err(error),
+            Err(error) => failure = failure.or(Some(error)),
+        }
+    }
+    failure.map_or(Ok(Value::Bool(!decisive)), Err)
+}
+
+fn truth(value: Value) -> Outcome<bool> {
+    if let Value::Bool(flag) = value { Ok(flag) } else { Err(wrong_type(&value, "true or false")) }
+}
+
+fn expect_optional(value: &Value) -> Outcome<Option<&Value>> {
+    as_optional(value).ok_or_else(|| wrong_type(value, "an optional, such as `a.?b`,"))
+}
+
+fn wrong_type(value: &Value, wanted: &str) -> Error {
+    let mistyped = || Error::Failed(format!("expected {wanted} but found a value of type {}", type_name(value)));
+    refuse_secrets(value).err().unwrap_or_else(mistyped)
+}
+
+fn missing(base: &Base, keys: &[Value]) -> Error {
+    let mut path = if let Base::Free(name) = base { name.clone() } else { String::new() };
+    for key in keys {
+        path += &match key {
+            Value::String(name) if name.chars().all(|c| c.is_alphanumeric() || c == '_') => format!(".{name}"),
+            Value::String(name) => format!("['{name}']"),
+            other => format!("[{}]", value::to_json(other).unwrap_or_default()),
+        };
+    }
+    Error::Missing(format!("`{}` is not set", excerpt(&path)))
+}

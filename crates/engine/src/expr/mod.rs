@@ -1,0 +1,236 @@
+//! Expressions: CEL inside `${...}`.
+//!
+//! `scan` cuts a string into text and expressions. `syntax` has the cel crate parse each into a small tree of our
+//! own, which `eval` walks, handing every operator and function back to cel (`functions`). The walk is ours because
+//! cel's has no cost limit, visits maps in random order, and needs whole objects converted before it starts.
+
+mod budget;
+mod eval;
+mod functions;
+mod references;
+mod scan;
+mod syntax;
+#[cfg(test)]
+mod tests;
+mod value;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+pub use self::budget::Budget;
+use self::scan::Segment;
+use self::syntax::Node;
+use crate::object::Object;
+
+/// A handle on one key of a Secret. It never holds the value.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct SecretKey {
+    /// The Secret's name.
+    pub secret: String,
+    /// The key within it.
+    pub key: String,
+}
+
+/// A part of a string that holds secrets.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub enum Piece {
+    /// Plain text; never empty, and never next to other text.
+    Text(String),
+    /// The place of a secret value.
+    Secret(SecretKey),
+}
+
+/// What a variable stands for.
+#[derive(Clone, Debug)]
+pub enum Data {
+    /// Plain data.
+    Json(Arc<Value>),
+    /// A live object.
+    Object(Arc<Object>),
+    /// A secret handle.
+    Secret(SecretKey),
+    /// A map that may hold handles.
+    Map(BTreeMap<String, Data>),
+    /// A list that may hold handles.
+    List(Vec<Data>),
+}
+
+/// A use of a free variable.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Reference {
+    /// The variable.
+    pub root: String,
+    /// The fields and indexes that follow it, as far as they are constant: `a.b['c'][0]` gives `b`, `c`, `0`.
+    pub path: Vec<String>,
+    /// Whether it stands under `has()` or uses `.?` or `[?]`.
+    pub optional: bool,
+    /// Whether the value at `path` goes straight to the result (as the whole expression, a branch of `?:` or a
+    /// side of `orValue`) rather than into a computation.
+    pub passed: bool,
+}
+
+/// The result of a template.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Rendered {
+    /// A plain value. A template that is one expression keeps that expression's type.
+    Value(Value),
+    /// A string that holds at least one secret handle.
+    Secret(Vec<Piece>),
+}
+
+/// Why a template cannot be parsed or evaluated. The message is complete and names the fix.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Error {
+    /// It is not a valid expression.
+    #[error("{0}")]
+    Syntax(String),
+    /// It is too long, too deep or too costly.
+    #[error("{0}")]
+    Limit(String),
+    /// There is no such variable, key or index; a live object may get it later.
+    #[error("{0}")]
+    Missing(String),
+    /// A secret handle was computed with, or nested in a list or map.
+    #[error("{0}")]
+    Secret(String),
+    /// Any other failure, such as a wrong type or an overflow.
+    #[error("{0}")]
+    Failed(String),
+}
+
+#[derive(Clone, Debug)]
+enum Part {
+    Text(String),
+    Expression { source: String, tree: Node },
+}
+
+/// A parsed string with any number of expressions in it.
+#[derive(Clone, Debug)]
+pub struct Template {
+    parts: Vec<Part>,
+    references: Vec<Reference>,
+}
+
+impl Template {
+    /// Parses text with `${...}` in it; `$${` is a literal `${`.
+    pub fn parse(text: &str) -> Result<Self, Error> {
+        let segments = scan::segments(text)?;
+        let alone = segments.len() == 1;
+        let parts = segments.into_iter().map(|segment| match segment {
+            Segment::Text(text) => Ok(Part::Text(text)),
+            // Valid CEL, but amid text it is a shell's positional parameter, and would silently become a digit.
+            Segment::Expression(source) if !alone && source.parse::<u8>().is_ok() => {
+                Err(scan::meant_for_a_shell(source, "a number is not worth an expression"))
+            }
+            Segment::Expression(source) => match syntax::parse(source) {
+                Ok(tree) => Ok(Part::Expression { source: excerpt(source.trim()), tree }),
+                Err(Error::Syntax(problem)) => Err(scan::meant_for_a_shell(source, &problem)),
+                Err(error) => Err(error),
+            },
+        });
+        Ok(Self::of(parts.collect::<Result<_, _>>()?))
+    }
+
+    /// Parses one expression, with or without `${...}` around it.
+    pub fn parse_bare(text: &str) -> Result<Self, Error> {
+        let text = text.trim();
+        let mixed = || Error::Syntax("write one expression: put `${...}` around all of it, or leave it out".into());
+        if text.starts_with("${") {
+            return Some(Self::parse(text)?).filter(Self::is_whole).ok_or_else(mixed);
+        }
+        match syntax::parse(text) {
+            Ok(tree) => Ok(Self::of(vec![Part::Expression { source: excerpt(text), tree }])),
+            Err(Error::Syntax(_)) if text.contains("${") => Err(mixed()),
+            Err(Error::Syntax(problem)) => Err(Error::Syntax(format!("in `{}`: {problem}", excerpt(text)))),
+            Err(error) => Err(error),
+        }
+    }
+
+    fn of(parts: Vec<Part>) -> Self {
+        let mut references = Vec::new();
+        for part in &parts {
+            if let Part::Expression { tree, .. } = part {
+                references::collect(tree, true, &mut references);
+            }
+        }
+        Self { parts, references }
+    }
+
+    /// Every use of a free variable, in the order written.
+    pub fn references(&self) -> &[Reference] {
+        &self.references
+    }
+
+    /// Whether the template is exactly one expression.
+    pub fn is_whole(&self) -> bool {
+        matches!(self.parts[..], [Part::Expression { .. }])
+    }
+
+    /// Evaluates the template; `scope` gives the value of a variable.
+    pub fn evaluate(&self, scope: &dyn Fn(&str) -> Option<Data>, budget: &mut Budget) -> Result<Rendered, Error> {
+        let mut pieces = Vec::new();
+        for part in &self.parts {
+            let (source, tree) = match part {
+                Part::Text(text) => {
+                    push_text(&mut pieces, text);
+                    continue;
+                }
+                Part::Expression { source, tree } => (source, tree),
+            };
+            let result = eval::evaluate(tree, scope, budget).map_err(|error| error.within(source))?;
+            if let Some(key) = value::as_secret(&result) {
+                pieces.push(Piece::Secret(key.clone()));
+                continue;
+            }
+            match value::to_json(&result).map_err(|error| error.within(source))? {
+                json if self.is_whole() => return Ok(Rendered::Value(json)),
+                Value::String(text) => push_text(&mut pieces, &text),
+                json @ (Value::Bool(_) | Value::Number(_)) => push_text(&mut pieces, &json.to_string()),
+                Value::Null => return Err(not_text(source, "null", "give it a default, as in `a.?b.orValue('')`")),
+                Value::Array(_) => return Err(not_text(source, "a list", "use `.join(',')`")),
+                Value::Object(_) => return Err(not_text(source, "a map", "pick one of its fields")),
+            }
+        }
+        Ok(match &mut pieces[..] {
+            [] => Rendered::Value("".into()),
+            [Piece::Text(text)] => Rendered::Value(std::mem::take(text).into()),
+            _ => Rendered::Secret(pieces),
+        })
+    }
+}
+
+impl Error {
+    /// Names the expression, since a string may hold several.
+    fn within(self, source: &str) -> Self {
+        let place = |message| format!("in `{source}`: {message}");
+        match self {
+            Self::Failed(message) => Self::Failed(place(message)),
+            Self::Limit(message) => Self::Limit(place(message)),
+            Self::Secret(message) => Self::Secret(place(message)),
+            Self::Missing(_) | Self::Syntax(_) => self,
+        }
+    }
+}
+
+fn not_text(source: &str, what: &str, fix: &str) -> Error {
+    Error::Failed(format!("`{source}` is {what}, which cannot be part of a longer string; {fix}"))
+}
+
+fn push_text(pieces: &mut Vec<Piece>, text: &str) {
+    match pieces.last_mut() {
+        Some(Piece::Text(last)) => last.push_str(text),
+        _ if text.is_empty() => {}
+        _ => pieces.push(Piece::Text(text.to_owned())),
+    }
+}
+
+/// The start of a text, on one line, for a message.
+fn excerpt(text: &str) -> String {
+    const LENGTH: usize = 80;
+    let mut chars = text.chars().map(|c| if c.is_control() { ' ' } else { c });
+    let start: String = chars.by_ref().take(LENGTH).collect();
+    if chars.next().is_some() { start + "..." } else { start }
+}

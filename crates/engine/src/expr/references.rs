@@ -1,0 +1,46 @@
+//! The free variables of an expression, from which the graph gets its edges.
+
+use cel::Value;
+
+use super::Reference;
+use super::syntax::{Base, Node, Path};
+
+/// Adds the references in `node`; `passed` says whether its value goes straight to the result.
+pub(super) fn collect(node: &Node, passed: bool, found: &mut Vec<Reference>) {
+    let mut computed = |node| collect(node, false, found);
+    match node {
+        Node::Constant(_) => {}
+        Node::Path(path) => collect_path(path, false, passed, found),
+        Node::Has(path) => collect_path(path, true, false, found),
+        Node::List(items) => items.iter().map(|item| &item.node).for_each(computed),
+        Node::Map(entries) => entries.iter().flat_map(|(key, value)| [key, &value.node]).for_each(computed),
+        Node::Logic { operands: nodes, .. } | Node::Call { args: nodes, .. } => nodes.iter().for_each(computed),
+        Node::Loop(each) => [&each.range].into_iter().chain(&each.filter).chain([&each.body]).for_each(computed),
+        Node::Or { sides, .. } => sides.iter().for_each(|side| collect(side, passed, found)),
+        Node::If(parts) => {
+            computed(&parts[0]);
+            parts[1..].iter().for_each(|branch| collect(branch, passed, found));
+        }
+    }
+}
+
+fn collect_path(Path { base, keys }: &Path, tested: bool, passed: bool, found: &mut Vec<Reference>) {
+    match base {
+        Base::Free(root) => {
+            let path: Vec<_> = keys.iter().map_while(|key| constant(&key.node)).collect();
+            let optional = tested || keys.iter().take(path.len()).any(|key| key.optional);
+            found.push(Reference { root: root.clone(), optional, passed: passed && path.len() == keys.len(), path });
+        }
+        Base::Bound(_) => {}
+        Base::Computed(node) => collect(node, false, found),
+    }
+    keys.iter().for_each(|key| collect(&key.node, false, found));
+}
+
+fn constant(key: &Node) -> Option<String> {
+    match key {
+        Node::Constant(Value::String(name)) => Some(name.to_string()),
+        Node::Constant(Value::Int(index)) => Some(index.to_string()),
+        _ => None,
+    }
+}

@@ -1,0 +1,182 @@
+//! Between our data, cel's values and JSON. Done by hand: cel's own conversions make `3` unsigned, so that `n + 1`
+//! fails, and turn a present optional into null.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use cel::Value;
+use cel::objects::{Key, Map, Opaque, OptionalValue};
+use serde_json::Value as Json;
+
+use super::{Data, Error, SecretKey, budget, functions};
+
+impl Opaque for SecretKey {
+    fn runtime_type_name(&self) -> &str {
+        "secret"
+    }
+}
+
+/// A place inside a value. Following a path copies nothing; only what it ends at is converted.
+#[derive(Clone, Copy)]
+pub(super) enum Cursor<'a> {
+    Data(&'a Data),
+    Json(&'a Json),
+    Value(&'a Value),
+}
+
+impl Cursor<'_> {
+    /// The field or item at a key; `None` if there is none, or this is null.
+    pub fn get(self, key: &Value) -> Result<Option<Self>, Error> {
+        let name = || match key {
+            Value::String(name) => Ok(name.as_str()),
+            _ => Err(Error::Failed(format!("this map's keys are strings, not {}", type_name(key)))),
+        };
+        let index = || match key {
+            Value::Int(index) => Ok(usize::try_from(*index).unwrap_or(usize::MAX)),
+            Value::UInt(index) => Ok(usize::try_from(*index).unwrap_or(usize::MAX)),
+            _ => Err(Error::Failed("a list has no fields; pick an item first, as in `items[0]`".into())),
+        };
+        Ok(match self {
+            Self::Data(Data::Json(json)) => Self::Json(json).get(key)?,
+            Self::Data(Data::Object(object)) => Self::Json(&object.json).get(key)?,
+            Self::Data(Data::Map(map)) => map.get(name()?).map(Self::Data),
+            Self::Data(Data::List(items)) => items.get(index()?).map(Self::Data),
+            Self::Json(Json::Object(map)) => map.get(name()?).map(Self::Json),
+            Self::Json(Json::Array(items)) => items.get(index()?).map(Self::Json),
+            Self::Value(Value::Map(map)) => map.get(&to_key(key.clone())?).map(Self::Value),
+            Self::Value(Value::List(items)) => items.get(index()?).map(Self::Value),
+            Self::Json(Json::Null) | Self::Value(Value::Null) => None,
+            _ => {
+                let scalar = self.to_value();
+                refuse_secrets(&scalar)?;
+                return Err(Error::Failed(format!("a value of type {} has no fields or items", type_name(&scalar))));
+            }
+        })
+    }
+
+    pub fn to_value(self) -> Value {
+        match self {
+            Self::Value(value) => value.clone(),
+            Self::Data(Data::Json(json)) => Self::Json(json).to_value(),
+            Self::Data(Data::Object(object)) => Self::Json(&object.json).to_value(),
+            Self::Data(Data::Secret(key)) => Value::Opaque(Arc::new(key.clone())),
+            Self::Data(Data::Map(entries)) => Self::map(entries.iter().map(|(key, data)| (key, Self::Data(data)))),
+            Self::Data(Data::List(items)) => list(items.iter().map(|data| Self::Data(data).to_value()).collect()),
+            Self::Json(Json::Object(entries)) => Self::map(entries.iter().map(|(key, json)| (key, Self::Json(json)))),
+            Self::Json(Json::Array(items)) => list(items.iter().map(|json| Self::Json(json).to_value()).collect()),
+            Self::Json(Json::Null) => Value::Null,
+            Self::Json(Json::Bool(flag)) => Value::Bool(*flag),
+            Self::Json(Json::String(text)) => text.as_str().into(),
+            Self::Json(Json::Number(number)) => match (number.as_i64(), number.as_u64(), number.as_f64()) {
+                (Some(int), ..) => Value::Int(int),
+                (_, Some(uint), _) => Value::UInt(uint),
+                (.., float) => float.map_or(Value::Null, |float| whole(float).map_or(Value::Float(float), Value::Int)),
+            },
+        }
+    }
+
+    fn map<'k>(entries: impl Iterator<Item = (&'k String, Self)>) -> Value {
+        map(entries.map(|(key, cursor)| (key.as_str().into(), cursor.to_value())).collect())
+    }
+}
+
+fn whole(float: f64) -> Option<i64> {
+    (float.fract() == 0.0 && float.abs() < i64::MAX as f64).then_some(float as i64)
+}
+
+pub(super) fn list(items: Vec<Value>) -> Value {
+    Value::List(Arc::new(items))
+}
+
+pub(super) fn map(entries: HashMap<Key, Value>) -> Value {
+    Value::Map(Map { map: Arc::new(entries) })
+}
+
+pub(super) fn optional(value: Option<Value>) -> Value {
+    Value::Opaque(Arc::new(value.map_or_else(OptionalValue::none, OptionalValue::of)))
+}
+
+/// What an optional holds; the outer `None` means that the value is not an optional.
+pub(super) fn as_optional(value: &Value) -> Option<Option<&Value>> {
+    let Value::Opaque(opaque) = value else { return None };
+    opaque.downcast_ref::<OptionalValue>().map(OptionalValue::value)
+}
+
+/// What an optional holds, or the value itself if it is not one.
+pub(super) fn present(value: &Value) -> Option<&Value> {
+    as_optional(value).unwrap_or(Some(value))
+}
+
+pub(super) fn as_secret(value: &Value) -> Option<&SecretKey> {
+    let Value::Opaque(opaque) = present(value)? else { return None };
+    opaque.downcast_ref()
+}
+
+pub(super) fn to_key(value: Value) -> Result<Key, Error> {
+    refuse_secrets(&value)?;
+    value.try_into().map_err(|value| Error::Failed(format!("a value of type {} cannot be a key", type_name(&value))))
+}
+
+/// The entries of a map in the order of their keys.
+pub(super) fn sorted(map: &Map) -> Vec<(&Key, &Value)> {
+    let mut entries: Vec<_> = map.map.iter().collect();
+    entries.sort_unstable_by_key(|(key, _)| *key);
+    entries
+}
+
+pub(super) fn type_name(value: &Value) -> String {
+    match value {
+        Value::Float(_) => "double".into(),
+        Value::Opaque(opaque) => opaque.runtime_type_name().trim_end_matches("_type").into(),
+        _ => value.type_of().to_string(),
+    }
+}
+
+/// The cost of copying a value.
+pub(super) fn weight(value: &Value) -> usize {
+    match value {
+        Value::String(text) => budget::of_text(text.len()),
+        Value::Bytes(bytes) => budget::of_text(bytes.len()),
+        Value::List(items) => 1 + items.iter().map(weight).sum::<usize>(),
+        Value::Map(map) => 1 + map.map.iter().map(|(key, value)| weight(&key.into()) + weight(value)).sum::<usize>(),
+        _ => 1 + as_optional(value).flatten().map_or(0, weight),
+    }
+}
+
+/// Fails if a secret handle is anywhere in the value.
+pub(super) fn refuse_secrets(value: &Value) -> Result<(), Error> {
+    match value {
+        Value::List(items) => items.iter().try_for_each(refuse_secrets),
+        Value::Map(map) => map.map.values().try_for_each(refuse_secrets),
+        _ if as_secret(value).is_some() => Err(Error::Secret(
+            "a secret cannot be computed with or put in a list or map; give it a `${...}` of its own, \
+             as in `password=${db.password}`"
+                .into(),
+        )),
+        _ => as_optional(value).flatten().map_or(Ok(()), refuse_secrets),
+    }
+}
+
+pub(super) fn to_json(value: &Value) -> Result<Json, Error> {
+    let unfit = |problem: &str| Err(Error::Failed(problem.to_owned()));
+    Ok(match value {
+        Value::Null => Json::Null,
+        Value::Bool(flag) => (*flag).into(),
+        Value::Int(int) => (*int).into(),
+        Value::UInt(uint) => (*uint).into(),
+        Value::Float(float) if !float.is_finite() => return unfit("the result is not a finite number"),
+        Value::Float(float) => whole(*float).map_or_else(|| (*float).into(), Json::from),
+        Value::String(text) => text.as_str().into(),
+        Value::List(items) => Json::Array(items.iter().map(to_json).collect::<Result<_, _>>()?),
+        Value::Map(map) => {
+            let entries = sorted(map).into_iter().map(|(key, value)| Ok((key.to_string(), to_json(value)?)));
+            Json::Object(entries.collect::<Result<_, Error>>()?)
+        }
+        Value::Timestamp(_) | Value::Duration(_) => to_json(&functions::apply("string", false, vec![value.clone()])?)?,
+        Value::Bytes(_) => return unfit("the result is bytes; wrap it in string() or base64.encode()"),
+        _ => match as_optional(value) {
+            Some(inner) => inner.map_or(Ok(Json::Null), to_json)?,
+            None => return refuse_secrets(value).and_then(|()| unfit("the result is not data")),
+        },
+    })
+}
