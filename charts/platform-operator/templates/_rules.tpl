@@ -78,6 +78,9 @@
 
 {{/* Across the cluster. */}}
 {{- define "platform-operator.rules.reader" -}}
+- apiGroups: [platform-operator.dev]
+  resources: [blueprints, blueprintrevisions]
+  verbs: [get, list, watch]
 - apiGroups: [apiextensions.k8s.io]
   resources: [customresourcedefinitions]
   verbs: [get, list, watch]
