@@ -1,1 +1,3 @@
 //! The harness.
+
+pub mod real_cluster;

@@ -1,0 +1,244 @@
+//! Takes a Platform through its life against real CloudNativePG and Strimzi, and checks the data at each stage.
+
+mod platform;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use clap::Parser;
+use platform::{NAME, Shape, manifest};
+use platform_e2e::real_cluster::{Namespace, PLATFORMS, component_selector, items, stage, text};
+use serde_json::Value;
+
+const CLUSTER: &str = "clusters.postgresql.cnpg.io/acme-db";
+const KAFKA: &str = "kafkas.kafka.strimzi.io/acme-events";
+const INSTANCES: &str = "cnpg.io/podRole=instance";
+
+/// Tests platform-operator against real CloudNativePG and Strimzi, in a fresh namespace that is deleted afterwards.
+///
+/// All three operators must be installed and watch that namespace. It needs five 1Gi volumes and about 4 GiB of memory.
+#[derive(Parser)]
+#[command(name = "e2e-live")]
+struct Args {
+    /// The kubeconfig whose current context is the cluster to use. There is no default, on purpose.
+    #[arg(long)]
+    kubeconfig: PathBuf,
+    /// The namespace to create; it must not exist [default: e2e-live-<random>]
+    #[arg(long)]
+    namespace: Option<String>,
+    /// The PostgreSQL image to start with [default: CloudNativePG's]
+    #[arg(long)]
+    postgres_image: Option<String>,
+    /// The PostgreSQL image to upgrade to, of the same major version [default: no change]
+    #[arg(long, requires = "postgres_image")]
+    postgres_upgrade_image: Option<String>,
+    /// An image with sh and psql.
+    #[arg(long, default_value = "ghcr.io/cloudnative-pg/postgresql:18.4-system-trixie")]
+    psql_image: String,
+    /// An image with sh and Kafka's console tools in /opt/kafka/bin.
+    #[arg(long, default_value = "quay.io/strimzi/kafka:1.2.0-kafka-4.3.1")]
+    kafka_client_image: String,
+    /// The StorageClass of all volumes [default: the cluster's]
+    #[arg(long)]
+    storage_class: Option<String>,
+    /// Seconds that any one wait may take.
+    #[arg(long, default_value_t = 900)]
+    timeout: u64,
+    /// Leave the namespace after a failure.
+    #[arg(long)]
+    keep: bool,
+}
+
+fn main() -> Result<()> {
+    let args = Args::parse();
+    let ns = Namespace {
+        kubeconfig: args.kubeconfig.clone(),
+        name: args.namespace.clone().unwrap_or_else(|| format!("e2e-live-{:06x}", fastrand::u32(..1 << 24))),
+        timeout: Duration::from_secs(args.timeout),
+    };
+    for (operator, crd) in [("platform-operator", PLATFORMS), ("CloudNativePG", CLUSTER), ("Strimzi", KAFKA)] {
+        let crd = crd.split('/').next().unwrap_or(crd);
+        ensure!(ns.get(&format!("crd/{crd}"))?.is_object(), "install {operator} first: the cluster has no {crd}");
+    }
+    ns.kubectl(&["create", "namespace", &ns.name])?;
+    println!("testing in the namespace {} of {}", ns.name, ns.kubectl(&["config", "current-context"])?);
+
+    let shape = Shape {
+        release: 1,
+        postgres_image: args.postgres_image.clone(),
+        max_connections: 110,
+        brokers: 1,
+        partitions: 2,
+        retention_hours: 48,
+        hibernate: false,
+        delete_data: false,
+    };
+    let outcome = Test { ns: &ns, args: &args, shape }.run().inspect_err(|_| ns.describe());
+    if outcome.is_err() && args.keep {
+        return outcome;
+    }
+    outcome.and(ns.kubectl(&["delete", "namespace", &ns.name, "--wait=false"]).map(drop))
+}
+
+struct Test<'a> {
+    ns: &'a Namespace,
+    args: &'a Args,
+    shape: Shape,
+}
+
+impl Test<'_> {
+    fn run(&mut self) -> Result<()> {
+        stage("create: a row and a message go through the outputs", || self.release())?;
+        stage("upgrade: the Jobs see the new settings and the old data", || self.upgrade())?;
+        stage("a PostgreSQL image that cannot be pulled is rolled back", || self.roll_back())?;
+        stage("hibernate and wake", || self.hibernate())?;
+        stage("delete and apply again: the data is still there", || self.delete_and_return())?;
+        stage("deletionPolicy: Delete leaves nothing", || self.offboard())
+    }
+
+    fn apply(&self) -> Result<()> {
+        self.ns.apply(&manifest(self.args, &self.shape))
+    }
+
+    /// Brings the current shape up, and checks that its Jobs found every earlier release and ran before the app.
+    fn release(&self) -> Result<()> {
+        self.apply()?;
+        self.ns.ready(NAME)?;
+
+        let Shape { release, max_connections, .. } = self.shape;
+        let releases: Vec<_> = (1..=release).map(|number| number.to_string()).collect();
+        let (sql, kafka) = (self.ns.logs("migrate")?, self.ns.logs("relay")?);
+        for (logs, line) in [
+            (&sql, format!("rows: {}", releases.join(","))),
+            (&sql, format!("primary: {max_connections}")),
+            (&sql, format!("replica: {max_connections}")),
+            (&sql, "second database: audit".into()),
+            (&kafka, format!("messages: {} end", releases.join(" "))),
+            (&kafka, "payments: refused".into()),
+        ] {
+            ensure!(logs.lines().any(|printed| printed == line), "expected the line {line:?} in:\n{logs}");
+        }
+
+        let pods = self.ns.list("pods", &component_selector("api"))?;
+        let started = pods.iter().map(|pod| text(&pod["metadata"]["creationTimestamp"])).max().context("no app pod")?;
+        for job in self.ns.list("jobs", "platform-operator.dev/component in (migrate,relay)")? {
+            let finished = text(&job["status"]["completionTime"]);
+            ensure!(!finished.is_empty() && finished <= started, "the app started before {}", job["metadata"]["name"]);
+        }
+        self.expect_rows()
+    }
+
+    /// Reads the table from the app's pod.
+    fn expect_rows(&self) -> Result<()> {
+        let query = r#"psql "$DATABASE_URL" --no-psqlrc -Atc 'select count(*) from releases'"#;
+        let count = self.ns.kubectl(&["exec", "deployment/acme-api", "--", "sh", "-c", query])?;
+        ensure!(count == self.shape.release.to_string(), "the app sees {count} rows");
+        Ok(())
+    }
+
+    fn upgrade(&mut self) -> Result<()> {
+        self.shape = Shape {
+            release: 2,
+            postgres_image: self.args.postgres_upgrade_image.clone().or(self.args.postgres_image.clone()),
+            max_connections: 150,
+            brokers: 2,
+            partitions: 3,
+            retention_hours: 72,
+            ..self.shape
+        };
+        self.release()?;
+        let brokers = self.ns.list("pods", "strimzi.io/broker-role=true")?;
+        ensure!(brokers.len() == 2, "{} brokers", brokers.len());
+        self.expect_instances()
+    }
+
+    fn roll_back(&mut self) -> Result<()> {
+        let good = text(&self.ns.get(CLUSTER)?["spec"]["imageName"]).to_owned();
+        // CloudNativePG reads the version from the tag, so only the repository changes.
+        let tag = good.split('@').next().and_then(|name| name.rsplit(':').next()).unwrap_or_default();
+        let bad = format!("localhost/no-such-image:{tag}");
+        self.shape.postgres_image = Some(bad.clone());
+        self.apply()?;
+        self.ns.eventually(|| {
+            let platform = self.ns.get(&format!("{PLATFORMS}/{NAME}"))?;
+            let ready = items(&platform["status"]["conditions"]).find(|condition| condition["type"] == "Ready");
+            let ready = ready.context("no Ready condition")?;
+            ensure!(
+                ready["status"] == "False" && text(&ready["message"]).contains(&bad),
+                "{bad} is not named: {ready}"
+            );
+            println!("      {}", text(&ready["message"]));
+            Ok(())
+        })?;
+
+        self.shape.postgres_image = Some(good);
+        self.apply()?;
+        self.ns.ready(NAME)?;
+        self.expect_instances()?;
+        self.expect_rows()
+    }
+
+    /// Both instances are ready, on the image that was asked for.
+    fn expect_instances(&self) -> Result<()> {
+        let pods = self.ns.list("pods", INSTANCES)?;
+        ensure!(pods.len() == 2, "{} PostgreSQL pods", pods.len());
+        for pod in &pods {
+            let (name, image) = (&pod["metadata"]["name"], text(&pod["spec"]["containers"][0]["image"]));
+            ensure!(pod["status"]["containerStatuses"][0]["ready"] == true, "{name} is not ready");
+            ensure!(self.shape.postgres_image.as_ref().is_none_or(|wanted| wanted == image), "{name} runs {image}");
+        }
+        Ok(())
+    }
+
+    fn hibernate(&mut self) -> Result<()> {
+        self.shape.hibernate = true;
+        self.apply()?;
+        self.expect_none("pods", INSTANCES)?;
+        let running = self.ns.list("pods", &component_selector("api"))?;
+        ensure!(running.is_empty(), "the app outlived its database");
+
+        self.shape.hibernate = false;
+        self.apply()?;
+        self.ns.ready(NAME)?;
+        self.expect_instances()?;
+        self.expect_rows()
+    }
+
+    fn delete_and_return(&mut self) -> Result<()> {
+        let uids = || -> Result<Vec<Value>> {
+            [CLUSTER, KAFKA].iter().map(|object| Ok(self.ns.get(object)?["metadata"]["uid"].clone())).collect()
+        };
+        let before = uids()?;
+        self.delete()?;
+        let left = self.ns.list("deployments,jobs", "platform-operator.dev/component in (api,migrate,relay)")?;
+        ensure!(left.is_empty(), "{} workloads outlived the Platform", left.len());
+        ensure!(uids()? == before, "the Cluster or the Kafka was not retained");
+
+        self.shape.release = 3;
+        self.release()
+    }
+
+    fn offboard(&mut self) -> Result<()> {
+        self.shape.delete_data = true;
+        self.apply()?;
+        self.ns.ready(NAME)?;
+        self.delete()?;
+        let kinds = "clusters.postgresql.cnpg.io,poolers.postgresql.cnpg.io,databases.postgresql.cnpg.io,\
+            kafkas.kafka.strimzi.io,kafkanodepools.kafka.strimzi.io,kafkatopics.kafka.strimzi.io,\
+            kafkausers.kafka.strimzi.io,pods,persistentvolumeclaims,services";
+        self.expect_none(kinds, "")
+    }
+
+    fn delete(&self) -> Result<()> {
+        self.ns.kubectl(&["delete", PLATFORMS, NAME, &format!("--timeout={}s", self.args.timeout)]).map(drop)
+    }
+
+    fn expect_none(&self, kinds: &str, selector: &str) -> Result<()> {
+        self.ns.eventually(|| {
+            let left = self.ns.kubectl(&["get", kinds, "--selector", selector, "--output=name"])?;
+            ensure!(left.is_empty(), "still there:\n{left}");
+            Ok(())
+        })
+    }
+}

@@ -1,0 +1,99 @@
+//! The Platform under test. Its Jobs are never retried, so they succeed only if Ready was true when they started.
+
+use serde_json::{Value, json};
+
+use crate::Args;
+
+/// The Platform's name.
+pub const NAME: &str = "acme";
+
+/// What differs between the stages.
+#[derive(Clone, Debug)]
+pub struct Shape {
+    /// The Jobs run once for each release, and record its number.
+    pub release: u32,
+    pub postgres_image: Option<String>,
+    pub max_connections: u32,
+    pub brokers: u32,
+    pub partitions: u32,
+    pub retention_hours: u32,
+    pub hibernate: bool,
+    pub delete_data: bool,
+}
+
+pub fn manifest(args: &Args, shape: &Shape) -> Value {
+    let job = |image: &str, script: &str, env: Value, mut files: Value| {
+        files["/test/run.sh"] = script.replace("${", "$${").into();
+        json!({"image": image, "command": ["sh", "/test/run.sh"], "retries": 0, "env": env, "files": files})
+    };
+    let sql = json!({
+        "RELEASE": shape.release,
+        "DATABASE_URL": "${db.uri}",
+        "PGHOST": "${db.host}",
+        "PGDATABASE": "${db.database}",
+        "PGUSER": "${db.username}",
+        "PGPASSWORD": "${db.password}",
+        "READ_HOST": "${db.readHost}",
+        "POOLER_HOST": "${db.poolerHost}",
+    });
+    let kafka = json!({
+        "RELEASE": shape.release,
+        "BROKERS": "${events.bootstrapServers}",
+        "ORDERS": "${events.topics.orders.name}",
+        "PAYMENTS": "${events.topics.payments.name}",
+        "WRITER_JAAS": "${events.users.writer.jaasConfig}",
+        "READER_JAAS": "${events.users.reader.jaasConfig}",
+        "GROUP": "${events.users.reader.group}",
+    });
+    let mut manifest = json!({
+        "apiVersion": "platform-operator.dev/v1alpha1",
+        "kind": "Platform",
+        "metadata": {"name": NAME},
+        "spec": {
+            "hibernate": shape.hibernate,
+            "deletionPolicy": shape.delete_data.then_some("Delete"),
+            "components": [
+                {"name": "db", "postgres": {
+                    "instances": 2,
+                    "storage": "1Gi",
+                    "storageClass": args.storage_class,
+                    "image": shape.postgres_image,
+                    "config": {"max_connections": shape.max_connections},
+                    "configChange": "Restart",
+                    "databases": [{"name": "audit"}],
+                    "pooler": {"instances": 1},
+                }},
+                {"name": "events", "kafka": {
+                    "brokers": shape.brokers,
+                    "storage": "1Gi",
+                    "storageClass": args.storage_class,
+                    "config": {"log.retention.hours": shape.retention_hours},
+                    "topics": [{"name": "orders", "partitions": shape.partitions}, {"name": "payments"}],
+                    "users": [{"name": "writer", "produce": ["orders"]}, {"name": "reader", "consume": ["orders"]}],
+                }},
+                {"name": "migrate", "job": job(&args.psql_image, include_str!("sql.sh"), sql, json!({}))},
+                {"name": "relay", "job": job(
+                    &args.kafka_client_image, include_str!("kafka.sh"), kafka, json!({"/kafka/ca.crt": "${events.caCert}"}),
+                )},
+                {"name": "api", "dependsOn": ["migrate", "relay"], "app": {
+                    "image": args.psql_image,
+                    "command": ["sh", "-c", "trap exit TERM; sleep 86400 & wait"],
+                    "env": {"RELEASE": shape.release, "DATABASE_URL": "${db.uri}"},
+                }},
+            ],
+        },
+    });
+    drop_nulls(&mut manifest);
+    manifest
+}
+
+fn drop_nulls(value: &mut Value) {
+    match value {
+        Value::Object(fields) => {
+            fields.retain(|_, field| !field.is_null());
+            fields.values_mut().for_each(drop_nulls);
+        }
+        Value::Array(items) => items.iter_mut().for_each(drop_nulls),
+        _ => {}
+    }
+}
