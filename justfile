@@ -5,6 +5,9 @@ set positional-arguments
 
 import? 'packaging.just'
 
+# Scenarios mostly wait, so more of them run at once than there are cores.
+export RUST_TEST_THREADS := env("RUST_TEST_THREADS", "6")
+
 # List the recipes
 default:
     @just --list --unsorted

@@ -1,3 +1,27 @@
-//! The harness.
+//! Runs the product against a real Kubernetes control plane, with stand-ins for the kubelet and for other operators.
+//!
+//! A test starts a [`Scenario`], which gives it a namespace and a controller process under the chart's own RBAC. It
+//! creates a [`Platform`], steers the [`StandIns`], waits for states, and proves order from the [`Record`] of requests.
 
+mod api;
+mod audit;
+mod control_plane;
+mod controller;
+pub mod crds;
+mod value;
+mod platform;
+pub mod process;
+mod scenario;
+mod stand_ins;
+
+pub use serde_json::{Value, json};
+
+pub use self::api::{Answer, Api, Refusal, Verb};
+pub use self::audit::{Record, Request};
+pub use self::control_plane::{ControlPlane, Options};
+pub use self::controller::Installation;
+pub use self::value::{Fields, assert_includes, assert_mentions, documents, includes, merge, yaml};
+pub use self::platform::Platform;
+pub use self::scenario::{Scenario, Setup};
+pub use self::stand_ins::StandIns;
 pub mod real_cluster;
