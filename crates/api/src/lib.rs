@@ -1,1 +1,24 @@
-//! The custom resource types.
+//! The custom resource types of platform-operator and their schemas.
+//!
+//! Doc comments on these types are the text of `kubectl explain` and of `docs/api.md`: write them for users.
+
+mod blueprint;
+mod component;
+mod kafka;
+pub mod names;
+mod platform;
+mod postgres;
+mod schema;
+mod status;
+mod value;
+mod workload;
+
+pub use blueprint::*;
+pub use component::*;
+pub use kafka::*;
+pub use platform::*;
+pub use postgres::*;
+pub use schema::crds;
+pub use status::*;
+pub use value::*;
+pub use workload::*;

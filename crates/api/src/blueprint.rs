@@ -1,0 +1,260 @@
+//! The `Blueprint` and `BlueprintRevision` kinds.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{Any, Approval, Condition, Duration, Fields, is_default};
+
+/// The product, and how a change to it reaches the fleet.
+#[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(
+    group = "platform-operator.dev",
+    version = "v1alpha1",
+    kind = "Blueprint",
+    status = "BlueprintStatus",
+    derive = "PartialEq",
+    doc = "A product written once for many Platforms. Each edit becomes a revision that is rolled out in waves.",
+    printcolumn = r#"{"name":"Version","type":"string","jsonPath":".spec.version"}"#,
+    printcolumn = r#"{"name":"Ready","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].status"}"#,
+    printcolumn = r#"{"name":"Updated","type":"string","jsonPath":".status.progress"}"#,
+    printcolumn = r#"{"name":"Reason","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].reason"}"#,
+    printcolumn = r#"{"name":"Message","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].message"}"#,
+    printcolumn = r#"{"name":"Age","type":"date","jsonPath":".metadata.creationTimestamp"}"#
+)]
+#[serde(rename_all = "camelCase")]
+pub struct BlueprintSpec {
+    /// What a revision holds.
+    #[serde(flatten)]
+    pub release: Release,
+    /// How a new revision reaches the fleet. Unset: 10% at a time, halting on the first failure.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub rollout: Rollout,
+    /// Serve the Blueprint as a kind of its own, whose `spec` is the parameters.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub api: Option<OwnKind>,
+}
+
+/// One release of a product.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Release {
+    /// The product's version, in semver. Platforms pin it.
+    #[schemars(length(min = 1, max = 63))]
+    pub version: String,
+    /// The versions that may move to this one, as a semver range such as `>=1.3.0`. Others stay where they are.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub upgrade_from: Option<String>,
+    /// An OpenAPI v3 schema that defaults and checks each Platform's `parameters`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub schema: Option<Fields>,
+    /// Components as in a Platform, except that any field may be an expression.
+    #[serde(default)]
+    #[schemars(length(max = 500))]
+    pub components: Vec<Fields>,
+    /// Values to publish in each Platform's `status.outputs`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub outputs: BTreeMap<String, Any>,
+}
+
+/// The content of a revision. It cannot be changed.
+#[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(
+    group = "platform-operator.dev",
+    version = "v1alpha1",
+    kind = "BlueprintRevision",
+    derive = "PartialEq",
+    doc = "One edit of a Blueprint. The controller makes it, and removes it once it is old and unused.",
+    printcolumn = r#"{"name":"Blueprint","type":"string","jsonPath":".spec.blueprint"}"#,
+    printcolumn = r#"{"name":"Number","type":"integer","jsonPath":".spec.number"}"#,
+    printcolumn = r#"{"name":"Version","type":"string","jsonPath":".spec.version"}"#,
+    printcolumn = r#"{"name":"Age","type":"date","jsonPath":".metadata.creationTimestamp"}"#
+)]
+#[schemars(extend("x-kubernetes-validations" = [{"rule": "self == oldSelf", "message": "a revision is immutable; edit the Blueprint"}]))]
+pub struct BlueprintRevisionSpec {
+    /// The Blueprint's name.
+    pub blueprint: String,
+    /// Counts the Blueprint's revisions from 1.
+    pub number: i64,
+    /// What the Blueprint held.
+    #[serde(flatten)]
+    pub release: Release,
+}
+
+/// How a revision reaches the fleet.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Rollout {
+    /// Waves, in order. A Platform belongs to the first that selects it; those left over form a last wave.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(length(max = 20), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
+    pub waves: Vec<Wave>,
+    /// How many Platforms of a wave may be changing at once, as a count or a percentage, unless the wave says. Unset: 10%.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_concurrent: Option<IntOrString>,
+    /// How many Platforms may fail before the rollout stops.
+    #[serde(default)]
+    pub max_failures: u32,
+    /// What more failures do: `Halt` moves no more Platforms; `Rollback` also returns those that have moved.
+    #[serde(default)]
+    pub on_failure: OnFailure,
+    /// How long a Platform may take to become Ready on a new revision before it counts as failed. Unset: 30m.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub timeout: Option<Duration>,
+    /// Move no more Platforms until this is unset.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub paused: bool,
+}
+
+/// A group of Platforms that move together.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Wave {
+    /// The wave's name.
+    #[schemars(length(max = 63), regex(pattern = r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?$"))]
+    pub name: String,
+    /// Selects Platforms by label. Unset: all that no earlier wave selects.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub selector: Option<LabelSelector>,
+    /// How many of its Platforms may be changing at once, as a count or a percentage (rounded down, at least 1).
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_concurrent: Option<IntOrString>,
+    /// How long its Platforms must stay Ready before the next wave starts.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub soak: Option<Duration>,
+    /// `Required` holds the wave until someone promotes the revision to it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub approval: Option<Approval>,
+    /// How many of its Platforms may fail before the rollout stops, in place of the rollout's limit.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_failures: Option<u32>,
+}
+
+/// What a failing rollout does.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[allow(missing_docs)]
+pub enum OnFailure {
+    #[default]
+    Halt,
+    Rollback,
+}
+
+/// A kind of the vendor's own.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct OwnKind {
+    /// Its API group, such as `example.com`. The controller must be started with this group in `--own-kind-groups`.
+    #[schemars(length(max = 200), regex(pattern = r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)+$"))]
+    pub group: String,
+    /// Its name, such as `Shop`.
+    #[schemars(length(max = 50), regex(pattern = r"^[A-Z][A-Za-z0-9]*$"))]
+    pub kind: String,
+    /// Its resource name. Unset: the English plural of `kind`, in lower case.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 52), regex(pattern = r"^[a-z][a-z0-9]*$"))]
+    pub plural: Option<String>,
+}
+
+/// Where the Blueprint and its rollout stand.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct BlueprintStatus {
+    /// The generation that this status describes.
+    #[serde(default)]
+    #[schemars(extend("default" = -1))]
+    pub observed_generation: i64,
+    /// `Ready`, `Reconciling` and `Stalled`; `Valid` for the spec itself; `Served` when `api` is set.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub conditions: Vec<Condition>,
+    /// The newest valid revision: the one being rolled out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub revision: Option<String>,
+    /// The last revision that proved good. New Platforms start on it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stable_revision: Option<String>,
+    /// Platforms that are Ready on `revision`, out of those that take part, such as `12/100`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub progress: String,
+    /// The waves.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub waves: Vec<WaveStatus>,
+    /// The first Platforms that failed on `revision` or could not go back, and why.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub failures: Vec<Failure>,
+    /// Set once `revision` has been given up and its Platforms are sent back to `stableRevision`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub rolled_back: bool,
+    /// The Platforms that have been told to move and have not arrived. This list is the rollout's budget.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub moves: Vec<Move>,
+    /// The last value of the retry annotation that was acted on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_handled_retry: Option<String>,
+}
+
+/// Where a wave stands.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct WaveStatus {
+    /// The wave's name.
+    pub name: String,
+    /// Where it stands.
+    pub phase: WavePhase,
+    /// Platforms that take part.
+    pub total: u32,
+    /// Those that have been Ready on the revision.
+    pub updated: u32,
+    /// Those that are on their way.
+    pub updating: u32,
+    /// Those that failed on it.
+    pub failed: u32,
+    /// Platforms that do not take part: pinned, suspended, hibernated, already broken, or outside `upgradeFrom`.
+    pub skipped: u32,
+    /// When its soak ends, or ended.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>", extend("format" = "date-time"))]
+    pub soak_until: Option<Timestamp>,
+    /// The token that starts it, through the annotation `platform-operator.dev/approve`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub approval: Option<String>,
+}
+
+/// Where a wave stands.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[allow(missing_docs)]
+pub enum WavePhase {
+    #[default]
+    Pending,
+    AwaitingApproval,
+    Progressing,
+    Soaking,
+    Complete,
+    Halted,
+}
+
+/// A Platform that failed.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Failure {
+    /// The Platform, as `namespace/name`.
+    pub platform: String,
+    /// Its reason.
+    pub reason: String,
+    /// Its message.
+    pub message: String,
+}
+
+/// A Platform's permission to move.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Move {
+    /// The Platform, as `namespace/name`.
+    pub platform: String,
+    /// The revision to move to.
+    pub revision: String,
+    /// When it was told.
+    #[schemars(with = "String", extend("format" = "date-time"))]
+    pub since: Timestamp,
+}

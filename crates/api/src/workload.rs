@@ -1,0 +1,172 @@
+//! The `app` and `job` component types.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{Any, Resources, is_default, one, yes};
+
+/// A long-running service.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[schemars(extend("x-kubernetes-validations" = [{
+    "rule": "has(self.port) || !(has(self.service) || has(self.ingress) || has(self.healthPath))",
+    "message": "service, ingress and healthPath need a port",
+}]))]
+pub struct App {
+    /// The container image.
+    #[schemars(length(min = 1))]
+    pub image: String,
+    /// How many pods. With more than one, a PodDisruptionBudget lets one go at a time. Ignored with `autoscale`.
+    #[serde(default = "one")]
+    #[schemars(range(min = 0, max = 10_000))]
+    pub replicas: u32,
+    /// The port that it listens on. With one, the app gets a Service and is Ready only once the port is open.
+    #[schemars(range(min = 1, max = 65535))]
+    pub port: Option<u16>,
+    /// Replaces the image's entry point.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub command: Vec<Any>,
+    /// Arguments to the entry point.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub args: Vec<Any>,
+    /// Environment variables. A value is text, a number or a boolean, may hold secret outputs, or is a pod's
+    /// `valueFrom` such as `{fieldRef: {fieldPath: metadata.name}}`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub env: BTreeMap<String, Any>,
+    /// Files by absolute path. A value is text, or one secret output.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub files: BTreeMap<String, String>,
+    /// CPU and memory for each pod.
+    pub resources: Option<Resources>,
+    /// An HTTP path on `port` that answers with success when a pod is ready.
+    pub health_path: Option<String>,
+    /// How the Service is exposed.
+    pub service: Option<Service>,
+    /// Let a HorizontalPodAutoscaler choose the number of pods.
+    pub autoscale: Option<Autoscale>,
+    /// Publish the Service through an Ingress.
+    pub ingress: Option<Ingress>,
+    /// Replace the pods when a secret value that they use changes.
+    #[serde(default = "yes")]
+    pub restart_on_secret_change: bool,
+}
+
+/// An app's Service.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Service {
+    /// The Service's type.
+    #[serde(default, rename = "type")]
+    pub type_: ServiceType,
+    /// The Service's port. Unset: the app's.
+    #[schemars(range(min = 1, max = 65535))]
+    pub port: Option<u16>,
+    /// Annotations for the Service.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub annotations: BTreeMap<String, String>,
+}
+
+/// A Service's type.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[allow(missing_docs)]
+pub enum ServiceType {
+    #[default]
+    ClusterIP,
+    NodePort,
+    LoadBalancer,
+}
+
+/// An app's HorizontalPodAutoscaler.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(extend("x-kubernetes-validations" = [{"rule": "self.min <= self.max", "message": "min must not exceed max"}]))]
+pub struct Autoscale {
+    /// The fewest pods.
+    #[serde(default = "one")]
+    #[schemars(range(min = 1, max = 10_000))]
+    pub min: u32,
+    /// The most pods.
+    #[schemars(range(min = 1, max = 10_000))]
+    pub max: u32,
+    /// The CPU use to aim for, in percent of `resources.requests.cpu`.
+    #[serde(default = "default_cpu")]
+    #[schemars(range(min = 1, max = 10_000))]
+    pub cpu: u32,
+}
+
+const fn default_cpu() -> u32 {
+    80
+}
+
+/// An app's Ingress.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Ingress {
+    /// The public host name.
+    pub host: String,
+    /// The path prefix.
+    #[serde(default = "default_path")]
+    pub path: String,
+    /// The IngressClass.
+    pub class_name: Option<String>,
+    /// The Secret that holds the certificate for `host`.
+    pub tls_secret_name: Option<String>,
+    /// Annotations for the Ingress.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub annotations: BTreeMap<String, String>,
+}
+
+fn default_path() -> String {
+    "/".into()
+}
+
+/// A task that runs to completion.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Job {
+    /// The container image.
+    #[schemars(length(min = 1))]
+    pub image: String,
+    /// Replaces the image's entry point.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub command: Vec<Any>,
+    /// Arguments to the entry point.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub args: Vec<Any>,
+    /// Environment variables, as for an app.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub env: BTreeMap<String, Any>,
+    /// Files by absolute path, as for an app.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub files: BTreeMap<String, String>,
+    /// CPU and memory for its pod.
+    pub resources: Option<Resources>,
+    /// How often a failed pod is tried again before the Job fails.
+    #[serde(default = "default_retries")]
+    #[schemars(range(min = 0, max = 1000))]
+    pub retries: u32,
+    /// When it runs: whenever its fields change, once in the Platform's life, or before the Platform is deleted.
+    #[serde(default)]
+    pub run: Run,
+    /// Run once for each value of this, whatever else changes, so that going back to an earlier value reruns nothing.
+    pub run_key: Option<Any>,
+    /// `postgres` components to back up before each run. Each needs `backup`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub backup_first: Vec<String>,
+}
+
+const fn default_retries() -> u32 {
+    2
+}
+
+/// When a job runs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[allow(missing_docs)]
+pub enum Run {
+    #[default]
+    OnChange,
+    Once,
+    BeforeDelete,
+}
