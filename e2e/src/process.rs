@@ -59,11 +59,11 @@ pub fn repository() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("e2e lies in the repository")
 }
 
-/// A command for a pinned tool, from `KUBEBUILDER_ASSETS` or `.tools`.
+/// A command for a pinned tool, from `KUBEBUILDER_ASSETS`, `.tools` or else `PATH`.
 pub fn tool(name: &str) -> Result<Command> {
-    let folders = env::var_os("KUBEBUILDER_ASSETS").map(PathBuf::from).into_iter();
-    let mut paths = folders.chain([repository().join(".tools/bin")]).map(|folder| folder.join(name));
-    let path = paths.find(|path| path.is_file());
+    let (assets, search) = (env::var_os("KUBEBUILDER_ASSETS"), env::var_os("PATH").unwrap_or_default());
+    let folders = assets.into_iter().map(PathBuf::from).chain([".tools/bin".into()]).chain(env::split_paths(&search));
+    let path = folders.map(|folder| repository().join(folder).join(name)).find(|path| path.is_file());
     Ok(guarded(&path.with_context(|| format!("{name} is missing: run ./dev to install it"))?))
 }
 
