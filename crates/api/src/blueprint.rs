@@ -148,7 +148,10 @@ pub enum OnFailure {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct OwnKind {
     /// Its API group, such as `example.com`. The controller must be started with this group in `--own-kind-groups`.
-    #[schemars(length(max = 200), regex(pattern = r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)+$"))]
+    #[schemars(
+        length(max = 200),
+        regex(pattern = r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)+$")
+    )]
     pub group: String,
     /// Its name, such as `Shop`.
     #[schemars(length(max = 50), regex(pattern = r"^[A-Z][A-Za-z0-9]*$"))]

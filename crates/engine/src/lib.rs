@@ -1,13 +1,27 @@
 //! Everything platform-operator decides, as pure functions: no I/O, no clock, no async.
+//!
+//! A spec is [`compile`]d once, then [`render`]ed and [`plan`]ned on every pass against a [`view::View`] of the
+//! cluster. The controller, the kubectl plugin and the simulation all run this same code.
 
-pub mod digest;
-pub mod expr;
-pub mod kinds;
-pub mod object;
-pub mod view;
+pub mod access;
+pub mod compile;
+mod component;
 pub mod diagnose;
+pub mod digest;
+pub mod edit;
+pub mod expr;
+pub mod field;
 pub mod fixed_view;
 pub mod guard;
+pub mod kinds;
+pub mod ledger;
+pub mod naming;
+pub mod object;
+pub mod plan;
 pub mod pods;
+pub mod problem;
 pub mod quantity;
 pub mod readiness;
+pub mod record;
+pub mod render;
+pub mod view;

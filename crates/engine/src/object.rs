@@ -27,6 +27,19 @@ impl Kind {
         Self { group: group.to_owned().into(), name: kind.to_owned().into() }
     }
 
+    /// Reads `Kind.group`, or `Kind` for the core group.
+    pub fn parse(text: &str) -> Option<Self> {
+        let (name, group) = text.split_once('.').unwrap_or((text, ""));
+        Some(Self { group: group.to_owned().into(), name: name.to_owned().into() }).filter(Self::is_valid)
+    }
+
+    /// Whether a cluster could serve a kind of this name.
+    pub fn is_valid(&self) -> bool {
+        self.name.starts_with(|c: char| c.is_ascii_uppercase())
+            && self.name.chars().all(|c| c.is_ascii_alphanumeric())
+            && (self.group.is_empty() || crate::naming::is_subdomain(&self.group))
+    }
+
     /// The kind of a manifest.
     pub fn of(manifest: &Value) -> Self {
         Self::new(text(manifest, "/apiVersion"), text(manifest, "/kind"))
@@ -60,6 +73,11 @@ impl ObjectKey {
     /// A key from its parts.
     pub fn new(kind: Kind, namespace: &str, name: &str) -> Self {
         Self { kind, namespace: namespace.to_owned(), name: name.to_owned() }
+    }
+
+    /// `Kind/name`, as records and ledgers write it.
+    pub fn short(&self) -> String {
+        format!("{}/{}", self.kind.name, self.name)
     }
 
     /// The key of a manifest.

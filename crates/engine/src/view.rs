@@ -94,4 +94,18 @@ pub trait View {
     fn schema(&self, _kind: &Kind, _version: &str) -> Option<Arc<Value>> {
         Some(Arc::new(Value::Null))
     }
+
+    /// Why questions about a kind go unanswered, if a lookup has failed.
+    fn trouble(&self, _kind: &Kind) -> Option<Trouble> {
+        None
+    }
+}
+
+/// A failed lookup.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Trouble {
+    /// The account lacks the right, so waiting will not help.
+    pub forbidden: bool,
+    /// What went wrong.
+    pub message: String,
 }

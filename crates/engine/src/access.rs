@@ -1,0 +1,96 @@
+//! What a Platform may touch with the controller's own rights: no more than `edit` on its namespace would allow.
+
+use std::str::FromStr;
+
+use platform_api::Platform;
+
+use crate::kinds::{CNPG, STRIMZI};
+use crate::ledger;
+use crate::object::{Kind, ObjectKey};
+
+/// The kinds that need no `serviceAccountName`, by group. The chart's role grants the same.
+pub const DEFAULT_KINDS: &[(&str, &[&str])] = &[
+    ("", &["ConfigMap", "PersistentVolumeClaim", "Secret", "Service", "ServiceAccount"]),
+    ("apps", &["DaemonSet", "Deployment", "StatefulSet"]),
+    ("autoscaling", &["HorizontalPodAutoscaler"]),
+    ("barmancloud.cnpg.io", &["ObjectStore"]),
+    ("batch", &["CronJob", "Job"]),
+    ("cert-manager.io", &["Certificate"]),
+    ("gateway.networking.k8s.io", &["GRPCRoute", "HTTPRoute", "TCPRoute", "TLSRoute", "UDPRoute"]),
+    ("networking.k8s.io", &["Ingress", "NetworkPolicy"]),
+    ("platform-operator.dev", &["Platform"]),
+    ("policy", &["PodDisruptionBudget"]),
+    (CNPG, &["*"]),
+    (STRIMZI, &["*"]),
+];
+
+/// The controller's policy.
+#[derive(Clone, Debug, Default)]
+pub struct Access {
+    /// Kinds allowed besides [`DEFAULT_KINDS`].
+    pub extra_kinds: Vec<KindPattern>,
+    /// Refuse every Platform that has no `serviceAccountName`.
+    pub require_service_account: bool,
+    /// Allow every kind: for previews, which do not know the controller's flags.
+    pub any_kind: bool,
+}
+
+/// `Kind.group`, `*.group`, or a core `Kind`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct KindPattern {
+    group: String,
+    name: Option<String>,
+}
+
+/// A text that is not a [`KindPattern`].
+#[derive(Debug, thiserror::Error)]
+#[error("write a kind as Kind.group or *.group, such as Certificate.cert-manager.io")]
+pub struct InvalidPattern;
+
+impl FromStr for KindPattern {
+    type Err = InvalidPattern;
+
+    fn from_str(text: &str) -> Result<Self, InvalidPattern> {
+        match text.strip_prefix("*.") {
+            Some(group) if crate::naming::is_subdomain(group) => Ok(Self { group: group.into(), name: None }),
+            Some(_) => Err(InvalidPattern),
+            None => Kind::parse(text)
+                .map(|kind| Self { group: kind.group.into(), name: Some(kind.name.into()) })
+                .ok_or(InvalidPattern),
+        }
+    }
+}
+
+impl Access {
+    /// Checks that a Platform may read and write an object. With a ServiceAccount, the API server decides instead.
+    pub(crate) fn check(&self, platform: &Platform, key: &ObjectKey) -> Result<(), String> {
+        const FIX: &str = "set spec.serviceAccountName to an account that may manage it";
+        if platform.spec.service_account_name.is_some() {
+            Ok(())
+        } else if key.namespace.is_empty() {
+            Err(format!("{} is cluster-scoped; {FIX}", key.kind))
+        } else if key.namespace != ledger::namespace(platform) {
+            Err(format!("{key} is in namespace {}, outside the Platform's own; {FIX}", key.namespace))
+        } else if acts_as_admin(&key.kind) {
+            Err(format!("{} can grant more than this namespace's editors have; {FIX}", key.kind))
+        } else if self.allows(&key.kind) {
+            Ok(())
+        } else {
+            Err(format!("{0} is not an allowed kind; {FIX}, or start the controller with --allow-kinds={0}", key.kind))
+        }
+    }
+
+    fn allows(&self, kind: &Kind) -> bool {
+        let listed = |names: &[&str]| names == ["*"] || names.contains(&&*kind.name);
+        let extra = |it: &KindPattern| it.group == kind.group && it.name.as_ref().is_none_or(|name| *name == kind.name);
+        self.any_kind
+            || DEFAULT_KINDS.iter().any(|(group, names)| *group == kind.group && listed(names))
+            || self.extra_kinds.iter().any(extra)
+    }
+}
+
+/// Kinds that no flag can allow: they hand out rights, or their operators act with a cluster admin's.
+fn acts_as_admin(kind: &Kind) -> bool {
+    ["rbac.authorization.k8s.io", "helm.toolkit.fluxcd.io", "kustomize.toolkit.fluxcd.io", "operators.coreos.com"]
+        .contains(&&*kind.group)
+}

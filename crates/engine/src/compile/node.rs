@@ -1,0 +1,106 @@
+//! A JSON value with its expressions parsed.
+
+use serde_json::Value;
+
+use crate::expr::{self, Reference, Template};
+use crate::problem::{Path, Problem, Segment};
+
+#[derive(Debug)]
+pub enum Node {
+    /// A value with no expression anywhere in it.
+    Literal(Value),
+    Expression(Box<Expression>),
+    List(Vec<Node>),
+    Map(Vec<(Node, Node)>),
+}
+
+#[derive(Debug)]
+pub struct Expression {
+    /// Relative to the component or output.
+    pub path: Path,
+    pub template: Template,
+    is_key: bool,
+}
+
+impl Expression {
+    pub fn references(&self) -> &[Reference] {
+        self.template.references()
+    }
+
+    /// Whether it is the value of an entry in the `env` or `files` of an app or job.
+    pub fn takes_secrets(&self) -> bool {
+        let path = &self.path;
+        !self.is_key
+            && path.0.len() == 3
+            && matches!((path.key_at(0), path.key_at(1)), ("app" | "job", "env" | "files"))
+    }
+}
+
+impl Node {
+    /// Parses a value in which a string is an expression even without `${}`.
+    pub fn parse_bare(value: &Value, mut path: Path, problems: &mut Vec<Problem>) -> Self {
+        match value {
+            Value::String(text) => Self::expression(Template::parse_bare(text), &path, false, problems),
+            _ => Self::parse(value, &mut path, problems),
+        }
+    }
+
+    pub fn parse(value: &Value, path: &mut Path, problems: &mut Vec<Problem>) -> Self {
+        match value {
+            _ if !holds_expression(value) => Self::Literal(value.clone()),
+            Value::String(text) => Self::expression(Template::parse(text), path, false, problems),
+            Value::Array(items) => {
+                let items = items.iter().enumerate().map(|(index, item)| {
+                    path.0.push(Segment::Index(index));
+                    let item = Self::parse(item, path, problems);
+                    path.0.pop();
+                    item
+                });
+                Self::List(items.collect())
+            }
+            _ => {
+                let fields = value.as_object().into_iter().flatten().map(|(key, value)| {
+                    path.0.push(Segment::Key(key.clone()));
+                    let key = match key.contains("${") {
+                        true => Self::expression(Template::parse(key), path, true, problems),
+                        false => Self::Literal(key.as_str().into()),
+                    };
+                    let value = Self::parse(value, path, problems);
+                    path.0.pop();
+                    (key, value)
+                });
+                Self::Map(fields.collect())
+            }
+        }
+    }
+
+    fn expression(parsed: Result<Template, expr::Error>, path: &Path, is_key: bool, found: &mut Vec<Problem>) -> Self {
+        match parsed {
+            Ok(template) => Self::Expression(Box::new(Expression { path: path.clone(), template, is_key })),
+            Err(error) => {
+                found.push(Problem::new("InvalidExpression", path.clone(), error.to_string()));
+                Self::Literal(Value::Null)
+            }
+        }
+    }
+
+    pub fn expressions(&self) -> Vec<&Expression> {
+        match self {
+            Self::Literal(_) => Vec::new(),
+            Self::Expression(expression) => vec![expression],
+            Self::List(items) => items.iter().flat_map(Self::expressions).collect(),
+            Self::Map(fields) => {
+                fields.iter().flat_map(|(key, value)| [key, value]).flat_map(Self::expressions).collect()
+            }
+        }
+    }
+}
+
+fn holds_expression(value: &Value) -> bool {
+    match value {
+        Value::String(text) => text.contains("${"),
+        Value::Array(items) => items.iter().any(holds_expression),
+        Value::Object(fields) => fields.iter().any(|(key, value)| key.contains("${") || holds_expression(value)),
+        _ => false,
+    }
+}

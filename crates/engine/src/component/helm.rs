@@ -1,0 +1,45 @@
+//! `helm`: a chart, installed by Flux from a HelmRepository.
+
+use serde_json::json;
+
+use super::{Context, Draft, Expansion, Holds, Type, given, manifest, require};
+use crate::compile::shape::Shape;
+use crate::problem::{Path, Problem};
+use crate::render::Wait;
+use crate::render::scope::json;
+
+pub const TYPE: Type =
+    Type { name: "helm", main: "release", outputs: |_| Shape::outputs(&["releaseName"], &[], []), expand };
+
+/// Helm's limit for a release's name.
+const NAME_LIMIT: usize = 53;
+
+fn expand(context: &Context) -> Result<Expansion, Problem> {
+    let helm = given(&context.component.helm, "helm")?;
+    if context.inputs.platform.spec.service_account_name.is_none() {
+        let message = "Flux would install the chart as a cluster admin; set spec.serviceAccountName for it to act as";
+        return Err(Problem::new("ServiceAccountRequired", Path::of("helm"), message));
+    }
+    let known = ["https://", "http://", "oci://"].iter().any(|scheme| helm.repository.starts_with(scheme));
+    require(known, || Path::of("helm.repository"), "write a URL that starts with https://, http:// or oci://")?;
+    let name = context.name(NAME_LIMIT);
+    let source = json!({"url": helm.repository, "interval": "1h", "type": helm.repository.starts_with("oci://").then_some("oci")});
+    let chart =
+        json!({"chart": helm.chart, "version": helm.version, "sourceRef": {"kind": "HelmRepository", "name": name}});
+    let release = json!({"interval": "10m", "releaseName": name, "chart": {"spec": chart}, "values": helm.values});
+    let drafts = vec![
+        Draft::write(
+            "source",
+            manifest("source.toolkit.fluxcd.io/v1", "HelmRepository", &name, source),
+            Holds::Companion,
+        ),
+        Draft::write(
+            "release",
+            manifest("helm.toolkit.fluxcd.io/v2", "HelmRelease", &name, release),
+            Holds::Data { entry: None },
+        )
+        .main()
+        .after([0], Wait::Ready),
+    ];
+    Ok(Expansion::new(drafts, [("releaseName", json(name))]))
+}

@@ -1,0 +1,160 @@
+//! The pod of an app or job. Secret outputs become references here, so no value passes through us.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use platform_api::{Any, Resources, names};
+use serde_json::{Value, json};
+
+use super::{Context, require, scalar, unless_empty};
+use crate::expr::{Piece, SecretKey};
+use crate::problem::{Path, Problem};
+use crate::{digest, ledger};
+
+/// Files given as text travel in the pod's annotations, all of which share 256 KiB.
+const TEXT_FILES_LIMIT: usize = 64 * 1024;
+
+pub struct Pod<'a> {
+    /// `app` or `job`.
+    pub path: Path,
+    pub image: &'a str,
+    pub command: &'a [Any],
+    pub args: &'a [Any],
+    pub env: &'a BTreeMap<String, Any>,
+    pub files: &'a BTreeMap<String, String>,
+    pub resources: Option<&'a Resources>,
+}
+
+impl Pod<'_> {
+    /// A pod template whose one container is `main`.
+    pub fn template(&self, context: &Context) -> Result<Value, Problem> {
+        let plain = !self.image.is_empty()
+            && (!self.image.contains(char::is_whitespace) || self.image.contains(crate::render::UNKNOWN));
+        require(plain, || self.path.key("image"), "write an image such as nginx:1.27")?;
+        let spec = &context.inputs.platform.spec;
+        let mut labels = spec.common_labels.clone();
+        labels.insert(names::PLATFORM.into(), ledger::name(context.inputs.platform).into());
+        labels.insert(names::COMPONENT.into(), context.component.name.clone());
+        let mut annotations = spec.common_annotations.clone();
+        let (volume, mounts) = self.files(context, &mut annotations)?;
+        let container = json!({
+            "name": "main",
+            "image": self.image,
+            "command": self.words("command", self.command)?,
+            "args": self.words("args", self.args)?,
+            "env": unless_empty(self.env(context)?),
+            "resources": super::resources(self.resources, &self.path)?,
+            "volumeMounts": unless_empty(mounts),
+        });
+        Ok(json!({
+            "metadata": {"labels": labels, "annotations": unless_empty(annotations)},
+            "spec": {"containers": [container], "volumes": volume.map(|volume| [volume])},
+        }))
+    }
+
+    fn words(&self, field: &str, words: &[Any]) -> Result<Value, Problem> {
+        let words = words.iter().enumerate().map(|(index, word)| scalar(word, || self.path.key(field).index(index)));
+        Ok(unless_empty(words.collect::<Result<Vec<_>, _>>()?))
+    }
+
+    /// The kubelet expands `$(NAME)` only from earlier variables, so those that are references come first.
+    fn env(&self, context: &Context) -> Result<Vec<Value>, Problem> {
+        let reference = |name: &str, key: &SecretKey| json!({"name": name, "valueFrom": {"secretKeyRef": {"name": key.secret, "key": key.key}}});
+        let (mut references, mut texts, mut helpers) = (Vec::new(), Vec::new(), BTreeSet::new());
+        for (name, value) in self.env {
+            let path = || self.path.key("env").key(name);
+            let valid = !name.is_empty() && name.chars().all(|c| c != '=' && (' '..='~').contains(&c));
+            require(valid, path, "a variable's name is printable ASCII without =")?;
+            match context.secrets.get(&("env".into(), name.clone())).map(Vec::as_slice) {
+                Some([Piece::Secret(key)]) => references.push(reference(name, key)),
+                Some(pieces) => {
+                    let mut text = String::new();
+                    for piece in pieces {
+                        match piece {
+                            Piece::Text(part) => text.push_str(part),
+                            Piece::Secret(key) => {
+                                let helper =
+                                    format!("PLATFORM_SECRET_{}", &digest::of(&json!(key))[..8].to_uppercase());
+                                // An odd `$` just before would pair with ours, and escape it.
+                                let odd = text.chars().rev().take_while(|c| *c == '$').count() % 2 == 1;
+                                text += &format!("{}$({helper})", if odd { "$" } else { "" });
+                                if helpers.insert(key) {
+                                    references.push(reference(&helper, key));
+                                }
+                            }
+                        }
+                    }
+                    texts.push(json!({"name": name, "value": text}));
+                }
+                None if value.0.is_object() => {
+                    let source = value.0.get("valueFrom").unwrap_or(&value.0);
+                    let known =
+                        source.as_object().is_some_and(|it| it.len() == 1 && it.keys().all(|key| key.ends_with("Ref")));
+                    require(known, path, "write text, or a source such as {fieldRef: {fieldPath: metadata.name}}")?;
+                    references.push(json!({"name": name, "valueFrom": source}));
+                }
+                None => texts.push(json!({"name": name, "value": scalar(value, path)?})),
+            }
+        }
+        references.append(&mut texts);
+        Ok(references)
+    }
+
+    /// Each file is mounted by itself, so that it hides nothing else in its directory. Text is part of the pod
+    /// template: an old pod keeps its old file until the change is allowed to reach it.
+    fn files(
+        &self,
+        context: &Context,
+        annotations: &mut BTreeMap<String, String>,
+    ) -> Result<(Option<Value>, Vec<Value>), Problem> {
+        let size: usize = self.files.values().map(String::len).sum();
+        let message = "text files may be 64 KiB in all; put larger ones in a ConfigMap, and mount it with overrides";
+        require(size <= TEXT_FILES_LIMIT, || self.path.key("files"), message)?;
+        let (mut sources, mut mounts) = (Vec::new(), Vec::new());
+        for (file, text) in self.files {
+            let path = || self.path.key("files").key(file);
+            let valid =
+                file.strip_prefix('/').is_some_and(|it| it.split('/').all(|part| !matches!(part, "" | "." | "..")));
+            require(
+                valid || file.contains(crate::render::UNKNOWN),
+                path,
+                "write the absolute path of a file, such as /etc/app/ca.crt",
+            )?;
+            let id = format!("file-{}", &digest::of_bytes(file)[..8]);
+            sources.push(match context.secrets.get(&("files".into(), file.clone())).map(Vec::as_slice) {
+                Some([Piece::Secret(key)]) => {
+                    json!({"secret": {"name": key.secret, "items": [{"key": key.key, "path": id}]}})
+                }
+                Some(_) => {
+                    let message =
+                        "a file is text or one whole key of a Secret, and cannot mix them; build the text in env";
+                    return Err(Problem::new("SecretMisplaced", path(), message));
+                }
+                None => {
+                    let annotation = format!("{}/{id}", names::GROUP);
+                    let field =
+                        json!({"apiVersion": "v1", "fieldPath": format!("metadata.annotations['{annotation}']")});
+                    annotations.insert(annotation, text.clone());
+                    json!({"downwardAPI": {"items": [{"path": id, "fieldRef": field}]}})
+                }
+            });
+            mounts.push(json!({"name": "files", "mountPath": file, "subPath": id, "readOnly": true}));
+        }
+        Ok(((!sources.is_empty()).then(|| json!({"name": "files", "projected": {"sources": sources}})), mounts))
+    }
+
+    /// The secret values that the pod uses.
+    pub fn secret_keys(&self, context: &Context) -> Vec<SecretKey> {
+        let handles = context.secrets.values().flatten().filter_map(|piece| match piece {
+            Piece::Secret(key) => Some(key.clone()),
+            Piece::Text(_) => None,
+        });
+        let written = self.env.values().filter_map(|value| {
+            let source = &value.0.get("valueFrom").unwrap_or(&value.0)["secretKeyRef"];
+            Some(super::secret_key(
+                source["name"].as_str().filter(|it| crate::naming::is_object_name(it))?,
+                source["key"].as_str()?,
+            ))
+        });
+        handles.chain(written).collect::<BTreeSet<_>>().into_iter().collect()
+    }
+}

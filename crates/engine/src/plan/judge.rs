@@ -1,0 +1,162 @@
+//! From an object's readiness to its step's phase.
+
+use std::sync::Arc;
+
+use platform_api::{Phase, names};
+use serde_json::{Value, json};
+
+use super::memory::later;
+use super::outcome::{Cause, Entry, Outcome};
+use super::pass::Pass;
+use super::{Note, Write};
+use crate::compile::Node;
+use crate::expr::{Budget, Data};
+use crate::object::Object;
+use crate::readiness::{self, Remedy, State, Verdict};
+use crate::render::scope::Locals;
+use crate::render::{Rendering, Step};
+use crate::view::Selection;
+use crate::{diagnose, kinds};
+
+impl Pass<'_> {
+    /// Judges an object that has its current spec.
+    pub fn judge(&mut self, rendering: &Rendering, step: &Step, live: &Arc<Object>, entry: &mut Entry) -> Outcome {
+        let key = live.key();
+        let mut verdict = readiness::judge(live, self.view);
+        if let Some(remedy) = verdict.remedy.take().filter(|_| step.desired().is_some() && !self.platform.spec.suspend)
+        {
+            self.remedy(step, live, remedy);
+        }
+        // A pool has no status before its Kafka, nor a claim a volume before its first pod.
+        entry.lets_through = key.kind == kinds::KAFKA_NODE_POOL || verdict.reason == "WaitForFirstConsumer";
+        entry.backups = (key.kind == kinds::CLUSTER).then(|| readiness::backup_health(live)).flatten();
+        if step.main {
+            verdict = with_rules(verdict, rendering, step, live);
+        }
+        let was_ready = entry.status.phase == Phase::Ready && entry.status.applied.as_ref().is_none_or(|it| it.ready);
+        let verdict = self.settled(verdict, live, was_ready);
+
+        let has_been_ready = match &entry.status.applied {
+            Some(applied) => applied.ready,
+            None => matches!(entry.status.phase, Phase::Ready | Phase::Degraded),
+        };
+        let outcome = match verdict.state {
+            State::Unknown => return Outcome { message: verdict.message, ..self.unobserved(&key.kind) },
+            State::Ready => {
+                entry.status.applied.iter_mut().for_each(|applied| (applied.ready, applied.unused) = (true, false));
+                return Outcome::ready(&verdict.reason, verdict.message);
+            }
+            State::Failed => Outcome::failed(&verdict.reason, verdict.message),
+            State::Progressing if has_been_ready => {
+                Outcome::new(Phase::Degraded, Cause::Work, &verdict.reason, verdict.message)
+            }
+            State::Progressing => Outcome::progressing(&verdict.reason, verdict.message),
+        };
+        let outcome = self.diagnosed(outcome, live);
+        if entry.lets_through && outcome.cause == Cause::Work {
+            Outcome { cause: Cause::Elsewhere, ..outcome }
+        } else {
+            outcome
+        }
+    }
+
+    /// Some operators say Ready for a moment in the middle of a change.
+    fn settled(&mut self, verdict: Verdict, live: &Object, was_ready: bool) -> Verdict {
+        let key = live.key();
+        let Some(settle) = verdict.settle.filter(|_| verdict.state == State::Ready && !was_ready) else {
+            if verdict.state != State::Unknown && self.memory.get(&key).is_some_and(|it| it.settling.is_some()) {
+                self.memory.about(&key).settling = None;
+            }
+            return verdict;
+        };
+        let settling = &mut self.memory.about(&key).settling;
+        let since =
+            settling.filter(|(generation, _)| *generation == live.generation()).map_or(self.now, |(_, since)| since);
+        *settling = Some((live.generation(), since));
+        if later(since, settle) <= self.now {
+            return verdict;
+        }
+        self.wake(later(since, settle));
+        Verdict::progressing("Settling", "looks finished; checking that it stays so")
+    }
+
+    /// Puts the root cause in place of the symptom, where one can be seen.
+    pub fn diagnosed(&mut self, outcome: Outcome, live: &Object) -> Outcome {
+        match diagnose::cause(live, self.view, self.now) {
+            Some(cause) if outcome.phase != Phase::Failed => {
+                Outcome::new(outcome.phase, Cause::Named.max(outcome.cause), cause.reason, cause.message)
+            }
+            Some(cause) if !cause.message.contains(&outcome.message) => {
+                Outcome { message: format!("{}: {}", outcome.message, cause.message), ..outcome }
+            }
+            Some(cause) => Outcome { message: cause.message, ..outcome },
+            None => outcome,
+        }
+    }
+
+    fn remedy(&mut self, step: &Step, live: &Object, remedy: Remedy) {
+        let write = match remedy {
+            Remedy::Nudge { token } => {
+                Some(Write::patch(&step.name, live, json!({"metadata": {"annotations": {names::NUDGE: token}}})))
+            }
+            Remedy::DeletePod { name, uid, why } => {
+                let (namespace, value) = (live.namespace().into(), live.name().into());
+                let pods =
+                    self.view.select(&Selection { kind: kinds::POD, namespace, label: "cnpg.io/cluster", value });
+                let note = Note::warning("ReplicaDeleted", format!("{}: deleted pod {name}: {why}", step.name));
+                pods.iter()
+                    .flatten()
+                    .find(|pod| pod.uid() == uid)
+                    .map(|pod| Write::delete(&step.name, pod).noting(note))
+            }
+        };
+        write.into_iter().for_each(|write| drop(self.emit(write)));
+    }
+}
+
+/// Applies `failedWhen` and `readyWhen`.
+fn with_rules(verdict: Verdict, rendering: &Rendering, step: &Step, live: &Arc<Object>) -> Verdict {
+    let rules = &step.rules;
+    if rules.ready_when.is_none() && rules.failed_when.is_none() || live.is_terminating() {
+        return verdict;
+    }
+    // No rule may trust a status that describes an earlier spec.
+    let reported = [
+        live.at("/status/observedGeneration"),
+        live.condition("Ready").map_or(&Value::Null, |it| &it["observedGeneration"]),
+    ];
+    if reported.iter().filter_map(|it| it.as_i64()).any(|seen| seen < live.generation()) {
+        let stale = || Verdict::progressing("NotObserved", "its status describes an earlier spec");
+        return if verdict.state == State::Progressing { verdict } else { stale() };
+    }
+    let this = Data::Object(live.clone());
+    let holds = |rule: &Node| {
+        let result = rendering.scope.evaluate(
+            rule,
+            Locals { each: rules.each.as_ref(), this: Some(&this) },
+            &mut Budget::default(),
+        );
+        match (result.problems.first(), result.unknown.into_iter().next(), result.value) {
+            (Some(problem), ..) => Err(Verdict::failed("InvalidExpression", problem.to_string())),
+            (_, Some((path, why)), _) => Err(Verdict::progressing("ReadyWhen", format!("{path}: {why}"))),
+            (.., Value::Bool(holds)) => Ok(holds),
+            _ => Err(Verdict::failed("InvalidExpression", "readyWhen and failedWhen must give true or false")),
+        }
+    };
+    match rules.failed_when.as_deref().map(holds) {
+        Some(Ok(true)) => return Verdict::failed("FailedWhen", format!("failedWhen is true; {}", verdict.message)),
+        Some(Err(error)) if error.state == State::Failed => return error,
+        _ => {}
+    }
+    let Some(rule) = &rules.ready_when else { return verdict };
+    let replaces = matches!(rendering.groups[step.group].type_name, "resource" | "existing")
+        && ![kinds::CNPG, kinds::STRIMZI].contains(&&*live.kind().group);
+    match holds(rule) {
+        _ if !replaces && verdict.state != State::Ready => verdict,
+        Ok(true) if replaces => Verdict::ready("readyWhen is true"),
+        Ok(true) => verdict,
+        _ if verdict.state == State::Failed => verdict,
+        Ok(false) => Verdict::progressing("ReadyWhen", "readyWhen is false"),
+        Err(other) => other,
+    }
+}

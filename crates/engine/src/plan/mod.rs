@@ -1,0 +1,71 @@
+//! Deciding what to write next, and what to report.
+//!
+//! One pass reads a Platform with its latest status, a view of the cluster and the time. It gives a new status and the
+//! writes that are safe now, all independent of each other. The caller
+//!
+//! 1. answers the view's open questions and plans again, until there are none;
+//! 2. stores the ledger, and the status if [`Write::needs_inventory`] says so;
+//! 3. makes the writes, reports each through [`Memory::succeeded`] or [`Memory::failed`], and plans again.
+//!
+//! A crash at any point loses nothing that matters: [`Memory`] only saves time and requests.
+
+mod hibernate;
+mod inventory;
+mod judge;
+mod memory;
+mod object;
+mod outcome;
+mod pass;
+mod payload;
+mod refuse;
+mod removal;
+mod report;
+mod task;
+mod teardown;
+mod walk;
+mod write;
+
+use jiff::Timestamp;
+use platform_api::PlatformStatus;
+
+pub use self::inventory::key_of;
+pub use self::memory::{Failure, FailureKind, Memory};
+use self::pass::Pass;
+pub use self::payload::for_update;
+pub use self::report::{clean, condition};
+pub use self::write::{Note, Op, Precondition, Write};
+use crate::compile::Program;
+use crate::ledger::Ledger;
+use crate::problem::Problem;
+use crate::render::{Inputs, render};
+
+/// What one pass decided.
+#[derive(Debug)]
+pub struct Plan {
+    /// The Platform's status.
+    pub status: PlatformStatus,
+    /// Its ledger. Store it, with our finalizer, before any write.
+    pub ledger: Ledger,
+    /// What to write now.
+    pub writes: Vec<Write>,
+    /// Things worth an Event that status does not show.
+    pub notes: Vec<Note>,
+    /// Teardown is over: remove the finalizer.
+    pub release: bool,
+    /// When to plan again even if nothing changes. Unset for a settled Platform.
+    pub wake_at: Option<Timestamp>,
+}
+
+/// Plans one pass. `program` is the Platform's compiled spec, or what is wrong with it.
+pub fn plan(program: Result<&Program, &[Problem]>, inputs: Inputs, memory: &mut Memory) -> Plan {
+    let mut pass = Pass::new(inputs, memory);
+    let Some(prior) = inventory::recover(&mut pass) else { return pass.report_unobserved() };
+    let rendering = program.map_err(<[Problem]>::to_vec).and_then(|program| render(program, inputs));
+    if inputs.platform.metadata.deletion_timestamp.is_some() {
+        return teardown::plan(pass, &prior, rendering.ok().as_ref());
+    }
+    match rendering {
+        Ok(rendering) => walk::plan(pass, &prior, &rendering),
+        Err(problems) => pass.report_problems(prior.into_owned(), &problems),
+    }
+}

@@ -1,0 +1,169 @@
+//! The body of an apply: a manifest with our annotations.
+
+use std::borrow::Cow;
+
+use platform_api::names;
+use serde_json::{Value, json};
+
+use super::pass::Pass;
+use super::{Op, Precondition, Write, hibernate};
+use crate::expr::SecretKey;
+use crate::field::Field;
+use crate::object::{Object, ObjectKey};
+use crate::record::Record;
+use crate::render::{Desired, Role, Step, Target};
+use crate::view::Seen;
+use crate::{digest, edit, kinds};
+
+/// All of an object's annotations share 256 KiB.
+const LAST_APPLIED_LIMIT: usize = 100 * 1024;
+
+const REPLICAS: &[&str] = &["spec", "replicas"];
+const SECRETS_STAMP: &[&str] = &["spec", "template", "metadata", "annotations", names::SECRETS_HASH];
+
+/// Fields of a workload whose change is not a new spec, and so is not held back by a gate.
+pub const DIALS: [&[&str]; 2] = [REPLICAS, SECRETS_STAMP];
+
+/// Whether two manifests of a workload differ in nothing but their [`DIALS`].
+pub fn same_but_for_dials(key: &ObjectKey, a: &Value, b: &Value) -> bool {
+    let without = |manifest: &Value| {
+        let mut manifest = manifest.clone();
+        DIALS.iter().for_each(|dial| drop(edit::take(&mut manifest, dial)));
+        manifest
+    };
+    (key.kind == kinds::DEPLOYMENT || key.kind == kinds::STATEFUL_SET) && without(a) == without(b)
+}
+
+/// A manifest that could be applied, and the record that goes with it.
+#[derive(Clone)]
+pub struct Payload<'a> {
+    pub desired: &'a Desired,
+    pub manifest: Cow<'a, Value>,
+    pub record: Record,
+}
+
+impl<'a> Payload<'a> {
+    /// The step's current spec; `None` while a Secret that it uses cannot be read.
+    pub fn current(
+        pass: &Pass,
+        step: &Step,
+        desired: &'a Desired,
+        live: Option<(&Object, Option<&Record>)>,
+    ) -> Option<Self> {
+        let had = live.and_then(|(_, record)| record);
+        let mut record = Record {
+            platform: pass.ledger.platform.clone(),
+            object: desired.target.key.short(),
+            step: step.name.clone(),
+            retention: desired.retention,
+            depends_on: step.depends_on.clone(),
+            hash: String::new(),
+            approved: step.rules.approval.clone(),
+            run: None,
+            retry: None,
+            ignore: desired.ignore.clone(),
+            secrets: None,
+            keys: Vec::new(),
+        };
+        let mut manifest = Cow::Borrowed(&desired.manifest);
+        match &desired.role {
+            Role::App(keys) if !keys.is_empty() => {
+                let values = secrets_digest(pass, &desired.target.key.namespace, keys)?;
+                let stamp = live.and_then(|(live, _)| edit::get(&live.json, SECRETS_STAMP).as_str());
+                // Running pods with no stamp get one only when the values change: adding it would restart them.
+                if live.is_some() && stamp.is_none() {
+                    record.secrets = had.and_then(|had| had.secrets.clone()).or_else(|| values.clone());
+                }
+                let values = values.filter(|values| record.secrets.as_ref() != Some(values));
+                if let Some(stamp) = values.as_deref().or(stamp) {
+                    record.secrets = None;
+                    edit::set(manifest.to_mut(), SECRETS_STAMP, stamp);
+                }
+            }
+            Role::Generated(keys) => record.keys = keys.keys().cloned().collect(),
+            Role::Job(run) | Role::Backup(run) => {
+                record.run = Some(run.id.text());
+                record.retry = pass.retry_token().map(Into::into);
+            }
+            Role::Plain | Role::Restored | Role::App(_) => {}
+        }
+        record.hash =
+            if record.keys.is_empty() { digest::of(&manifest) } else { digest::of(&json!([manifest, record.keys])) };
+        Some(Self { desired, manifest, record })
+    }
+
+    /// An earlier spec, under the record that it had.
+    pub fn earlier(desired: &'a Desired, manifest: Value, record: Record) -> Self {
+        Self { desired, record: Record { hash: digest::of(&manifest), ..record }, manifest: Cow::Owned(manifest) }
+    }
+
+    /// Whether an object's record needs rewriting although its manifest does not.
+    pub fn outdates(&self, had: &Record) -> bool {
+        let ours = &self.record;
+        (&ours.step, ours.retention, &ours.depends_on, &ours.ignore, &ours.secrets)
+            != (&had.step, had.retention, &had.depends_on, &had.ignore, &had.secrets)
+    }
+
+    pub fn create(&self, step: &Step) -> Write {
+        self.write(step, Op::Create(self.annotated()))
+    }
+
+    pub fn update(&self, step: &Step, live: &Object, repair: bool) -> Write {
+        let manifest = for_update(self.annotated(), &self.record.ignore, live);
+        self.write(step, Op::Update { manifest, precondition: Precondition::of(live), repair })
+    }
+
+    fn write(&self, step: &Step, op: Op) -> Write {
+        let target = Target {
+            api_version: crate::object::text(&self.manifest, "/apiVersion").into(),
+            ..self.desired.target.clone()
+        };
+        let mut write = Write::new(&step.name, target, op, &self.record.hash);
+        if let Role::Generated(keys) = &self.desired.role {
+            write.generate.clone_from(keys);
+        }
+        write
+    }
+
+    fn annotated(&self) -> Value {
+        let mut manifest = self.manifest.clone().into_owned();
+        let copy = manifest.to_string();
+        // A Secret's manifest may hold its values, and a task is never repaired.
+        if self.desired.target.key.kind != kinds::SECRET
+            && self.record.run.is_none()
+            && copy.len() <= LAST_APPLIED_LIMIT
+        {
+            edit::set(&mut manifest, &["metadata", "annotations", names::LAST_APPLIED], copy);
+        }
+        edit::set(&mut manifest, &["metadata", "annotations", names::RECORD], json!(self.record).to_string());
+        manifest
+    }
+}
+
+/// A manifest with each ignored field at its live value. Leaving one out would reset it if we were its only owner.
+pub fn for_update(mut manifest: Value, ignore: &[String], live: &Object) -> Value {
+    // Hibernation sets the replica count even against an autoscaler, which ignores a Deployment at zero.
+    let sleeps = hibernate::is_marked(&manifest) || hibernate::is_marked(&live.json);
+    for text in ignore.iter().filter(|text| !(sleeps && *text == "spec.replicas")) {
+        match Field::parse(text) {
+            // We hold only digests of a Secret's values, and must not write those.
+            Some(field) if live.kind() == kinds::SECRET && !text.starts_with("metadata") => {
+                field.copy(&Value::Null, &mut manifest)
+            }
+            Some(field) => field.copy(&live.json, &mut manifest),
+            None => {}
+        }
+    }
+    manifest
+}
+
+/// A digest of some secret values: `None` while unknown, and `Some(None)` while one of them is missing.
+fn secrets_digest(pass: &Pass, namespace: &str, keys: &[SecretKey]) -> Option<Option<String>> {
+    let seen: Vec<Seen> =
+        keys.iter().map(|key| pass.view.get(&ObjectKey::new(kinds::SECRET, namespace, &key.secret))).collect();
+    if seen.iter().any(|seen| matches!(seen, Seen::Unknown)) {
+        return None;
+    }
+    let digests = keys.iter().zip(&seen).map(|(key, seen)| seen.object()?.json["data"].get(&key.key).cloned());
+    Some(digests.collect::<Option<Value>>().map(|digests| digest::of(&digests)))
+}

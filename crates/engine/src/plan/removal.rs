@@ -1,0 +1,314 @@
+//! Removing objects, dependents first: for pruning and for teardown. It needs nothing but the inventory.
+
+use std::collections::HashMap;
+
+use jiff::SignedDuration;
+use platform_api::{DeletionPolicy, Phase, Retention, StepStatus};
+use serde_json::json;
+
+use super::inventory::owned;
+use super::memory::later;
+use super::outcome::{Cause, Entry, Outcome};
+use super::pass::Pass;
+use super::{Note, Write};
+use crate::object::{Object, ObjectKey};
+use crate::readiness::{self, State};
+use crate::record::Record;
+use crate::render::{Rendering, Step};
+use crate::view::{Seen, Selection, Served};
+use crate::{edit, kinds};
+
+/// How long Strimzi gets to take ownership of the claims. It never does for a Kafka that is broken.
+const CLAIM_HANDOVER: SignedDuration = SignedDuration::from_secs(30);
+
+/// The main step of an entry's component, if the spec still has that component.
+pub fn main_of<'a>(rendering: &'a Rendering, entry: &StepStatus) -> Option<&'a Step> {
+    let same = |step: &Step| step.unit() == entry.unit() || step.rules.former_unit.as_deref() == Some(entry.unit());
+    rendering.steps.iter().find(|step| step.main && step.target().is_some() && same(step))
+}
+
+/// What a dropped entry has left behind follows its component's policy, unless it was retained in so many words.
+pub fn inherit_policy(rendering: &Rendering, entry: &mut StepStatus) {
+    let current = main_of(rendering, entry).and_then(Step::desired).map(|main| main.retention).filter(|it| it.data);
+    let follows = |it: &&mut Retention| !(it.delete_with_entry || it.explicit && it.policy == DeletionPolicy::Retain);
+    if let Some((retention, current)) = entry.retention.as_mut().filter(follows).zip(current) {
+        (retention.policy, retention.explicit) =
+            (current.policy, current.explicit && current.policy == DeletionPolicy::Delete);
+    }
+}
+
+/// `wait` says why an entry may not go yet.
+pub fn prune(
+    pass: &mut Pass,
+    rendering: &Rendering,
+    mut dropped: Vec<StepStatus>,
+    wait: &dyn Fn(&StepStatus) -> Option<Outcome>,
+) -> Vec<Entry> {
+    dropped.iter_mut().for_each(|entry| inherit_policy(rendering, entry));
+    let keeps = |entry: &StepStatus, retention: Retention| match main_of(rendering, entry) {
+        // Editing a list is the usual way to lose data, so the component's own policy does not cover it.
+        Some(_) => retention.data && !retention.delete_with_entry,
+        None => retention.policy == DeletionPolicy::Retain,
+    };
+    sweep(pass, dropped, &keeps, wait)
+}
+
+/// Passes a mark from entries to those that they depend on.
+#[derive(Default)]
+struct Marks(HashMap<String, String>);
+
+impl Marks {
+    fn on(&self, entry: &StepStatus) -> Option<String> {
+        self.0.get(&entry.name).or_else(|| self.0.get(&format!("{}.*", entry.component()))).cloned()
+    }
+
+    fn spread(&mut self, from: &StepStatus, mark: &str) {
+        for name in &from.depends_on {
+            self.0.entry(name.clone()).or_insert_with(|| mark.into());
+        }
+    }
+}
+
+/// Returns the entries that are still there.
+pub fn sweep(
+    pass: &mut Pass,
+    steps: Vec<StepStatus>,
+    keeps: &dyn Fn(&StepStatus, Retention) -> bool,
+    wait: &dyn Fn(&StepStatus) -> Option<Outcome>,
+) -> Vec<Entry> {
+    let kept = retained(pass, &steps, keeps);
+    let mut blockers = Marks::default();
+    let mut outcomes = vec![None; steps.len()];
+    for (index, step) in steps.iter().enumerate().rev() {
+        let blocker = blockers.on(step);
+        let target = owned(step, pass.platform);
+        let settled = matches!(step.phase, Phase::Retained | Phase::Deleting);
+        let is_backup = target.as_ref().is_some_and(|target| target.key.kind == kinds::BACKUP);
+        let (outcome, blocks) = match (&kept[index], target) {
+            // Every run leaves a Backup, so they would pile up in status.
+            (Some(_), _) if is_backup => (None, false),
+            (Some(why), Some(_)) => {
+                let outcome = (!settled).then(|| wait(step)).flatten();
+                (
+                    Some(outcome.unwrap_or_else(|| Outcome::new(Phase::Retained, Cause::Elsewhere, "Retained", why))),
+                    false,
+                )
+            }
+            (_, None) => (None, false),
+            (None, Some(target)) => {
+                let waiting =
+                    blocker.as_ref().map(|name| deleting(Cause::Elsewhere, format!("waiting for {name} to go")));
+                match wait(step).or(waiting) {
+                    Some(outcome) => (Some(outcome), true),
+                    None => remove(pass, step, &target.key, &steps, &kept),
+                }
+            }
+        };
+        if let Some(mark) = blocker.as_deref().or(blocks.then_some(&step.name)) {
+            blockers.spread(step, mark);
+        }
+        outcomes[index] = outcome;
+    }
+
+    // Those that stay take over the edges of those that go, or order and retention would be lost with them.
+    let mut gone: Vec<StepStatus> = Vec::new();
+    let mut entries = Vec::new();
+    for (mut step, outcome) in steps.into_iter().zip(outcomes) {
+        let through = gone.iter().filter(|gone| step.depends_on.iter().any(|name| gone.is_named_by(name)));
+        for name in through.flat_map(|gone| gone.depends_on.clone()).collect::<Vec<_>>() {
+            if !step.depends_on.contains(&name) {
+                step.depends_on.push(name);
+            }
+        }
+        match outcome {
+            Some(outcome) => entries.push(Entry { outcome, ..Entry::of(step) }),
+            None => gone.push(step),
+        }
+    }
+    entries
+}
+
+/// For each entry, why its object stays. An object that stays keeps what it depends on.
+fn retained(pass: &Pass, steps: &[StepStatus], keeps: &dyn Fn(&StepStatus, Retention) -> bool) -> Vec<Option<String>> {
+    let mut keepers = Marks::default();
+    let mut kept = vec![None; steps.len()];
+    for (index, step) in steps.iter().enumerate().rev() {
+        let keeper = keepers.on(step);
+        let mut mark = keeper.clone();
+        if let Some((target, retention)) = owned(step, pass.platform).zip(step.retention) {
+            let key = &target.key;
+            // A finished Job is of no use to anything.
+            let why = match keeper.filter(|_| key.kind != kinds::JOB) {
+                _ if keeps(step, retention) => Some(format!("{key} is left in place")),
+                Some(keeper) => Some(format!("{key} is left in place for {keeper}")),
+                None => None,
+            };
+            let exists = || match pass.view.served(&key.kind) {
+                Served::Missing => false,
+                _ => match pass.view.child(key) {
+                    Seen::Present(live) => pass.owns(&live, Record::of(&live).as_ref(), step),
+                    // The cache may lag, and what this object keeps would be deleted on its word.
+                    Seen::Absent => {
+                        pass.view.read(key).object().is_some_and(|it| pass.owns(it, Record::of(it).as_ref(), step))
+                            || matches!(pass.view.read(key), Seen::Unknown)
+                    }
+                    Seen::Unknown => true,
+                },
+            };
+            kept[index] = why.filter(|_| exists());
+            if kept[index].is_some() && key.kind != kinds::BACKUP {
+                mark.get_or_insert_with(|| step.name.clone());
+            }
+        }
+        mark.into_iter().for_each(|mark| keepers.spread(step, &mark));
+    }
+    kept
+}
+
+fn deleting(cause: Cause, message: String) -> Outcome {
+    Outcome::new(Phase::Deleting, cause, "Deleting", message)
+}
+
+/// The outcome, or `None` once the object is gone; and whether its dependencies must wait for it.
+fn remove(
+    pass: &mut Pass,
+    step: &StepStatus,
+    key: &ObjectKey,
+    steps: &[StepStatus],
+    kept: &[Option<String>],
+) -> (Option<Outcome>, bool) {
+    let seen = match (pass.view.served(&key.kind), pass.view.child(key)) {
+        (Served::Missing, _) => return (None, false),
+        (Served::Unknown, _) => Seen::Unknown,
+        (_, Seen::Absent) => pass.view.read(key),
+        (_, seen) => seen,
+    };
+    let mut blocks = true;
+    let outcome = match seen {
+        Seen::Unknown => pass.unobserved(&key.kind),
+        Seen::Absent => match claims(pass, step, key) {
+            Some(outcome) => outcome,
+            None => return (None, false),
+        },
+        Seen::Present(live) if !pass.owns(&live, Record::of(&live).as_ref(), step) => return (None, false),
+        Seen::Present(live) if live.is_terminating() => {
+            blocks = !needs_its_cluster_deleted(pass, &live);
+            let finalizers: Vec<&str> =
+                live.items("/metadata/finalizers").iter().filter_map(|it| it.as_str()).collect();
+            let held =
+                if finalizers.is_empty() { String::new() } else { format!(" (finalizers: {})", finalizers.join(", ")) };
+            pass.look_again(live.time("/metadata/deletionTimestamp"));
+            pass.diagnosed(deleting(Cause::Work, format!("waiting for {key} to go{held}")), &live)
+        }
+        Seen::Present(live) => match pass.inputs.access.check(pass.platform, key) {
+            Err(message) => Outcome::failed("NotAllowed", message),
+            Ok(()) => hand_over_claims(pass, step, key, steps, kept).unwrap_or_else(|| {
+                let pruned = pass.platform.metadata.deletion_timestamp.is_none();
+                let note = pruned.then(|| Note::normal("Pruned", format!("{}: deleted {key}", step.name)));
+                pass.emit(Write { note, ..Write::delete(&step.name, &live) })
+            }),
+        },
+    };
+    let reason = if outcome.reason == "Progressing" { "Deleting".into() } else { outcome.reason };
+    (Some(Outcome { phase: Phase::Deleting, reason, ..outcome }), blocks)
+}
+
+/// Only a running primary, or the Cluster's own deletion, releases a Database's finalizer.
+fn needs_its_cluster_deleted(pass: &Pass, live: &Object) -> bool {
+    let cluster =
+        || pass.view.child(&ObjectKey::new(kinds::CLUSTER, live.namespace(), live.text("/spec/cluster/name")));
+    live.kind() == kinds::DATABASE
+        && cluster().object().is_some_and(|it| readiness::judge(it, pass.view).state != State::Ready)
+}
+
+fn claims_of(key: &ObjectKey) -> Option<Selection> {
+    let label = match &key.kind {
+        kind if *kind == kinds::CLUSTER => "cnpg.io/cluster",
+        kind if *kind == kinds::KAFKA_NODE_POOL => "strimzi.io/pool-name",
+        _ => return None,
+    };
+    Some(Selection {
+        kind: kinds::PERSISTENT_VOLUME_CLAIM,
+        namespace: key.namespace.clone(),
+        label,
+        value: key.name.clone(),
+    })
+}
+
+fn is_owned(claim: &Object) -> bool {
+    !claim.items("/metadata/ownerReferences").is_empty()
+}
+
+/// Strimzi leaves claims behind unless `deleteClaim` is set, and acts on that only while the Kafka exists.
+fn hand_over_claims(
+    pass: &mut Pass,
+    kafka: &StepStatus,
+    key: &ObjectKey,
+    steps: &[StepStatus],
+    kept: &[Option<String>],
+) -> Option<Outcome> {
+    if key.kind != kinds::KAFKA {
+        return None;
+    }
+    let leaving = steps
+        .iter()
+        .zip(kept)
+        .filter(|(_, kept)| kept.is_none())
+        .filter_map(|(step, _)| Some((owned(step, pass.platform)?.key, step)));
+    let pools: Vec<_> = leaving.filter(|(pool, _)| pool.kind == kinds::KAFKA_NODE_POOL).collect();
+    let mut outcome = None;
+    for (pool_key, step) in pools {
+        let pool = match pass.view.child(&pool_key) {
+            Seen::Unknown => return Some(pass.unobserved(&pool_key.kind)),
+            Seen::Present(pool)
+                if pool.label("strimzi.io/cluster") == Some(&key.name)
+                    && pass.owns(&pool, Record::of(&pool).as_ref(), step) =>
+            {
+                pool
+            }
+            _ => continue,
+        };
+        let mut storage = pool.at("/spec/storage").clone();
+        let volumes = match storage.get_mut("volumes").and_then(|volumes| volumes.as_array_mut()) {
+            Some(volumes) => volumes.as_mut_slice(),
+            None => std::slice::from_mut(&mut storage),
+        };
+        volumes
+            .iter_mut()
+            .filter(|it| it["type"] == "persistent-claim")
+            .for_each(|it| edit::set(it, &["deleteClaim"], true));
+        if storage != *pool.at("/spec/storage") {
+            outcome = Some(pass.emit(Write::patch(&kafka.name, &pool, json!({"spec": {"storage": storage}}))));
+        } else if claims_of(&pool_key)
+            .and_then(|it| pass.view.select(&it))
+            .is_none_or(|it| !it.iter().all(|claim| is_owned(claim)))
+        {
+            let (_, since) = *pass.memory.about(&pool_key).settling.get_or_insert((0, pass.now));
+            if later(since, CLAIM_HANDOVER) > pass.now {
+                pass.wake(later(since, CLAIM_HANDOVER));
+                outcome.get_or_insert_with(|| {
+                    deleting(Cause::Work, format!("waiting for Strimzi to mark the claims of {pool_key} for deletion"))
+                });
+            }
+        }
+    }
+    outcome
+}
+
+/// Waits for the volumes of an object that we have deleted.
+fn claims(pass: &mut Pass, step: &StepStatus, key: &ObjectKey) -> Option<Outcome> {
+    // Claims that merely share the name of an object which we never made, or never deleted, are not ours.
+    let deleted = step.phase == Phase::Deleting && step.object.as_ref().is_some_and(|object| object.uid.is_some());
+    let selection = claims_of(key).filter(|_| deleted)?;
+    let Some(claims) = pass.view.select(&selection) else { return Some(pass.unobserved(&selection.kind)) };
+    let mut outcome = None;
+    for claim in claims {
+        if claim.is_terminating() || is_owned(&claim) {
+            pass.look_again(claim.time("/metadata/deletionTimestamp"));
+            outcome.get_or_insert_with(|| deleting(Cause::Work, format!("waiting for {} to go", claim.key())));
+        } else if key.kind == kinds::KAFKA_NODE_POOL {
+            outcome = Some(pass.emit(Write::delete(&step.name, &claim)));
+        }
+    }
+    outcome
+}

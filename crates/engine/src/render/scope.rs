@@ -1,0 +1,177 @@
+//! Evaluating a component's fields against what is known so far.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use serde_json::{Map, Value};
+
+use super::UNKNOWN;
+use crate::compile::{Expression, Node, Program};
+use crate::expr::{Budget, Data, Error, Piece, Rendered, SecretKey};
+use crate::problem::{Path, Problem};
+
+/// What a component's name stands for.
+#[derive(Clone, Debug)]
+pub enum Binding {
+    /// Its outputs. `live` ones come from the cluster, and may gain fields later.
+    Known { data: Data, live: bool },
+    /// Not known yet.
+    Pending,
+    /// It is skipped.
+    Skipped,
+}
+
+pub struct Scope<'a> {
+    pub program: &'a Program,
+    pub platform: Data,
+    pub params: Data,
+    /// One for each component rendered so far.
+    pub bindings: Vec<Binding>,
+    /// Secret outputs that have no key of their own, and are put together from others.
+    pub composed: BTreeMap<SecretKey, Vec<Piece>>,
+}
+
+/// The variables that only some expressions have.
+#[derive(Clone, Copy, Default)]
+pub struct Locals<'a> {
+    pub each: Option<&'a Data>,
+    pub this: Option<&'a Data>,
+}
+
+/// Values that hold secrets, by field (`env` or `files`) and key.
+pub type Secrets = BTreeMap<(String, String), Vec<Piece>>;
+
+/// The result of an evaluation.
+#[derive(Default)]
+pub struct Evaluated {
+    pub value: Value,
+    pub secrets: Secrets,
+    /// Fields whose values are not known yet, and why.
+    pub unknown: Vec<(Path, String)>,
+    pub problems: Vec<Problem>,
+}
+
+impl Scope<'_> {
+    pub fn evaluate(&self, node: &Node, locals: Locals, budget: &mut Budget) -> Evaluated {
+        let mut evaluation = Evaluation { scope: self, locals, budget, found: Evaluated::default() };
+        let value = evaluation.node(node);
+        Evaluated { value, ..evaluation.found }
+    }
+
+    /// The components that a value reads.
+    pub fn reads(&self, node: &Node) -> Vec<usize> {
+        let references = node.expressions().into_iter().flat_map(Expression::references);
+        references.filter_map(|reference| self.program.variables.get(&reference.root).copied()).collect()
+    }
+
+    pub fn is_live(&self, component: usize) -> bool {
+        matches!(self.bindings.get(component), Some(Binding::Known { live: true, .. } | Binding::Pending))
+    }
+
+    fn binding(&self, root: &str) -> Option<&Binding> {
+        self.bindings.get(*self.program.variables.get(root)?)
+    }
+}
+
+struct Evaluation<'a> {
+    scope: &'a Scope<'a>,
+    locals: Locals<'a>,
+    budget: &'a mut Budget,
+    found: Evaluated,
+}
+
+impl Evaluation<'_> {
+    fn node(&mut self, node: &Node) -> Value {
+        match node {
+            Node::Literal(value) => value.clone(),
+            Node::Expression(expression) => self.expression(expression, None),
+            Node::List(items) => items.iter().filter_map(|item| self.present(item, None)).collect(),
+            Node::Map(fields) => {
+                let mut map = Map::new();
+                for (key, value) in fields {
+                    let key = match self.node(key) {
+                        Value::Null => continue,
+                        Value::String(key) => key,
+                        other => other.to_string(),
+                    };
+                    if let Some(value) = self.present(value, Some(&key)) {
+                        map.insert(key, value);
+                    }
+                }
+                map.into()
+            }
+        }
+    }
+
+    /// An expression that gives null omits its field or item.
+    fn present(&mut self, node: &Node, key: Option<&str>) -> Option<Value> {
+        match node {
+            Node::Expression(expression) => Some(self.expression(expression, key)).filter(|value| !value.is_null()),
+            _ => Some(self.node(node)),
+        }
+    }
+
+    fn expression(&mut self, expression: &Expression, key: Option<&str>) -> Value {
+        let Self { scope, locals, .. } = *self;
+        let bindings: HashMap<&str, &Binding> = expression
+            .references()
+            .iter()
+            .filter_map(|it| Some((it.root.as_str(), scope.binding(&it.root)?)))
+            .collect();
+        let first =
+            |wanted: fn(&Binding) -> bool| bindings.iter().filter(|(_, it)| wanted(it)).map(|(root, _)| *root).min();
+        if let Some(root) = first(|binding| matches!(binding, Binding::Pending)) {
+            return self.unknown(expression, format!("`{root}` does not exist yet"));
+        }
+        let lookup = |root: &str| match root {
+            "platform" => Some(scope.platform.clone()),
+            "params" => Some(scope.params.clone()),
+            "each" => locals.each.cloned(),
+            "self" => locals.this.cloned(),
+            _ => match bindings.get(root) {
+                Some(Binding::Known { data, .. }) => Some(data.clone()),
+                _ => None,
+            },
+        };
+        let reads_live = first(|binding| matches!(binding, Binding::Known { live: true, .. })).is_some()
+            || expression.references().iter().any(|reference| reference.root == "self");
+        let (reason, message) = match (expression.template.evaluate(&lookup, self.budget), key) {
+            (Ok(Rendered::Value(value)), _) => return value,
+            (Ok(Rendered::Secret(pieces)), Some(key)) if expression.takes_secrets() => {
+                let pieces = pieces.into_iter().flat_map(|piece| match &piece {
+                    Piece::Secret(key) => scope.composed.get(key).cloned().unwrap_or_else(|| vec![piece]),
+                    Piece::Text(_) => vec![piece],
+                });
+                self.found.secrets.insert((expression.path.key_at(1).into(), key.into()), pieces.collect());
+                return "".into();
+            }
+            (Ok(Rendered::Secret(_)), _) => {
+                ("SecretMisplaced", "a secret may stand only in the env or files of an app or job".into())
+            }
+            (Err(error @ Error::Secret(_)), _) => ("SecretMisplaced", error.to_string()),
+            (Err(error @ Error::Missing(_)), _) => match first(|binding| matches!(binding, Binding::Skipped)) {
+                Some(root) if !reads_live => {
+                    let fix = "guard the reference with the same condition, as in `cond ? value : null`";
+                    ("UnknownReference", format!("{error}: `{root}` is skipped and has no outputs; {fix}"))
+                }
+                None if !reads_live => ("UnknownReference", error.to_string()),
+                _ => return self.unknown(expression, error.to_string()),
+            },
+            // What another operator has put in its status must not stall the whole Platform.
+            (Err(error), _) if reads_live => return self.unknown(expression, error.to_string()),
+            (Err(error), _) => ("InvalidExpression", error.to_string()),
+        };
+        self.found.problems.push(Problem::new(reason, expression.path.clone(), message));
+        Value::Null
+    }
+
+    fn unknown(&mut self, expression: &Expression, why: String) -> Value {
+        self.found.unknown.push((expression.path.clone(), why));
+        UNKNOWN.into()
+    }
+}
+
+/// Plain JSON as a variable.
+pub fn json(value: impl Into<Value>) -> Data {
+    Data::Json(Arc::new(value.into()))
+}
