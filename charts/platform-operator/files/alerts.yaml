@@ -1,0 +1,41 @@
+# Prometheus rules. Only the leader counts Platforms, so sums over the replicas count each once.
+groups:
+  - name: platform-operator
+    rules:
+      - alert: PlatformOperatorNoLeader
+        expr: absent(platform_operator_leader == 1)
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: No replica of platform-operator is leading
+          description: Workloads keep running, but no Platform is updated, repaired or deleted. Read the controller's log.
+      - alert: PlatformStalled
+        expr: sum by (namespace) (platform_operator_platforms{state="stalled"}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Platforms need someone to act
+          description: "{{ $value }} Platforms are stalled. `kubectl platform list -A` names them and says why."
+      - alert: PlatformDegraded
+        expr: sum by (namespace) (platform_operator_platforms{state="degraded"}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Platforms that were Ready no longer are
+          description: "{{ $value }} Platforms have a step that broke. `kubectl platform list -A` names them and says why."
+      - alert: PlatformOperatorApiErrors
+        expr: >-
+          sum by (namespace) (rate(platform_operator_api_requests_total{code=~"5..|429|timeout|error"}[5m]))
+          / sum by (namespace) (rate(platform_operator_api_requests_total[5m])) > 0.1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The API server fails platform-operator's requests
+          description: "{{ $value | humanizePercentage }} of the requests are throttled, fail or get no answer."
+      - alert: PlatformOperatorBacklog
+        expr: min_over_time(platform_operator_queue_depth[15m]) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: platform-operator is falling behind
+          description: Its queue has not been empty for 15 minutes. Raise the chart's `concurrency`, or its CPU.
