@@ -1,2 +1,130 @@
-//! The plugin.
-fn main() {}
+//! `kubectl platform`: see a Platform's graph, preview a change, and learn why it is stuck.
+//!
+//! Every judgement comes from the engine that the controller runs. This program adds files, a blocking client and
+//! a terminal.
+
+mod advice;
+mod cluster;
+mod commands;
+mod complete;
+mod input;
+mod live;
+mod manifest;
+mod operators;
+mod preview;
+mod redact;
+mod schema;
+mod term;
+mod tracked;
+
+use std::io::ErrorKind;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{CommandFactory, Parser, Subcommand};
+
+use crate::cluster::{Cluster, Connection};
+use crate::commands::{act, bundle, doctor, graph, init, list, plan, render, status, validate, why};
+use crate::term::{Line, PLAIN, RED};
+
+/// See a Platform's graph, preview a change, and learn why it is stuck.
+#[derive(Parser)]
+#[command(name = "kubectl-platform", bin_name = "kubectl platform", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Print a first Platform to edit
+    Init(init::Args),
+    /// Check files for errors, with no cluster
+    Validate(validate::Args),
+    /// Print the objects that a Platform expands to
+    Render(render::Args),
+    /// Draw the order in which components come up
+    Graph(graph::Args),
+    /// Show what applying files would change; exits 1 if anything would
+    Plan(plan::Args),
+    /// Show a Platform's steps, or wait for it
+    Status(status::Args),
+    /// Explain why a Platform is not Ready, and what to do next
+    Why(why::Args),
+    /// List Platforms, worst first
+    #[command(visible_alias = "ls")]
+    List(list::Args),
+    /// Approve a change that waits for it
+    Approve(act::Approve),
+    /// Try again what has failed
+    Retry(act::Targets),
+    /// Stop the controller from writing anything
+    Suspend(act::Targets),
+    /// Undo suspend
+    Resume(act::Targets),
+    /// Drop our finalizer, for when the controller is gone
+    Release(act::Release),
+    /// Check that the cluster has what Platforms need
+    Doctor(doctor::Args),
+    /// Write an archive for someone who cannot reach the cluster
+    SupportBundle(bundle::Args),
+    /// Print a completion script for a shell
+    Completion { shell: clap_complete::Shell },
+}
+
+fn run(Cli { command, connection }: &Cli) -> Result<ExitCode> {
+    let cluster = || Cluster::connect(connection);
+    match command {
+        Command::Init(args) => init::run(args, connection.namespace.as_deref()),
+        Command::Validate(args) => validate::run(args, connection),
+        Command::Render(args) => render::run(args, connection),
+        Command::Graph(args) => graph::run(args, connection),
+        Command::Plan(args) => plan::run(args, &cluster()?, connection.namespace.as_deref()),
+        Command::Status(args) => status::run(args, &cluster()?),
+        Command::Why(args) => why::run(args, &cluster()?),
+        Command::List(args) => list::run(args, &cluster()?),
+        Command::Approve(args) => act::approve(args, &cluster()?),
+        Command::Retry(args) => act::retry(args, &cluster()?),
+        Command::Suspend(args) => act::suspend(args, &cluster()?),
+        Command::Resume(args) => act::resume(args, &cluster()?),
+        Command::Release(args) => act::release(args, &cluster()?),
+        Command::Doctor(args) => doctor::run(args, &cluster()?),
+        Command::SupportBundle(args) => bundle::run(args, &cluster()?),
+        Command::Completion { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(*shell, &mut Cli::command(), "kubectl-platform", &mut script);
+            term::write(&String::from_utf8_lossy(&script)).map(|()| ExitCode::SUCCESS)
+        }
+    }
+}
+
+/// Reports an error. Status 1 is left for answers: an invalid file, a difference, a stall.
+fn fail(error: &anyhow::Error) -> ExitCode {
+    if error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe) {
+        // What a shell reports for SIGPIPE. Success would tell a pipeline that `--wait` saw Ready.
+        return 141.into();
+    }
+    term::note(Line::new(RED.bold(), "error: ").add(PLAIN, format!("{error:#}")));
+    2.into()
+}
+
+/// The names of the Platforms in the cluster that some flags select; none if it does not answer soon.
+fn platform_names(flags: &[String]) -> Vec<String> {
+    let words = ["kubectl-platform", "list"].into_iter().chain(flags.iter().map(String::as_str));
+    let names = || {
+        let request_timeout = std::time::Duration::from_secs(3);
+        let cluster = Cluster::connect(&Connection { request_timeout, ..Cli::try_parse_from(words)?.connection })?;
+        anyhow::Ok(cluster.platforms(&cluster.namespace, "")?.iter().map(|it| it.name().to_owned()).collect())
+    };
+    names().unwrap_or_default()
+}
+
+fn main() -> ExitCode {
+    if complete::is_wanted() {
+        let words: Vec<_> = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()).collect();
+        return complete::run(Cli::command(), &words, &platform_names).map_or_else(|error| fail(&error), |()| 0.into());
+    }
+    run(&Cli::parse()).unwrap_or_else(|error| fail(&error))
+}

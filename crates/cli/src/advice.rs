@@ -1,0 +1,110 @@
+//! What to do about the reasons that the controller gives. A cause below an object brings its own fix.
+
+use platform_api::StepStatus;
+use platform_engine::object::ObjectKey;
+
+use crate::tracked::Tracked;
+
+/// Faults in the spec, which `validate` shows with their places.
+const SPEC: &str =
+    "InvalidSpec InvalidExpression UnknownReference SecretMisplaced DependencyCycle NameCollision TooManySteps";
+
+/// The controller will not make a change, because of what it would do.
+const REFUSED: &str = "StorageShrink StorageNotExpandable StorageClassChange StorageTypeChange VolumeRemoval \
+    MajorDowngrade BootstrapChange FewerPartitions TopicReplicasChange TopicRename ControllerChange KafkaDowngrade \
+    PoolNotEmpty OldClaims AdoptionShrinks NotOurs NothingToAdopt";
+
+/// A write or read of ours does not get through.
+const BLOCKED: &str = "MissingCRD Forbidden NotAllowed ApiUnavailable WebhookUnavailable AdmissionRefused \
+    InvalidObject ImmutableField FieldConflict";
+
+/// Waits that someone has to end.
+const WAITING: &str = "NotFound AwaitingValue QuotaExceeded";
+
+fn among(reasons: &str, reason: &str) -> bool {
+    reasons.split(' ').any(|known| known == reason)
+}
+
+pub fn is_refusal(reason: &str) -> bool {
+    among(REFUSED, reason)
+}
+
+/// Whether the trouble lies in our own request, so that the object's state is beside the point.
+pub fn is_about_our_write(reason: &str) -> bool {
+    is_refusal(reason) || among(BLOCKED, reason)
+}
+
+/// Whether waiting alone is unlikely to help.
+pub fn is_fault(reason: &str) -> bool {
+    is_about_our_write(reason) || among(WAITING, reason)
+}
+
+/// The next things to do: sentences, and commands that start with `kubectl`.
+pub fn next(reason: &str, platform: &Tracked, step: Option<&StepStatus>) -> Vec<String> {
+    let (name, namespace) = (platform.object.name(), platform.object.namespace());
+    let object = step.and_then(|step| platform.key_of(step));
+    if let Some(step) = step.filter(|step| step.approval.is_some()) {
+        return vec![format!("kubectl platform approve {name} {} -n {namespace}", step.unit())];
+    }
+    let (sentence, command) = match reason {
+        _ if among(SPEC, reason) && step.is_none() => {
+            ("Mend the spec; nothing is written until then", Some("kubectl platform validate -f FILE".to_owned()))
+        }
+        "NotOurs" | "NothingToAdopt" => ("Change the component as the message says", None),
+        _ if is_refusal(reason) => ("Take that change back; the rest of the new spec waits until then", None),
+        "MissingCRD" => {
+            ("Install it; the step goes on by itself", Some(format!("kubectl platform doctor -n {namespace}")))
+        }
+        "Forbidden" => match platform.object.at("/spec/serviceAccountName").as_str() {
+            Some(account) => {
+                let user = format!("system:serviceaccount:{namespace}:{account}");
+                let command = format!("kubectl auth can-i --list --as {user} -n {namespace}");
+                ("Grant that right to the Platform's ServiceAccount", Some(command))
+            }
+            None => (
+                "Add the kind to the chart's extraKinds, or set serviceAccountName to an account that has the right",
+                None,
+            ),
+        },
+        "WebhookUnavailable" => (
+            "Bring the webhook's service back; the write is retried",
+            Some("kubectl get validatingwebhookconfigurations,mutatingwebhookconfigurations".to_owned()),
+        ),
+        "AdmissionRefused" => ("Change the component as the webhook or policy asks; overrides reach any field", None),
+        "QuotaExceeded" => ("Raise the quota, or ask for less", Some(format!("kubectl describe quota -n {namespace}"))),
+        "InvalidObject" | "ImmutableField" => {
+            ("Mend the component, and preview the result", Some("kubectl platform plan -f FILE".to_owned()))
+        }
+        "ApiUnavailable" => {
+            ("Check the API server; the request is retried", Some("kubectl get apiservices".to_owned()))
+        }
+        "NotFound" => ("Create it, or correct its name in the component", None),
+        "AwaitingValue" => ("Check that the field's name is right, and that its operator ever sets it", None),
+        "Suspended" => return vec![platform.command("resume")],
+        "Failed" | "JobFailed" | "BackoffLimitExceeded" | "DeadlineExceeded" | "BackupFailed" => {
+            return object.iter().map(describe).chain([platform.command("retry")]).collect();
+        }
+        "Progressing" | "Settling" | "Deleting" => return vec![platform.command("status") + " --watch"],
+        _ => return vec![object.as_ref().map_or_else(|| platform.command("status"), describe)],
+    };
+    [sentence.to_owned()].into_iter().chain(command).collect()
+}
+
+/// The command that shows all about an object.
+pub fn describe(key: &ObjectKey) -> String {
+    let is_builtin = !key.kind.group.contains('.');
+    let kind = if is_builtin { key.kind.name.to_string() } else { key.kind.to_string() }.to_lowercase();
+    let namespace = if key.namespace.is_empty() { String::new() } else { format!(" -n {}", key.namespace) };
+    format!("kubectl describe {kind} {}{namespace}", key.name)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_manual_has_every_reason() {
+        let manual = include_str!("../../../docs/troubleshooting.md");
+        for reason in [super::SPEC, super::REFUSED, super::BLOCKED, super::WAITING].join(" ").split(' ') {
+            assert!(manual.contains(&format!("`{reason}`")), "{reason}");
+        }
+    }
+}

@@ -1,0 +1,78 @@
+//! `init`: a first manifest to edit.
+
+use std::process::ExitCode;
+
+use anyhow::{Result, ensure};
+use clap::ValueEnum;
+use serde_json::Value;
+
+use crate::term;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The Platform's name
+    #[arg(default_value = "example")]
+    name: String,
+    /// The app's image
+    #[arg(long, default_value = "nginx:1.27")]
+    image: String,
+    /// The port that the app listens on
+    #[arg(long, default_value_t = 80, value_parser = clap::value_parser!(u16).range(1..))]
+    port: u16,
+    /// What the app needs, separated by commas
+    #[arg(long, value_delimiter = ',', value_name = "COMPONENTS")]
+    with: Vec<Need>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Need {
+    Postgres,
+    Kafka,
+    /// A migration that runs before the app; brings postgres
+    Migration,
+}
+
+pub fn run(Args { name, image, port, with }: &Args, namespace: Option<&str>) -> Result<ExitCode> {
+    let is_label = name.len() <= 63
+        && name.starts_with(|c: char| c.is_ascii_lowercase())
+        && !name.ends_with('-')
+        && name.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-');
+    ensure!(is_label, "\"{name}\" cannot name a Platform: use up to 63 of a-z, 0-9 and -, starting with a letter");
+    ensure!(!image.is_empty() && image.chars().all(|c| c.is_ascii_graphic()), "\"{image}\" is not an image reference");
+    // The serializer knows which strings need quotes, such as a Platform named `no`.
+    let scalar = |text: &str| term::Format::Yaml.text(&Value::from(text)).map(|yaml| yaml.trim_end().to_owned());
+    let image = if image.len() < 60 { scalar(image)? } else { Value::from(image.as_str()).to_string() };
+    let (kafka, migration) = (with.contains(&Need::Kafka), with.contains(&Need::Migration));
+    let postgres = migration || with.contains(&Need::Postgres);
+
+    let mut text = String::new();
+    let mut add =
+        |wanted: bool, lines: &[&str]| text.extend(lines.iter().filter(|_| wanted).flat_map(|line| [line, "\n"]));
+    add(
+        true,
+        &["# Check it with `kubectl platform validate -f`; `kubectl explain platform.spec` describes each field."],
+    );
+    add(true, &[&format!("apiVersion: {}", platform_api::names::API_VERSION), "kind: Platform"]);
+    add(true, &["metadata:", &format!("  name: {}", scalar(name)?)]);
+    add(namespace.is_some(), &[&format!("  namespace: {}", scalar(namespace.unwrap_or_default())?)]);
+    add(true, &["spec:", "  components:"]);
+    add(postgres, &["    - name: db", "      postgres:", "        instances: 2", "        storage: 10Gi"]);
+    add(kafka, &["    - name: events", "      kafka:", "        brokers: 3", "        storage: 10Gi"]);
+    add(kafka, &["        topics:", "          - {name: orders, partitions: 3}"]);
+    add(kafka, &["        users:", "          - {name: web, produce: [orders], consume: [orders]}"]);
+    add(migration, &["    - name: migrate", "      job:", &format!("        image: {image}")]);
+    add(migration, &["        command: [echo, put your migration command here]"]);
+    add(migration, &["        env:", "          DATABASE_URL: ${db.uri}"]);
+    add(true, &["    - name: web"]);
+    add(migration, &["      dependsOn: [migrate]"]);
+    add(true, &["      app:", &format!("        image: {image}"), &format!("        port: {port}")]);
+    add(postgres || kafka, &["        env: # A reference is also a dependency: the app starts once these are Ready."]);
+    add(postgres, &["          DATABASE_URL: ${db.uri}"]);
+    add(kafka, &["          KAFKA_BROKERS: ${events.bootstrapServers}"]);
+    add(kafka, &["          KAFKA_USER: ${events.users.web.username}"]);
+    add(kafka, &["          KAFKA_PASSWORD: ${events.users.web.password}"]);
+    add(kafka, &["        files:", "          /etc/kafka/ca.crt: ${events.caCert}"]);
+    add(true, &["  outputs:", "    url: ${web.url}"]);
+    term::write(&text)?;
+    Ok(ExitCode::SUCCESS)
+}

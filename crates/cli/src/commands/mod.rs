@@ -1,0 +1,13 @@
+//! One module for each command, or family of commands.
+
+pub mod act;
+pub mod bundle;
+pub mod doctor;
+pub mod graph;
+pub mod init;
+pub mod list;
+pub mod plan;
+pub mod render;
+pub mod status;
+pub mod validate;
+pub mod why;

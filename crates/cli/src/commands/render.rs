@@ -1,0 +1,85 @@
+//! `render`: the objects that Platforms expand to, or just their images.
+
+use std::collections::BTreeSet;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use platform_engine::kinds;
+use platform_engine::render::{Body, Desired, Step, UNKNOWN};
+use serde_json::{Value, json};
+
+use crate::cluster::Connection;
+use crate::manifest::Sources;
+use crate::term::{self, Format, Line};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    sources: Sources,
+    /// List the container images instead, for mirroring
+    #[arg(long)]
+    images: bool,
+    /// The format; by default YAML documents, or one image a line
+    #[arg(short, long, value_name = "FORMAT")]
+    output: Option<Format>,
+}
+
+pub fn run(args: &Args, connection: &Connection) -> Result<ExitCode> {
+    let platforms = args.sources.load(connection)?.valid()?;
+    let steps: Vec<_> = platforms.iter().flat_map(|platform| &platform.steps).collect();
+    for step in steps.iter().filter(|step| matches!(step.body, Body::Undecided)) {
+        term::warn(format!("{} is left out: {}", step.name, step.waiting.as_deref().unwrap_or_default()));
+    }
+    let manifests = steps.iter().filter_map(|step| Some((step, &step.desired()?.manifest)));
+    match (args.images, args.output) {
+        (true, None) => term::print(images(&steps).into_iter().map(Line::plain))?,
+        (true, Some(format)) => format.print(&json!({"images": images(&steps)}))?,
+        (false, Some(Format::Json)) => {
+            let items: Vec<_> = manifests.map(|(_, manifest)| manifest).collect();
+            Format::Json.print(&json!({"apiVersion": "v1", "kind": "List", "items": items}))?;
+        }
+        (false, _) => {
+            for (step, manifest) in manifests {
+                term::write(&format!("---\n# {}\n{}", term::clean(&step.name), Format::Yaml.text(manifest)?))?;
+            }
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn images<'a>(steps: &[&'a Step]) -> BTreeSet<&'a str> {
+    let mut all = BTreeSet::new();
+    for (step, desired) in steps.iter().filter_map(|step| Some((step, step.desired()?))) {
+        let mut found = BTreeSet::new();
+        collect(&desired.manifest["spec"], &mut found);
+        if found.iter().any(|image| image.contains(UNKNOWN)) {
+            term::warn(format!("an image of {} is not known yet", step.name));
+        }
+        if let Some(chooser) = chosen_elsewhere(desired, found.is_empty()) {
+            term::warn(format!("{} also needs the images that {chooser} chooses", step.name));
+        }
+        all.extend(found.into_iter().filter(|image| !image.contains(UNKNOWN)));
+    }
+    all
+}
+
+/// Who picks images that the manifest does not name. A list that hid them would fail inside the air gap.
+fn chosen_elsewhere(desired: &Desired, names_none: bool) -> Option<&'static str> {
+    match &desired.target.key.kind {
+        kind if names_none && (*kind == kinds::CLUSTER || *kind == kinds::POOLER) => Some("CloudNativePG"),
+        kind if *kind == kinds::KAFKA => Some("Strimzi"),
+        kind if kind.name == "HelmRelease" => Some("its chart"),
+        kind if kind.group == "operators.coreos.com" => Some("OLM"),
+        _ => None,
+    }
+}
+
+fn collect<'a>(value: &'a Value, found: &mut BTreeSet<&'a str>) {
+    for (key, inner) in value.as_object().into_iter().flatten() {
+        found.extend(inner.as_str().filter(|_| key == "image" || key == "imageName"));
+        if key != "metadata" && key != "selector" {
+            collect(inner, found);
+        }
+    }
+    value.as_array().into_iter().flatten().for_each(|item| collect(item, found));
+}

@@ -1,0 +1,45 @@
+//! `validate`: every error in the files at once, each with its place.
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use serde_json::{Value, json};
+
+use crate::cluster::Connection;
+use crate::input::{self, Problem};
+use crate::manifest::Sources;
+use crate::term::{self, Format, GREEN, Line, PLAIN, RED, count};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    sources: Sources,
+    /// Treat warnings as errors
+    #[arg(long)]
+    strict: bool,
+    /// Print the problems as data
+    #[arg(short, long, value_name = "FORMAT")]
+    output: Option<Format>,
+}
+
+pub fn run(args: &Args, connection: &Connection) -> Result<ExitCode> {
+    let loaded = args.sources.load(connection)?;
+    let (errors, all) = (loaded.errors(), loaded.problems.len());
+    let valid = if args.strict { all == 0 } else { errors == 0 };
+    if let Some(format) = args.output {
+        let problems: Value = loaded.problems.iter().map(Problem::to_json).collect();
+        format.print(&json!({"valid": valid, "problems": problems}))?;
+    } else {
+        input::report(&loaded.problems);
+        term::print(loaded.platforms.iter().map(|it| {
+            let (components, steps) = (count(it.groups.len(), "component"), count(it.steps.len(), "step"));
+            let name = it.platform.metadata.name.as_deref().unwrap_or_default();
+            Line::new(GREEN, "✓").add(PLAIN, format!(" {name} is valid: {components}, {steps}"))
+        }))?;
+        if !valid {
+            let warnings = if all > errors { format!(", {}", count(all - errors, "warning")) } else { String::new() };
+            term::note(Line::new(RED, "✗").add(PLAIN, format!(" {}{warnings}", count(errors, "error"))));
+        }
+    }
+    Ok(u8::from(!valid).into())
+}

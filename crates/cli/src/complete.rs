@@ -1,0 +1,72 @@
+//! Completion of `kubectl platform ...`. kubectl runs a program named `kubectl_complete-platform` with the words so
+//! far, and reads candidates and then a directive.
+
+use anyhow::Result;
+use clap::{Arg, Command};
+
+use crate::term::{self, Line};
+
+const FILES: &str = ":0";
+const NO_FILES: &str = ":4";
+
+/// Whether this program was started under the name that kubectl completes with.
+pub fn is_wanted() -> bool {
+    let program = std::env::args_os().next().map(std::path::PathBuf::from).unwrap_or_default();
+    program.file_stem().is_some_and(|stem| stem == "kubectl_complete-platform")
+}
+
+/// Prints the candidates for the last word. `platforms` gives the names in the cluster that the other words select.
+pub fn run(root: Command, words: &[String], platforms: &dyn Fn(&[String]) -> Vec<String>) -> Result<()> {
+    term::print(answer(root, words, platforms).into_iter().map(Line::plain))
+}
+
+fn answer(mut root: Command, words: &[String], platforms: &dyn Fn(&[String]) -> Vec<String>) -> Vec<String> {
+    root.build();
+    let (typed, before) = words.split_last().map_or(("", words), |(last, before)| (last, before));
+    let command = before.iter().find_map(|word| root.find_subcommand(word)).unwrap_or(&root);
+    let spellings =
+        |arg: &Arg| [arg.get_long().map(|long| format!("--{long}")), arg.get_short().map(|short| format!("-{short}"))];
+    let expecting = |word: Option<&String>| {
+        let mut valued = command.get_arguments().filter(|arg| arg.get_action().takes_values());
+        valued.find(|arg| spellings(arg).iter().any(|spelling| spelling.is_some() && spelling.as_ref() == word))
+    };
+    let choices = |arg: &Arg| arg.get_possible_values().iter().map(|value| value.get_name().to_owned()).collect();
+    let mut candidates: Vec<String> = match (expecting(before.last()), command.get_positionals().next()) {
+        (Some(arg), _) if arg.get_value_hint() == clap::ValueHint::AnyPath => return vec![FILES.into()],
+        (Some(arg), _) => choices(arg),
+        _ if typed.starts_with('-') => command.get_arguments().filter_map(|arg| spellings(arg)[0].clone()).collect(),
+        (None, Some(arg)) if arg.get_id().as_str().starts_with("name") && command.get_name() != "init" => {
+            let flags = before.windows(2).filter(|pair| expecting(Some(&pair[0])).is_some_and(Arg::is_global_set));
+            let joined = before.iter().filter(|word| {
+                let flag = word.split_once('=').map(|(flag, _)| flag.to_owned());
+                expecting(flag.as_ref()).is_some_and(Arg::is_global_set)
+            });
+            platforms(&flags.flatten().chain(joined).cloned().collect::<Vec<_>>())
+        }
+        (None, Some(arg)) => choices(arg),
+        (None, None) => command.get_subcommands().map(|it| it.get_name().to_owned()).collect(),
+    };
+    candidates.retain(|candidate| candidate.starts_with(typed));
+    candidates.push(NO_FILES.into());
+    candidates
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    #[test]
+    fn completes_commands_flags_values_and_names() {
+        for (line, expected) in [
+            ("s", "status suspend support-bundle :4"),
+            ("status --wa", "--watch --wait :4"),
+            ("graph -o m", "mermaid :4"),
+            ("validate -f ", ":0"),
+            ("why -n shop --tail 3 --context=b ", "acme -n shop --context=b :4"),
+        ] {
+            let words: Vec<_> = line.split(' ').map(str::to_owned).collect();
+            let platforms = |flags: &[String]| [&["acme".to_owned()], flags].concat();
+            assert_eq!(super::answer(crate::Cli::command(), &words, &platforms).join(" "), expected);
+        }
+    }
+}

@@ -1,0 +1,246 @@
+//! Manifests from files, read as kubectl reads them, with the place of every field kept for error messages.
+
+mod problem;
+mod tree;
+
+use std::fs;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail};
+use platform_engine::object::{Kind, text};
+use serde_json::Value;
+
+pub use self::problem::{FieldPath, Problem, report};
+use self::tree::Marks;
+
+const MAX_BYTES: u64 = 16 << 20;
+
+/// The `-f` flag.
+#[derive(Clone, Debug, clap::Args)]
+pub struct Files {
+    /// A file, a directory, or - for standard input; may be repeated
+    #[arg(short = 'f', long = "filename", value_name = "FILE", value_delimiter = ',')]
+    pub paths: Vec<PathBuf>,
+    /// Look into subdirectories too
+    #[arg(short = 'R', long)]
+    pub recursive: bool,
+}
+
+/// A file's name and decoded text.
+#[derive(Debug)]
+pub struct Source {
+    name: String,
+    text: String,
+}
+
+/// One object in a file.
+#[derive(Debug)]
+pub struct Document {
+    pub value: Value,
+    source: Arc<Source>,
+    marks: Marks,
+}
+
+impl Document {
+    pub fn kind(&self) -> Kind {
+        Kind::of(&self.value)
+    }
+
+    /// An error about the value at a path, or about the nearest enclosing field that the file has.
+    pub fn problem(&self, path: &FieldPath, message: impl Into<String>) -> Problem {
+        let mut problem = Problem::new(&self.source, self.marks.find(path.segments()), message);
+        problem.path = path.to_string();
+        problem
+    }
+
+    /// An error about the last key of a path.
+    pub fn key_problem(&self, path: &FieldPath, message: impl Into<String>) -> Problem {
+        let mut problem = self.problem(path, message);
+        problem.mark = self.marks.find_key(path.segments()).or(problem.mark);
+        problem
+    }
+
+    /// Warnings about unquoted text that YAML silently turns into something else.
+    pub fn surprises(&self) -> Vec<Problem> {
+        let mut found = Vec::new();
+        self.marks.surprises(&self.value, &self.source.text, &mut |mark, message| {
+            found.push(Problem::new(&self.source, Some(mark), message).warning());
+        });
+        found
+    }
+}
+
+impl Files {
+    /// Every object in the files, and a problem for each file that cannot be parsed.
+    pub fn read(&self) -> Result<(Vec<Document>, Vec<Problem>)> {
+        if self.paths.is_empty() {
+            bail!("name a file with -f FILE, a directory with -f DIR, or standard input with -f -");
+        }
+        let (mut documents, mut problems) = (Vec::new(), Vec::new());
+        for path in &self.paths {
+            let files = if path.is_dir() { manifests_in(path, self.recursive)? } else { vec![path.clone()] };
+            if files.is_empty() {
+                bail!("{} holds no .yaml, .yml or .json file; -R looks into subdirectories", path.display());
+            }
+            for file in files {
+                let name = if file.as_os_str() == "-" { "<stdin>".into() } else { file.to_string_lossy() };
+                match parse(&name, &read(&file).with_context(|| format!("cannot read {name}"))?) {
+                    Ok(found) => documents.extend(found),
+                    Err(problem) => problems.push(*problem),
+                }
+            }
+        }
+        Ok((documents, problems))
+    }
+}
+
+fn manifests_in(directory: &Path, recursive: bool) -> Result<Vec<PathBuf>> {
+    let entries = fs::read_dir(directory).with_context(|| format!("cannot read {}", directory.display()))?;
+    let mut entries = entries.collect::<Result<Vec<_>, _>>()?;
+    entries.sort_by_key(fs::DirEntry::path);
+    let mut files = Vec::new();
+    for entry in entries {
+        let path = entry.path();
+        // `file_type` does not follow links, so a link to a parent directory cannot loop.
+        if recursive && entry.file_type()?.is_dir() {
+            files.extend(manifests_in(&path, true)?);
+        } else if path.is_file() && path.extension().is_some_and(|end| end == "yaml" || end == "yml" || end == "json") {
+            files.push(path);
+        }
+    }
+    Ok(files)
+}
+
+fn read(path: &Path) -> Result<Vec<u8>> {
+    let reader: Box<dyn Read> =
+        if path.as_os_str() == "-" { Box::new(std::io::stdin()) } else { Box::new(fs::File::open(path)?) };
+    let mut bytes = Vec::new();
+    if reader.take(MAX_BYTES + 1).read_to_end(&mut bytes)? as u64 > MAX_BYTES {
+        bail!("it is larger than {} MiB; split it", MAX_BYTES >> 20);
+    }
+    Ok(bytes)
+}
+
+/// The objects in one file's bytes, with every `List` taken apart.
+pub fn parse(name: &str, bytes: &[u8]) -> Result<Vec<Document>, Box<Problem>> {
+    let source = |text| Arc::new(Source { name: name.to_owned(), text });
+    let source = source(decode(bytes).map_err(|message| Problem::new(&source(String::new()), None, message))?);
+    let mut pending = tree::parse(&source.text).map_err(|(mark, message)| Problem::new(&source, mark, message))?;
+    pending.reverse();
+    let mut documents = Vec::new();
+    while let Some((mut value, mut marks)) = pending.pop() {
+        if text(&value, "/kind").ends_with("List")
+            && let Some(Value::Array(items)) = value.get_mut("items")
+        {
+            let items = std::mem::take(items).into_iter().enumerate().rev();
+            pending.extend(items.map(|(index, item)| (item, marks.take(&["items", &index.to_string()]))));
+        } else if !value.is_null() {
+            documents.push(Document { value, source: source.clone(), marks });
+        }
+    }
+    Ok(documents)
+}
+
+/// UTF-8, or the UTF-16 that Windows PowerShell's `>` writes.
+fn decode(bytes: &[u8]) -> Result<String, String> {
+    let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
+        let (pairs, rest) = bytes.as_chunks();
+        let units: Vec<_> = pairs.iter().copied().map(unit).collect();
+        String::from_utf16(&units).ok().filter(|_| rest.is_empty()).ok_or("its UTF-16 is damaged; save it as UTF-8")
+    };
+    let text = match bytes {
+        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes)?,
+        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes)?,
+        _ => String::from_utf8(bytes.to_vec()).map_err(|error| {
+            let line = 1 + bytes.iter().take(error.utf8_error().valid_up_to()).filter(|byte| **byte == b'\n').count();
+            format!("line {line} is not valid UTF-8; save the file as UTF-8")
+        })?,
+    };
+    if text.contains('\0') {
+        return Err(
+            "it holds NUL bytes, so it is not text, or is UTF-16 with no byte-order mark; save it as UTF-8".into()
+        );
+    }
+    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn values(bytes: impl AsRef<[u8]>) -> Value {
+        parse("f", bytes.as_ref()).unwrap().into_iter().map(|document| document.value).collect()
+    }
+
+    #[test]
+    fn reads_what_kubectl_reads() {
+        for (text, expected) in [
+            ("---\n# note\n---\na: 1\n...\n---\nb: 2\n---\n", json!([{"a": 1}, {"b": 2}])),
+            ("\u{feff}a: |\r\n  x\r\n  y\r\n", json!([{"a": "x\ny\n"}])),
+            (
+                "kind: List\nitems: [{a: 1}, {kind: XList, items: [{b: 2}]}, {c: 3}]",
+                json!([{"a": 1}, {"b": 2}, {"c": 3}]),
+            ),
+            ("{\n\t\"a\": \"\\ud83e\\udd80\\/\"\n}\n{\"b\": 2.0}", json!([{"a": "🦀/"}, {"b": 2}])),
+            ("a: &x {p: 1, q: 2}\nb: {q: 3, <<: *x}", json!([{"a": {"p": 1, "q": 2}, "b": {"p": 1, "q": 3}}])),
+            (
+                "{mode: 0644, a: yes, b: 'yes', c: 2.0, d: ~}",
+                json!([{"mode": 420, "a": true, "b": "yes", "c": 2, "d": null}]),
+            ),
+            ("on: 1\n'off': 2\n8080: x", json!([{"true": 1, "off": 2, "8080": "x"}])),
+            (
+                "a: 9223372036854775807\nb: 2030-01-01\nc: 1:30",
+                json!([{"a": i64::MAX, "b": "2030-01-01", "c": "1:30"}]),
+            ),
+        ] {
+            assert_eq!(values(text), expected, "{text}");
+        }
+        for unit in [u16::to_le_bytes, u16::to_be_bytes] {
+            let bytes: Vec<_> = "\u{feff}a: é🦀\r\n".encode_utf16().flat_map(unit).collect();
+            assert_eq!(values(bytes), json!([{"a": "é🦀"}]));
+        }
+    }
+
+    #[test]
+    fn refusals_name_the_cause() {
+        let laughs = (1..12).fold("a0: &a0 [x, x]\n".to_owned(), |text, n| {
+            text + &format!("a{n}: &a{n} [{}]\n", format!("*a{}, ", n - 1).repeat(9))
+        });
+        for (bytes, expected) in [
+            (b"a: 1\nb: caf\xe9".to_vec(), "line 2 is not valid UTF-8"),
+            (b"a\0:\0".to_vec(), "NUL"),
+            ("a: 1\nb:\u{a0}2\nc: 3".into(), "line 2 has a no-break space"),
+            (b"```yaml\na: 1\n```".to_vec(), "Markdown fence"),
+            (b"a: 1\na: 2".to_vec(), "duplicate"),
+            (b"a: ${x ? y : z}".to_vec(), "put the value in quotes"),
+            (b"a: {b: ${x}}".to_vec(), "put the value in quotes"),
+            ("[".repeat(100_000).into(), "limit"),
+            ("{\"a\":".repeat(100_000).into(), "limit"),
+            (laughs.into(), "limit"),
+        ] {
+            let problem = parse("f", &bytes).unwrap_err();
+            assert!(problem.message.contains(expected), "{expected}: {}", problem.message);
+        }
+    }
+
+    #[test]
+    fn problems_point_at_their_field() {
+        let documents = parse("f", "é: 1\n---\nkind: List\nitems:\n- a:\n    bbb: [é, y]\n".as_bytes()).unwrap();
+        let place = |path: &str| documents[1].problem(&FieldPath::of(path), "").position();
+        assert_eq!(place("a.bbb.1"), Some((6, 14)));
+        assert_eq!(place("a.missing"), Some((5, 3)));
+    }
+
+    #[test]
+    fn warns_of_text_that_yaml_changes() {
+        let documents =
+            parse("f", b"N: 1\nv: 1.10\nzip: 01234\nmode: 0644\nc: NO\nok: [1.5, true, '1.10', 0]").unwrap();
+        let mut lines: Vec<_> = documents[0].surprises().iter().map(|problem| problem.position().unwrap().0).collect();
+        lines.sort_unstable();
+        assert_eq!(lines, [1, 2, 3, 5]);
+    }
+}

@@ -1,0 +1,204 @@
+//! YAML and JSON text into values, and beside each value a tree of the places where its parts stand.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::ops::Range;
+
+use serde::de::{self, Deserialize, Deserializer, MapAccess, SeqAccess};
+use serde_json::Value;
+use serde_saphyr::{Location, Spanned};
+
+/// A range of bytes in the source.
+pub type Mark = Range<usize>;
+
+#[derive(Debug, Default)]
+pub struct Marks {
+    key: Option<Mark>,
+    value: Option<Mark>,
+    children: BTreeMap<String, Marks>,
+}
+
+impl Marks {
+    /// The best place to point at for a path: a scalar itself, or else the key of the nearest enclosing field.
+    pub fn find(&self, path: &[String]) -> Option<Mark> {
+        match path.split_first().and_then(|(first, rest)| Some((self.children.get(first)?, rest))) {
+            Some((child, rest)) => child.find(rest),
+            None if self.children.is_empty() && path.is_empty() => self.value.clone().or(self.key.clone()),
+            None => self.key.clone().or(self.value.clone()),
+        }
+    }
+
+    pub fn find_key(&self, path: &[String]) -> Option<Mark> {
+        path.iter().try_fold(self, |marks, segment| marks.children.get(segment))?.key.clone()
+    }
+
+    pub fn take(&mut self, path: &[&str]) -> Self {
+        let found = path.iter().try_fold(self, |marks, segment| marks.children.get_mut(*segment));
+        found.map(std::mem::take).unwrap_or_default()
+    }
+
+    pub fn surprises(&self, value: &Value, source: &str, found: &mut dyn FnMut(Mark, String)) {
+        let written = |mark: &Option<Mark>| mark.clone().and_then(|mark| Some((source.get(mark.clone())?, mark)));
+        let advice = |text, read: &dyn fmt::Display| format!("YAML reads {text} as {read}; if it is text, quote it");
+        for (name, child) in &self.children {
+            if let Some((text, mark)) = written(&child.key)
+                && matches!(name.as_str(), "true" | "false")
+                && !text.contains(name)
+            {
+                found(mark, advice(text, name));
+            }
+            let inner = value.get(name).or_else(|| value.get(name.parse::<usize>().ok()?)).unwrap_or(&Value::Null);
+            // File modes are the one place where octal is meant.
+            if !name.to_lowercase().ends_with("mode") {
+                child.surprises(inner, source, found);
+            }
+        }
+        if let (Value::Number(_) | Value::Bool(_), Some((text, mark))) = (value, written(&self.value))
+            && !text.starts_with('*')
+            && !text.eq_ignore_ascii_case(&value.to_string())
+        {
+            found(mark, advice(text, value));
+        }
+    }
+}
+
+/// The documents in a text, or the place and cause of the first error.
+type Parsed = Result<Vec<(Value, Marks)>, (Option<Mark>, String)>;
+
+pub fn parse(text: &str) -> Parsed {
+    // The deepest nesting that is allowed needs more stack than some platforms give a thread.
+    std::thread::scope(|scope| {
+        let parser = std::thread::Builder::new().stack_size(32 << 20).spawn_scoped(scope, || documents(text));
+        let parser = parser.map_err(|error| (None, format!("cannot start the parser: {error}")))?;
+        parser.join().unwrap_or_else(|_| Err((None, "it is not valid YAML".into())))
+    })
+}
+
+fn documents(text: &str) -> Parsed {
+    let options = serde_saphyr::options! {
+        legacy_octal_numbers: true,
+        with_snippet: false,
+        alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: 100_000 },
+        budget: serde_saphyr::budget! {
+            max_documents: 20_000,
+            max_nodes: 1_000_000,
+            max_events: 2_000_000,
+            // One anchor used by every component is ordinary; the other limits bound what aliases expand to.
+            enforce_alias_anchor_ratio: false,
+        },
+    };
+    let error = match serde_saphyr::from_multiple_with_options::<Spanned<Tree>>(text, options) {
+        Ok(trees) => return Ok(trees.into_iter().map(placed).collect()),
+        Err(error) => error,
+    };
+    // JSON objects one after another, as `jq` prints them, are not YAML, but kubectl takes them.
+    if text.trim_start().starts_with('{')
+        && let Ok(values) = serde_json::Deserializer::from_str(text).into_iter().collect::<Result<Vec<Value>, _>>()
+        && values.len() > 1
+    {
+        return Ok(values.into_iter().map(|value| (whole_numbers(value), Marks::default())).collect());
+    }
+    let location = error.location();
+    let message = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
+    let mut message = message.split(" at line ").next().unwrap_or(&message).to_owned();
+    let line = location.and_then(|at| text.lines().nth(usize::try_from(at.line()).ok()?.checked_sub(1)?));
+    if ["budget", "limit", "too large", "too complex"].iter().any(|word| message.contains(word)) {
+        message =
+            "the file passes a limit: 64 levels of nesting, a million values, or 100,000 copied by aliases".into();
+    } else if let Some(number) = text.lines().position(|line| line.starts_with("```")) {
+        message += &format!("; line {} is a Markdown fence, so remove it", number + 1);
+    } else if let Some(number) = text.lines().position(|line| line.contains(":\u{a0}") || line.starts_with('\u{a0}')) {
+        message +=
+            &format!("; line {} has a no-break space, as text copied from a web page does: retype it", number + 1);
+    } else if message.contains("tab") {
+        message += "; indent with spaces";
+    } else if line.is_some_and(|line| line.contains("${")) && !message.contains("duplicate") {
+        message +=
+            "; an expression that holds `: `, or stands inside { } or [ ], is not plain YAML: put the value in quotes";
+    }
+    let start = location.and_then(|at| text.char_indices().nth(usize::try_from(at.span().offset()).ok()?));
+    Err((start.map(|(start, c)| start..start + c.len_utf8()), message))
+}
+
+/// kubectl sends `2.0` as `2`.
+fn whole_numbers(value: Value) -> Value {
+    match value {
+        Value::Array(items) => items.into_iter().map(whole_numbers).collect(),
+        Value::Object(map) => map.into_iter().map(|(key, value)| (key, whole_numbers(value))).collect(),
+        _ => match value.as_f64() {
+            Some(float) if value.is_f64() && float.fract() == 0.0 && float.abs() < 9e18 => (float as i64).into(),
+            _ => value,
+        },
+    }
+}
+
+fn mark(location: Location) -> Option<Mark> {
+    let start = usize::try_from(location.span().byte_offset()?).ok()?;
+    Some(start..start + usize::try_from(location.span().byte_len()?).ok()?)
+}
+
+fn placed(tree: Spanned<Tree>) -> (Value, Marks) {
+    let Tree(value, children) = tree.value;
+    (value, Marks { key: None, value: mark(tree.defined), children })
+}
+
+struct Tree(Value, BTreeMap<String, Marks>);
+
+impl<'de> Deserialize<'de> for Tree {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(Visitor)
+    }
+}
+
+struct Visitor;
+
+macro_rules! scalars {
+    ($($method:ident: $type:ty),*) => {
+        $(fn $method<E>(self, value: $type) -> Result<Tree, E> {
+            Ok(Tree(whole_numbers(value.into()), BTreeMap::new()))
+        })*
+    };
+}
+
+impl<'de> de::Visitor<'de> for Visitor {
+    type Value = Tree;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a value that JSON can hold")
+    }
+
+    scalars!(visit_bool: bool, visit_i64: i64, visit_u64: u64, visit_f64: f64, visit_str: &str);
+
+    fn visit_unit<E>(self) -> Result<Tree, E> {
+        Ok(Tree(Value::Null, BTreeMap::new()))
+    }
+
+    fn visit_none<E: de::Error>(self) -> Result<Tree, E> {
+        self.visit_unit()
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut access: A) -> Result<Tree, A::Error> {
+        let (mut items, mut children) = (Vec::new(), BTreeMap::new());
+        while let Some((value, marks)) = access.next_element()?.map(placed) {
+            children.insert(items.len().to_string(), marks);
+            items.push(value);
+        }
+        Ok(Tree(items.into(), children))
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut access: A) -> Result<Tree, A::Error> {
+        let (mut map, mut children) = (serde_json::Map::new(), BTreeMap::new());
+        while let Some((key, place)) = access.next_key()?.map(placed) {
+            // As in kubectl, a key is typed first and then made a string: `on` becomes "true".
+            let key = match key {
+                Value::String(key) => key,
+                Value::Bool(_) | Value::Number(_) => key.to_string(),
+                _ => return Err(de::Error::custom("a key must be text; is this a template that was not rendered?")),
+            };
+            let (value, marks) = placed(access.next_value()?);
+            children.insert(key.clone(), Marks { key: place.value, ..marks });
+            map.insert(key, value);
+        }
+        Ok(Tree(map.into(), children))
+    }
+}

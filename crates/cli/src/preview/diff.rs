@@ -1,0 +1,105 @@
+//! The fields in which two versions of an object differ.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use platform_api::names;
+use platform_engine::kinds;
+use platform_engine::object::Kind;
+use serde::Serialize;
+use serde_json::Value;
+
+const HIDDEN: &str = "(secret value)";
+
+/// Our bookkeeping, which follows from the other fields.
+const STAMPS: [&str; 4] = [names::RECORD, names::LAST_APPLIED, names::SPEC_HASH, names::POOLS_HASH];
+
+#[derive(Debug, PartialEq, Serialize)]
+pub struct Difference {
+    pub path: String,
+    pub from: Option<Value>,
+    pub to: Option<Value>,
+}
+
+pub fn between(before: &Value, after: &Value) -> Vec<Difference> {
+    let (old, new) = (leaves(before), leaves(after));
+    let is_secret = [before, after].iter().any(|object| Kind::of(object) == kinds::SECRET);
+    let paths: BTreeSet<_> = old.keys().chain(new.keys()).filter(|path| old.get(*path) != new.get(*path)).collect();
+    let difference = |path: &String| {
+        let hide = is_secret && !path.starts_with("metadata.labels") && path != "type";
+        let show = |value: &&Value| if hide { HIDDEN.into() } else { (*value).clone() };
+        Difference { path: path.clone(), from: old.get(path).map(show), to: new.get(path).map(show) }
+    };
+    paths.into_iter().map(difference).collect()
+}
+
+fn leaves(object: &Value) -> BTreeMap<String, &Value> {
+    let mut found = BTreeMap::new();
+    for (key, value) in object.as_object().into_iter().flatten() {
+        match key.as_str() {
+            "apiVersion" | "kind" | "status" => {}
+            "metadata" => {
+                ["labels", "annotations"].iter().for_each(|it| walk(&value[it], format!("{key}.{it}"), &mut found))
+            }
+            _ => walk(value, key.clone(), &mut found),
+        }
+    }
+    found
+}
+
+fn walk<'a>(value: &'a Value, path: String, found: &mut BTreeMap<String, &'a Value>) {
+    match value {
+        Value::Null => {}
+        // An empty map can be a setting, as in `emptyDir: {}`.
+        Value::Object(fields) if !fields.is_empty() || path.ends_with("annotations") || path.ends_with("labels") => {
+            for (key, inner) in fields.iter().filter(|(key, _)| !STAMPS.contains(&key.as_str())) {
+                walk(
+                    inner,
+                    if key.contains('.') { format!("{path}[{key:?}]") } else { format!("{path}.{key}") },
+                    found,
+                );
+            }
+        }
+        Value::Array(items) if items.iter().any(Value::is_object) => {
+            // By name where there are names, so that an insertion does not shift everything after it.
+            let names: BTreeSet<_> = items.iter().filter_map(|item| item["name"].as_str()).collect();
+            for (index, item) in items.iter().enumerate() {
+                let name = item["name"].as_str().filter(|_| names.len() == items.len());
+                let path = format!("{path}[{}]", name.map_or(index.to_string(), str::to_owned));
+                walk(item, path.clone(), found);
+                if name.is_some() && item.as_object().is_some_and(|fields| fields.len() > 1) {
+                    found.remove(&format!("{path}.name"));
+                }
+            }
+        }
+        _ => drop(found.insert(path, value)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn shown(before: Value, after: Value) -> Value {
+        between(&before, &after).into_iter().map(|it| json!([it.path, it.from, it.to])).collect()
+    }
+
+    #[test]
+    fn only_real_changes_show() {
+        let before = json!({
+            "metadata": {"resourceVersion": "1", "annotations": {names::RECORD: "a"}},
+            "spec": {"env": [{"name": "B", "value": "1"}], "args": ["a"], "gone": 1},
+            "status": {"n": 1},
+        });
+        let after = json!({"spec": {"env": [{"name": "A", "value": "2"}, {"name": "B", "value": "1"}], "args": ["b"]}});
+        let expected = json!([["spec.args", ["a"], ["b"]], ["spec.env[A].value", null, "2"], ["spec.gone", 1, null]]);
+        assert_eq!(shown(before, after), expected);
+    }
+
+    #[test]
+    fn secret_values_never_show() {
+        let secret = |value: &str| json!({"apiVersion": "v1", "kind": "Secret", "data": {"a": value, "b": "same"}});
+        assert_eq!(shown(secret("old"), secret("new")), json!([["data.a", HIDDEN, HIDDEN]]));
+    }
+}

@@ -1,0 +1,176 @@
+//! Takes secrets out of what leaves the cluster in a support bundle.
+//!
+//! Three nets, each for what the others miss: the values of the Secrets that the Platform uses, wherever they
+//! appear; fields whose name says that they are secret; and text that has the shape of a credential.
+
+use std::sync::LazyLock;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use regex::Regex;
+use serde_json::Value;
+
+pub const MASK: &str = "<redacted>";
+
+/// Keys under which operators publish plain facts. Masking their values would mask every object's name.
+const PUBLIC_KEYS: [&str; 7] = ["host", "port", "dbname", "database", "user", "username", "namespace"];
+const SHORTEST: usize = 5;
+const SECRET_WORDS: &str =
+    "pass(?:word|wd|phrase)|pwd|secret|token|credentials?|(?:api|access|private|licen[cs]e)[-_.]?key";
+
+static SECRET_NAME: LazyLock<Regex> =
+    LazyLock::new(|| pattern(&format!("(?i)(?:{SECRET_WORDS}|_pass|[-_.]key|secretkey)$")));
+
+/// In each, group 1 stays and the rest of the match goes.
+static SHAPES: LazyLock<[Regex; 5]> = LazyLock::new(|| {
+    [
+        r"(://[^/\s:@]*:)[^/\s]+(?<end>@)",
+        &format!(r#"(?i)((?:{SECRET_WORDS})["']?(?:\s*=\s*|:\s*))(?:"[^"]*"|'[^']*'|[^\s"',;&]+)"#),
+        r"(?i)\b((?:bearer|basic) )[a-z0-9._~+/=-]{12,}",
+        r"()\beyJ[A-Za-z0-9_-]+\.[A-Za-z0-9_-]+\.[A-Za-z0-9_-]*",
+        r"(?s)()-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(?:-----END [A-Z ]*PRIVATE KEY-----|$)",
+    ]
+    .map(pattern)
+});
+
+fn pattern(source: &str) -> Regex {
+    Regex::new(source).expect("the pattern is a constant")
+}
+
+#[derive(Default)]
+pub struct Redactor {
+    /// Longest first, so that a URI goes whole before the password in it.
+    values: Vec<String>,
+}
+
+impl Redactor {
+    /// Remembers a Secret's values, in the spellings that programs print them in.
+    pub fn learn(&mut self, secret: &Value) {
+        let entries = secret["data"].as_object().into_iter().flatten();
+        for (_, encoded) in entries.filter(|(key, _)| !PUBLIC_KEYS.contains(&key.as_str())) {
+            let encoded = encoded.as_str().unwrap_or_default();
+            let plain = String::from_utf8_lossy(&STANDARD.decode(encoded).unwrap_or_default()).trim().to_owned();
+            if plain.len() >= SHORTEST {
+                let in_json = Value::from(plain.as_str()).to_string().trim_matches('"').to_owned();
+                let in_url = utf8_percent_encode(&plain, NON_ALPHANUMERIC).to_string();
+                self.values.extend([encoded.to_owned(), in_json, in_url, plain]);
+            }
+        }
+        self.values.sort_by(|a, b| b.len().cmp(&a.len()).then(a.cmp(b)));
+        self.values.dedup();
+    }
+
+    pub fn text(&self, text: &str) -> String {
+        let text = self.values.iter().fold(text.to_owned(), |text, value| text.replace(value, MASK));
+        SHAPES.iter().fold(text, |text, shape| {
+            let mask = |found: &regex::Captures<'_>| match found[0].strip_prefix(&found[1]) {
+                // `${db.password}` and `$(VAR)` only point at a secret.
+                Some(value) if is_pointer(value.trim_end_matches('@')) => found[0].to_owned(),
+                _ => format!("{}{MASK}{}", &found[1], found.name("end").map_or("", |end| end.as_str())),
+            };
+            shape.replace_all(&text, mask).into_owned()
+        })
+    }
+
+    pub fn value(&self, value: &mut Value) {
+        match value {
+            Value::String(text) => *text = self.text(text),
+            Value::Array(items) => {
+                // In a command line, the value follows its flag.
+                let mut after_flag = false;
+                for item in items {
+                    let is_flag = item.as_str().is_some_and(|text| text.starts_with('-') && SECRET_NAME.is_match(text));
+                    if after_flag {
+                        self.mask(item)
+                    } else {
+                        self.value(item)
+                    }
+                    after_flag = is_flag;
+                }
+            }
+            Value::Object(fields) => {
+                // These repeat the whole manifest as one string.
+                fields.retain(|key, _| {
+                    key != "managedFields" && !key.contains("/last-applied") && key != "cnpg.io/podSpec"
+                });
+                let is_secret = fields.get("kind").is_some_and(|kind| kind == "Secret");
+                let names_one =
+                    fields.get("name").and_then(Value::as_str).is_some_and(|name| SECRET_NAME.is_match(name));
+                for (key, inner) in fields {
+                    match (key.as_str(), inner) {
+                        ("data" | "stringData", Value::Object(data)) if is_secret => {
+                            data.values_mut().for_each(|value| *value = MASK.into());
+                        }
+                        ("value", inner) if names_one => self.mask(inner),
+                        (key, inner) if SECRET_NAME.is_match(key) => self.mask(inner),
+                        (_, inner) => self.value(inner),
+                    }
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn mask(&self, value: &mut Value) {
+        match value {
+            Value::String(text) if is_pointer(text) => {}
+            Value::String(_) | Value::Number(_) => *value = MASK.into(),
+            _ => self.value(value),
+        }
+    }
+}
+
+fn is_pointer(text: &str) -> bool {
+    let inner = text.strip_prefix("${").and_then(|text| text.strip_suffix('}'));
+    let inner = inner.or(text.strip_prefix("$(").and_then(|text| text.strip_suffix(')')));
+    inner.is_some_and(|name| name.chars().all(|c| c.is_ascii_alphanumeric() || "._".contains(c)))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn redactor() -> Redactor {
+        let mut redactor = Redactor::default();
+        redactor.learn(&json!({"data": {"x": STANDARD.encode("s3/cr\"et\n"), "host": STANDARD.encode("acme-db-rw")}}));
+        redactor
+    }
+
+    #[test]
+    fn text_loses_its_secrets_and_nothing_else() {
+        for (text, expected) in [
+            (r#"a s3/cr"et s3%2Fcr%22et s3/cr\"et on acme-db-rw"#, "a <redacted> <redacted> <redacted> on acme-db-rw"),
+            ("postgres://app:p@ss@db:5432/app", "postgres://app:<redacted>@db:5432/app"),
+            ("user=app password='a b' port=1", "user=app password=<redacted> port=1"),
+            (r#"{"api_key": "abc","n":1}"#, r#"{"api_key": <redacted>,"n":1}"#),
+            ("Authorization: Bearer abcdef0123456789", "Authorization: Bearer <redacted>"),
+            ("k -----BEGIN EC PRIVATE KEY-----\nabc", "k <redacted>"),
+            ("password=${db.password} x://u:$(PW)@h", "password=${db.password} x://u:$(PW)@h"),
+            (r#"secret "a" not found at http://h:80/x"#, r#"secret "a" not found at http://h:80/x"#),
+        ] {
+            assert_eq!(redactor().text(text), expected);
+        }
+    }
+
+    #[test]
+    fn manifests_lose_their_secrets_and_keep_their_references() {
+        let manifest = |secret: Value| {
+            json!({
+                "resource": {"kind": "Secret", "stringData": {"plain": secret}},
+                "env": [{"name": "DB_PASSWORD", "value": secret}, {"name": "MODE", "value": "fast"}],
+                "args": ["--token", secret, "serve"],
+                "parameters": {"adminPassword": secret, "STRIPE_KEY": secret, "token": "${db.password}"},
+                "secretKeyRef": {"name": "acme-db-app", "key": "password"},
+                "secretName": "acme-db-app",
+            })
+        };
+        for secret in [json!("hunter2"), json!(1234)] {
+            let mut value = manifest(secret);
+            redactor().value(&mut value);
+            assert_eq!(value, manifest(MASK.into()));
+        }
+    }
+}

@@ -1,0 +1,9 @@
+//! The kubectl plugin against a real API server.
+
+mod doctor;
+mod plan;
+mod real_pods;
+mod status;
+mod steering;
+mod support;
+mod why;

@@ -1,0 +1,87 @@
+//! `plan` for one Platform.
+
+use platform_e2e::*;
+
+use crate::support::*;
+
+#[test]
+fn plan_foretells_what_the_controller_then_does() {
+    let s = Scenario::start();
+    let shop = |image: &str, more: &str| {
+        let components = format!(
+            "[{{name: db, postgres: {{storage: 1Gi}}}}, {{name: key, secret: {{keys: {{k: {{}}}}}}}},
+              {{name: migrate, job: {{image: '{image}', env: {{DSN: '${{db.uri}}'}}}}}},
+              {{name: api, dependsOn: [migrate], app: {{image: '{image}', port: 80, env: {{KEY: '${{key.k}}'}}}}}}, {more}]"
+        );
+        manifest(&s, &components)
+    };
+    let before = shop(
+        "shop:1",
+        "{name: old, app: {image: x}}, {name: w, resource: {apiVersion: example.com/v1, kind: Widget, spec: {report: hi}}},
+         {name: note, resource: {apiVersion: v1, kind: ConfigMap, data: {a: '${w.status.report}'}}},
+         {name: temp, deletionPolicy: Delete, secret: {keys: {k: {}}}}",
+    );
+    let first = s.cli(&format!("plan -f {before}"));
+    assert_eq!(first.code, 1, "{first:?}");
+    assert_mentions(&first.stdout, &["+ db.cluster", "data.a: + (known later)", "9 to create."]);
+    assert!(s.names("Platform").is_empty() && s.names("Cluster").is_empty());
+
+    s.kubectl(&format!("apply -f {before}")).ok();
+    let p = s.existing_platform("acme");
+    p.ready();
+    assert_mentions(&s.cli(&format!("plan -f {before}")).ok(), &["No changes."]);
+
+    let after = shop("shop:2", "");
+    let plan = data(&s, &format!("plan -f {after}"));
+    let changes = plan.items("/items/0/changes");
+    let mut actions = columns(changes, &["wave", "step", "action"]).as_array().unwrap().clone();
+    actions.sort_by_key(Value::to_string);
+    let expected = json!([
+        [1, "migrate.job", "replace"],
+        [2, "api.deployment", "update"],
+        [3, "note.object", "delete"],
+        [3, "old.deployment", "delete"],
+        [3, "temp.secret", "delete"],
+        [3, "w.object", "retain"],
+    ]);
+    assert_eq!(Value::from(actions), expected);
+    let image = json!([{"path": "spec.template.spec.containers[main].image", "from": "shop:1", "to": "shop:2"}]);
+    assert_eq!((&changes[0]["fields"], &changes[1]["fields"]), (&image, &image));
+    assert_mentions(&plan.to_string(), &["the Job runs again", "its pods restart", "its data is deleted"]);
+
+    let mark = s.mark();
+    s.kubectl(&format!("apply -f {after}")).ok();
+    p.ready();
+    let writes = s.writes().since(mark).by_controller().to_children();
+    let mut written = Vec::from_iter(writes.objects());
+    let foretold = changes.iter().filter(|change| change["action"] != "retain");
+    let mut foretold: Vec<_> = foretold.map(|change| change.text("/object").replace(' ', "/")).collect();
+    written.sort();
+    foretold.sort();
+    assert_eq!(written, foretold);
+    assert_eq!(s.cli(&format!("plan -f {after}")).code, 0);
+}
+
+#[test]
+fn plan_shows_refusals_and_hides_secrets() {
+    let s = Scenario::start();
+    let secret =
+        |value: &str| format!("{{name: s, resource: {{apiVersion: v1, kind: Secret, stringData: {{k: {value}}}}}}}");
+    let plan = |components: String| s.cli(&format!("plan -f {}", manifest(&s, &format!("[{components}]"))));
+    s.platform("acme", &format!("components: [{{name: db, postgres: {{storage: 2Gi}}}}, {}]", secret("first"))).ready();
+
+    let shrink = plan(format!("{{name: db, postgres: {{storage: 1Gi}}}}, {}", secret("second")));
+    assert_eq!(shrink.code, 2);
+    assert_mentions(&shrink.stdout, &["✗", "2Gi", "data.k: (secret value) → (secret value)", "would be refused"]);
+    assert!(["first", "second", "Zmlyc3Q", "c2Vjb25k"].iter().all(|value| !shrink.stdout.contains(value)));
+
+    let rename = plan(format!("{{name: pg, postgres: {{storage: 2Gi}}}}, {}", secret("first")));
+    assert_mentions(
+        &rename.stdout,
+        &["+ pg.cluster", "needs approval", "renamedFrom: db", "Cluster acme-db is left in place"],
+    );
+
+    let typo = plan("{name: v, resource: {apiVersion: v1, kind: Service, spec: {prots: []}}}".into());
+    assert_eq!(typo.code, 2);
+    assert_mentions(&typo.stdout, &["prots"]);
+}
