@@ -64,3 +64,9 @@ _node-tools:
     rm -rf .tools/node
     "$conda" create --quiet --yes --prefix "$PWD/.tools/node" --override-channels --channel conda-forge "$pin" coredns=1.8.4 >&2
     echo "$pin" >.tools/node/installed
+
+# Test `kubectl platform why` on a one-node cluster with real pods (needs root)
+e2e-why: _node-tools (_bin "platform-operator") (_bin "kubectl-platform")
+    cargo test --workspace --locked --test scenarios_cli --no-run
+    E2E_ON_NODE=1 NODE_NETNS=${NODE_NETNS:-platform-why} NODE_VOLUMES=0 scripts/node run \
+      cargo test --workspace --frozen --test scenarios_cli -- --ignored --nocapture real_pods

@@ -12,6 +12,14 @@ imagePullSecrets: []
 # Serve only these namespaces, with a Role in each. Empty serves all of them, with a ClusterRole.
 watchNamespaces: []
 
+# Split a large fleet. Each name gets a Deployment of its own, for the Platforms labelled
+# platform-operator.dev/shard=<name>. The main Deployment serves all the others.
+shards: []
+
+# API groups in which a Blueprint may serve a kind of its own, such as [apps.example.com]. Lets the controller create
+# and change CRDs, which RBAC cannot limit by group. Not with watchNamespaces.
+ownKindGroups: []
+
 # More kinds that a Platform may use without a serviceAccountName. Each entry sets both --allow-kinds and the
 # controller's role. Whoever may create a Platform can then create these kinds in its namespace.
 #   - group: monitoring.coreos.com

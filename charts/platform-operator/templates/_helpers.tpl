@@ -15,6 +15,24 @@ app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- end }}
 
+{{/* The main Deployment, then one for each shard: its name, its pods' labels and the selector of its Platforms. */}}
+{{- define "platform-operator.instances" -}}
+{{- $name := include "platform-operator.fullname" . -}}
+{{- $label := "platform-operator.dev/shard" -}}
+- name: {{ $name }}
+  pods: {{- include "platform-operator.selector" . | nindent 4 }}
+    app.kubernetes.io/component: controller
+  {{- with .Values.shards }}
+  platforms: {{ $label }} notin ({{ join "," . }})
+  {{- end }}
+{{- range .Values.shards }}
+- name: {{ $name }}-{{ . }}
+  pods: {{- include "platform-operator.selector" $ | nindent 4 }}
+    app.kubernetes.io/component: shard-{{ . }}
+  platforms: {{ $label }}={{ . }}
+{{- end }}
+{{- end }}
+
 {{- define "platform-operator.serviceAccountName" -}}
 {{- if .Values.serviceAccount.create -}}
 {{- .Values.serviceAccount.name | default (include "platform-operator.fullname" .) -}}

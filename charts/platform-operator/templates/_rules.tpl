@@ -1,4 +1,4 @@
-{{/* Everything that the controller may do. No rule has a wildcard, bind or escalate, or touches RBAC. */}}
+{{/* Everything that the controller may do. No rule has bind or escalate or touches RBAC, and only ownKindGroups adds a wildcard. */}}
 
 {{/* In each namespace that it serves. */}}
 {{- define "platform-operator.rules.served" -}}
@@ -87,6 +87,25 @@
 - apiGroups: [storage.k8s.io]
   resources: [storageclasses]
   verbs: [get, list, watch]
+{{- end }}
+
+{{/* Only when it serves every namespace, since a rollout must see every Platform. */}}
+{{- define "platform-operator.rules.blueprints" -}}
+- apiGroups: [platform-operator.dev]
+  resources: [blueprints, blueprints/status]
+  verbs: [patch]
+- apiGroups: [platform-operator.dev]
+  resources: [blueprintrevisions]
+  verbs: [create, patch, delete]
+{{- with .Values.ownKindGroups }}
+# To serve a Blueprint as a kind of its own, whose name is not known until then.
+- apiGroups: [apiextensions.k8s.io]
+  resources: [customresourcedefinitions]
+  verbs: [create, patch]
+- apiGroups: {{ toJson . }}
+  resources: ["*"]
+  verbs: [get, list, watch, patch]
+{{- end }}
 {{- end }}
 
 {{/* In its own namespace. */}}

@@ -1,19 +1,25 @@
 {{- if and .Values.requireServiceAccount (not .Values.impersonation.enabled) }}
 {{- fail "requireServiceAccount needs impersonation.enabled, or no Platform could run" }}
 {{- end }}
+{{- if and .Values.ownKindGroups .Values.watchNamespaces }}
+{{- fail "ownKindGroups needs a cluster-wide installation: leave watchNamespaces empty" }}
+{{- end }}
+{{- range $instance := include "platform-operator.instances" . | fromYamlArray }}
+{{- with $ }}
+---
 apiVersion: apps/v1
 kind: Deployment
 metadata:
-  name: {{ include "platform-operator.fullname" . }}
+  name: {{ $instance.name }}
   namespace: {{ .Release.Namespace | quote }}
   labels: {{- include "platform-operator.labels" . | nindent 4 }}
 spec:
   replicas: {{ .Values.replicas }}
   selector:
-    matchLabels: {{- include "platform-operator.selector" . | nindent 6 }}
+    matchLabels: {{- toYaml $instance.pods | nindent 6 }}
   template:
     metadata:
-      labels: {{- merge (include "platform-operator.labels" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
+      labels: {{- merge (include "platform-operator.labels" . | fromYaml) $instance.pods .Values.podLabels | toYaml | nindent 8 }}
       {{- with .Values.podAnnotations }}
       annotations: {{- toYaml . | nindent 8 }}
       {{- end }}
@@ -29,6 +35,8 @@ spec:
             - run
             - --leader-elect
             - --leader-election-namespace=$(POD_NAMESPACE)
+            {{- /* Named here, so that the Lease stays the same when a new shard changes the main selector. */}}
+            - --leader-election-id={{ $instance.name }}
             - --health-addr={{ .Values.listenAddress }}:8081
             - --log-format={{ .Values.log.format }}
             {{- if .Values.metrics.enabled }}
@@ -36,6 +44,12 @@ spec:
             {{- end }}
             {{- range .Values.watchNamespaces }}
             - --watch-namespace={{ . }}
+            {{- end }}
+            {{- with $instance.platforms }}
+            - --watch-label-selector={{ . }}
+            {{- end }}
+            {{- with .Values.ownKindGroups }}
+            - --own-kind-groups={{ join "," . }}
             {{- end }}
             {{- with include "platform-operator.allowKinds" . }}
             - --allow-kinds={{ . }}
@@ -84,10 +98,12 @@ spec:
           topologyKey: kubernetes.io/hostname
           whenUnsatisfiable: ScheduleAnyway
           labelSelector:
-            matchLabels: {{- include "platform-operator.selector" . | nindent 14 }}
+            matchLabels: {{- toYaml $instance.pods | nindent 14 }}
         {{- end }}
       {{- range $field, $value := pick .Values "affinity" "imagePullSecrets" "priorityClassName" "tolerations" }}
       {{- with $value }}
       {{- dict $field . | toYaml | nindent 6 }}
       {{- end }}
       {{- end }}
+{{- end }}
+{{- end }}
