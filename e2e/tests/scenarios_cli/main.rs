@@ -1,5 +1,6 @@
 //! The kubectl plugin against a real API server.
 
+mod admission;
 mod doctor;
 mod plan;
 mod real_pods;

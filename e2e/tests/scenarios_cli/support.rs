@@ -4,6 +4,7 @@ use platform_e2e::process::{Process, scratch};
 use platform_e2e::*;
 
 pub const WIDGET: &str = "components: [{name: w, resource: {apiVersion: example.com/v1, kind: Widget, spec: {n: 1}}}]";
+pub const MAP: &str = "components: [{name: map, resource: {apiVersion: v1, kind: ConfigMap}}]";
 
 pub fn data(s: &Scenario, arguments: &str) -> Value {
     let output = s.cli(&format!("{arguments} -o json"));
@@ -32,4 +33,13 @@ pub fn background(s: &Scenario, arguments: &str, phrase: &str) -> Process {
 
 pub fn exit_code(process: &mut Process) -> Option<i32> {
     process::poll(|| process.exited()).expect("it does not end").code()
+}
+
+/// Waits until plain `kubectl get` shows a cause, then expects `why` to give it with the other phrases.
+#[track_caller]
+pub fn explains(s: &Scenario, name: &str, cause: &str, phrases: &[&str]) -> String {
+    s.existing_platform(name).wait(cause, &|platform| platform.message().contains(cause));
+    let why = s.cli(&format!("why {name}")).ok();
+    assert_mentions(&why, &[&[cause, "Next"], phrases].concat());
+    why
 }

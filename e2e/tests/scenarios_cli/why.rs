@@ -2,32 +2,9 @@
 
 use platform_e2e::*;
 
+use crate::support::*;
+
 const APP: &str = "components: [{name: api, app: {image: 'shop:1'}}]";
-const MAP: &str = "components: [{name: map, resource: {apiVersion: v1, kind: ConfigMap}}]";
-
-/// Waits until plain `kubectl get` shows a cause, then expects `why` to give it with the other phrases.
-#[track_caller]
-fn explains(s: &Scenario, name: &str, cause: &str, phrases: &[&str]) -> String {
-    s.existing_platform(name).wait(cause, &|platform| platform.message().contains(cause));
-    let why = s.cli(&format!("why {name}")).ok();
-    assert_mentions(&why, &[&[cause, "Next"], phrases].concat());
-    why
-}
-
-/// The head of an admission configuration that is for this scenario's ConfigMaps only.
-fn admission(s: &Scenario, kind: &str) -> (String, String) {
-    let head =
-        format!("apiVersion: admissionregistration.k8s.io/v1, kind: {kind}, metadata: {{name: {}}}", s.namespace);
-    (head, format!("namespaceSelector: {{matchLabels: {{kubernetes.io/metadata.name: {}}}}}", s.namespace))
-}
-
-const RULE: &str = "[{apiGroups: [''], apiVersions: [v1], operations: [CREATE], resources: [configmaps]}]";
-
-/// Admission takes a moment to load its configuration.
-fn until_config_maps_are_refused(s: &Scenario) {
-    let probe = yaml("{apiVersion: v1, kind: ConfigMap, metadata: {name: probe}}");
-    s.until("the refusal", &|| s.try_apply(&probe).map(|_| s.delete("ConfigMap/probe")).is_err());
-}
 
 /// These count as faults only after a wait, so they share one.
 #[test]
@@ -85,6 +62,23 @@ fn a_failed_migration_and_its_retry() {
     assert_eq!(s.cli("why acme").ok(), "acme is Ready (2/2 steps ready)\n");
 }
 
+/// The stand-in kubelet reports these as the real one does, so they are checked on every run.
+#[test]
+fn pods_that_do_not_start() {
+    let s = Scenario::start();
+    s.create_secret("licence", "{key: x}");
+    s.platform("pull", "components: [{name: db, postgres: {storage: 1Gi, image: 'missing:17'}}]");
+    s.platform("crash", "components: [{name: api, app: {image: 'crash:1'}}]");
+    s.platform(
+        "key",
+        "components: [{name: licence, existing: {apiVersion: v1, kind: Secret, name: licence}},
+                      {name: api, app: {image: x, env: {KEY: '${licence.nope}'}}}]",
+    );
+    explains(&s, "pull", "cannot pull image missing:17", &["ImagePullFailed", "Cluster pull-db → Pod pull-db-1"]);
+    explains(&s, "crash", "keeps crashing (exit code 1)", &["CrashLoop", "kubectl logs crash-api-"]);
+    explains(&s, "key", "nope", &["SecretKeyMissing"]);
+}
+
 #[test]
 fn an_exceeded_quota() {
     let s = Scenario::start();
@@ -113,35 +107,6 @@ fn a_missing_crd_a_missing_right_and_an_invalid_spec() {
     explains(&s, "crd", "does not serve Gadget.absent.example.com", &["MissingCRD", "kubectl platform doctor"]);
     explains(&s, "rbac", "configmaps", &["Forbidden", "kubectl auth can-i --list --as system:serviceaccount:"]);
     explains(&s, "typo", "no component `bd`", &["UnknownReference", "kubectl platform validate"]);
-}
-
-#[test]
-fn a_webhook_that_is_down() {
-    let s = Scenario::start();
-    let (head, selector) = admission(&s, "ValidatingWebhookConfiguration");
-    s.apply(&format!(
-        "{{{head}, webhooks: [{{name: gate.example.com, {selector}, rules: {RULE}, sideEffects: None,
-          admissionReviewVersions: [v1], clientConfig: {{service: {{namespace: {}, name: absent}}}}}}]}}",
-        s.namespace
-    ));
-    until_config_maps_are_refused(&s);
-    s.platform("acme", MAP);
-    explains(&s, "acme", "gate.example.com", &["WebhookUnavailable", "kubectl get validatingwebhookconfigurations"]);
-}
-
-#[test]
-fn a_policy_that_refuses() {
-    let s = Scenario::start();
-    let (head, selector) = admission(&s, "ValidatingAdmissionPolicy");
-    s.apply(&format!(
-        "{{{head}, spec: {{matchConstraints: {{{selector}, resourceRules: {RULE}}},
-          validations: [{{expression: 'false', message: name a cost centre}}]}}}}"
-    ));
-    let (head, _) = admission(&s, "ValidatingAdmissionPolicyBinding");
-    s.apply(&format!("{{{head}, spec: {{policyName: {}, validationActions: [Deny]}}}}", s.namespace));
-    until_config_maps_are_refused(&s);
-    s.platform("acme", MAP);
-    explains(&s, "acme", "name a cost centre", &["AdmissionRefused"]);
 }
 
 #[test]
