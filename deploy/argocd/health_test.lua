@@ -1,4 +1,4 @@
--- Usage: lua health_test.lua health.lua
+-- Tests the health checks that lie beside this file. Usage: lua health_test.lua
 
 local function platform(ready, stalled, phase, spec)
   return {
@@ -22,7 +22,7 @@ local stale = platform("True", "False", "Ready")
 stale.metadata.generation = 3
 local unseen = "Waiting for the controller to see this generation"
 
-local cases = {
+local platforms = {
   { "no status", { metadata = { generation = 1 } }, "Progressing", unseen },
   { "the default status", { metadata = { generation = 1 }, status = { observedGeneration = -1 } }, "Progressing", unseen },
   { "Ready for the previous spec", stale, "Progressing", unseen },
@@ -36,9 +36,38 @@ local cases = {
   { "an invalid spec", platform("False", "True"), "Degraded", "from Stalled" },
 }
 
-for _, case in ipairs(cases) do
-  local name, obj, status, message = table.unpack(case)
-  local health = assert(loadfile(arg[1], "t", { obj = obj, ipairs = ipairs }))()
-  assert(health.status == status and health.message == message, name .. ": got " .. health.status .. ", " .. health.message)
+local function blueprint(ready, stalled, phase, paused)
+  local obj = platform(ready, stalled, nil, { rollout = { paused = paused } })
+  obj.status.waves = { { name = "canary", phase = "Complete" }, { name = "rest", phase = phase } }
+  return obj
 end
-print(#cases .. " health cases passed")
+
+local edited, invalid = blueprint("True", "False", "Complete"), blueprint("False", "True", "AwaitingApproval")
+edited.metadata.generation = 3
+table.insert(invalid.status.conditions, { type = "Valid", status = "False", message = "from Valid" })
+local undone = blueprint("False", "False", "Pending")
+undone.status.rolledBack = true
+
+local blueprints = {
+  { "no status", { metadata = { generation = 1 } }, "Progressing", unseen },
+  { "Ready for the previous spec", edited, "Progressing", unseen },
+  { "rolling out", blueprint("False", "False", "Soaking"), "Progressing", "from Ready" },
+  { "rolled out", blueprint("True", "False", "Complete"), "Healthy", "from Ready" },
+  { "paused", blueprint("False", "False", "Progressing", true), "Suspended", "from Ready" },
+  { "awaiting approval", blueprint("False", "True", "AwaitingApproval"), "Suspended", "from Ready" },
+  { "halted, then paused", blueprint("False", "True", "Halted", true), "Degraded", "from Ready" },
+  { "rolled back", undone, "Degraded", "from Ready" },
+  { "invalid", invalid, "Degraded", "from Valid" },
+  { "stalled otherwise", blueprint("False", "True", "Complete"), "Degraded", "from Stalled" },
+}
+
+local folder = arg[0]:match("^(.*/)") or ""
+for script, cases in pairs({ ["health.lua"] = platforms, ["blueprint_health.lua"] = blueprints }) do
+  for _, case in ipairs(cases) do
+    local name, obj, status, message = table.unpack(case)
+    local health = assert(loadfile(folder .. script, "t", { obj = obj, ipairs = ipairs }))()
+    local got = script .. ", " .. name .. ": got " .. health.status .. ", " .. health.message
+    assert(health.status == status and health.message == message, got)
+  end
+end
+print(#platforms + #blueprints .. " health cases passed")
