@@ -91,6 +91,6 @@ impl Access {
 
 /// Kinds that no flag can allow: they hand out rights, or their operators act with a cluster admin's.
 fn acts_as_admin(kind: &Kind) -> bool {
-    ["rbac.authorization.k8s.io", "helm.toolkit.fluxcd.io", "kustomize.toolkit.fluxcd.io", "operators.coreos.com"]
-        .contains(&&*kind.group)
+    ["rbac.authorization.k8s.io", "operators.coreos.com"].contains(&&*kind.group)
+        || kind.group.ends_with(".toolkit.fluxcd.io")
 }

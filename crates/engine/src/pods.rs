@@ -10,7 +10,7 @@ mod tests;
 
 use std::collections::BTreeMap;
 
-use platform_api::PlatformSpec;
+use platform_api::{PlatformSpec, names};
 use serde_json::{Value, json};
 
 use crate::kinds;
@@ -52,6 +52,9 @@ pub fn configure(manifest: &mut Value, spec: &PlatformSpec, view: &dyn View) -> 
             |editor| editor.operand("/spec", &["connectContainer"])
         }
         (kinds::STRIMZI, "KafkaBridge") => |editor| editor.operand("/spec", &["bridgeContainer"]),
+        ("helm.toolkit.fluxcd.io", "HelmRelease") => |editor| editor.leave_out_rest(&[], "use the chart's values"),
+        ("operators.coreos.com", "Subscription") => subscription,
+        (names::GROUP, "Platform") => platform,
         _ => return Some(Vec::new()),
     };
     let schema = match &*kind.group {
@@ -139,6 +142,26 @@ fn pool(editor: &mut Editor) {
     }
 }
 
+/// OLM passes placement on to the operator's pods, and nothing else.
+fn subscription(editor: &mut Editor) {
+    const PLACEMENT: &[&str] = &["nodeSelector", "tolerations", "affinity"];
+    for setting in PLACEMENT {
+        editor.put(setting, &format!("/spec/config/{setting}"));
+    }
+    editor.leave_out_rest(PLACEMENT, "a Subscription has no such field");
+}
+
+/// A Platform within a Platform inherits the settings, and hands them on.
+fn platform(editor: &mut Editor) {
+    editor.put("imagePullSecrets", "/spec/imagePullSecrets");
+    for setting in editor.given().iter().filter(|setting| *setting != "imagePullSecrets") {
+        editor.put(setting, &format!("/spec/podDefaults/{setting}"));
+    }
+    if !editor.mirrors.is_empty() {
+        fill(editor.manifest, "/spec/imageMirrors", &json!(editor.mirrors));
+    }
+}
+
 /// One manifest, and the settings to put into it.
 struct Editor<'a> {
     manifest: &'a mut Value,
@@ -218,13 +241,32 @@ impl Editor<'_> {
         true
     }
 
+    /// The names of the settings that the Platform has.
+    fn given(&self) -> Vec<String> {
+        let settings = self.settings.as_object().into_iter().flatten();
+        settings.filter(|(_, value)| !value.is_null()).map(|(name, _)| name.clone()).collect()
+    }
+
+    /// Names, in one phrase, the mirrors and every setting that was not placed.
+    fn leave_out_rest(&mut self, placed: &[&str], why: &str) {
+        let given = self.given();
+        let mut rest: Vec<_> = given.iter().filter(|it| !placed.contains(&it.as_str())).map(|it| field(it)).collect();
+        rest.extend((!self.mirrors.is_empty()).then(|| "imageMirrors".to_owned()));
+        rest.sort();
+        self.left_out.extend((!rest.is_empty()).then(|| format!("{} ({why})", rest.join(", "))));
+    }
+
     fn leave_out(&mut self, setting: &str, why: &str) {
-        let parent = if setting == "imagePullSecrets" { "" } else { "podDefaults." };
-        let phrase = format!("{parent}{} ({why})", dotted(setting));
+        let phrase = format!("{} ({why})", field(setting));
         if !self.left_out.contains(&phrase) {
             self.left_out.push(phrase);
         }
     }
+}
+
+/// A setting's path in the Platform's spec.
+fn field(setting: &str) -> String {
+    if setting == "imagePullSecrets" { setting.into() } else { format!("podDefaults.{}", dotted(setting)) }
 }
 
 fn dotted(pointer: &str) -> String {

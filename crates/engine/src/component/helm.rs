@@ -1,4 +1,7 @@
 //! `helm`: a chart, installed by Flux from a HelmRepository.
+//!
+//! A registry gets a HelmRepository too. An OCIRepository would hold the chart's version, so a new version would leave
+//! the HelmRelease at its generation, with a `Ready` that is about the old one.
 
 use serde_json::json;
 
@@ -22,11 +25,20 @@ fn expand(context: &Context) -> Result<Expansion, Problem> {
     }
     let known = ["https://", "http://", "oci://"].iter().any(|scheme| helm.repository.starts_with(scheme));
     require(known, || Path::of("helm.repository"), "write a URL that starts with https://, http:// or oci://")?;
+    for (field, value) in [("helm.chart", &helm.chart), ("helm.version", &helm.version.0)] {
+        require(!value.trim().is_empty(), || Path::of(field), "this must not be empty")?;
+    }
     let name = context.name(NAME_LIMIT);
-    let source = json!({"url": helm.repository, "interval": "1h", "type": helm.repository.starts_with("oci://").then_some("oci")});
+    require(name.len() <= NAME_LIMIT, || Path::of("objectName"), "a Helm release's name has at most 53 characters")?;
+    // Flux gives up on a release after five minutes, however long the step may take.
+    let timeout = context.component.timeout.as_ref().and_then(|it| it.parse()).map(|it| format!("{}s", it.as_secs()));
+    let type_ = helm.repository.starts_with("oci://").then_some("oci");
+    let source = json!({"url": helm.repository, "interval": "1h", "type": type_});
     let chart =
         json!({"chart": helm.chart, "version": helm.version, "sourceRef": {"kind": "HelmRepository", "name": name}});
-    let release = json!({"interval": "10m", "releaseName": name, "chart": {"spec": chart}, "values": helm.values});
+    let release = json!({
+        "interval": "10m", "timeout": timeout, "releaseName": name, "chart": {"spec": chart}, "values": helm.values,
+    });
     let drafts = vec![
         Draft::write(
             "source",

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{Context, Draft, Expansion, Holds, Intent, Type, given, manifest};
+use super::{Context, Draft, Expansion, Holds, Intent, Type, given, manifest, require};
 use crate::compile::shape::Shape;
 use crate::naming;
 use crate::object::Kind;
@@ -25,7 +25,12 @@ fn expand(context: &Context) -> Result<Expansion, Problem> {
                 "OLM installs as a cluster admin; set spec.serviceAccountName to an account that may subscribe";
             return Err(Problem::new("ServiceAccountRequired", Path::of("operator.olm"), message));
         }
-        let spec = json!({"name": olm.package, "channel": olm.channel, "source": olm.source, "sourceNamespace": olm.source_namespace});
+        for (field, value) in [("operator.olm.package", &olm.package), ("operator.olm.source", &olm.source)] {
+            require(!value.trim().is_empty(), || Path::of(field), "this must not be empty")?;
+        }
+        let spec = json!({
+            "name": olm.package, "channel": olm.channel, "source": olm.source, "sourceNamespace": olm.source_namespace,
+        });
         let mut subscription =
             manifest("operators.coreos.com/v1alpha1", "Subscription", &context.name(naming::LABEL), spec);
         subscription["metadata"]["namespace"] = json!(olm.namespace);

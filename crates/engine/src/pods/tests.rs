@@ -169,3 +169,35 @@ fn the_longest_whole_prefix_is_mirrored() {
         assert_eq!(mirror(image, &mirrors), expected);
     }
 }
+
+#[test]
+fn a_chart_and_a_subscription_name_what_they_cannot_take() {
+    let view = FixedView::default();
+    let (spec, left_out) = configured(Kind::known("helm.toolkit.fluxcd.io", "HelmRelease"), json!({"a": 1}), &view);
+    assert_eq!(spec, json!({"a": 1}));
+    assert!(
+        matches!(&left_out[..], [one] if one.starts_with("imageMirrors, imagePullSecrets, podDefaults.affinity, "))
+    );
+
+    let (spec, left_out) = configured(Kind::known("operators.coreos.com", "Subscription"), json!({}), &view);
+    let placement = json!({
+        "nodeSelector": {"tier": "data"},
+        "tolerations": [{"key": "a"}, {"key": "b"}],
+        "affinity": {"podAntiAffinity": {"x": 1}},
+    });
+    assert_eq!(spec, json!({"config": placement}));
+    let rest = "imageMirrors, imagePullSecrets, podDefaults.containerSecurityContext, podDefaults.priorityClassName, \
+                podDefaults.securityContext (a Subscription has no such field)";
+    assert_eq!(left_out, [rest]);
+}
+
+#[test]
+fn an_inner_platform_inherits_what_it_does_not_set() {
+    let own = json!({"imageMirrors": {"quay.io": "own"}, "podDefaults": {"priorityClassName": "own"}});
+    let (spec, left_out) = configured(Kind::known(names::GROUP, "Platform"), own, &FixedView::default());
+    assert_eq!(spec["imageMirrors"], json!({"ghcr.io": "mirror/ghcr", "quay.io": "own"}));
+    assert_eq!(spec["imagePullSecrets"], json!([{"name": "pull"}]));
+    assert_eq!(spec["podDefaults"]["priorityClassName"], "own");
+    assert_eq!(spec["podDefaults"]["nodeSelector"], json!({"tier": "data"}));
+    assert_eq!(left_out, [""; 0]);
+}
