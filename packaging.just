@@ -7,12 +7,12 @@ release := `sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml`
 generate: (_bin "platform-operator")
     scripts/generate "{{ build_dir }}/debug/platform-operator"
 
-# Check that generated files are current, and test the chart, the Argo CD health check and the workflows
+# Check that generated files are current, and test the chart, the Argo CD health checks and the workflows
 packaging-check: (_bin "platform-operator")
     scripts/generate "{{ build_dir }}/debug/platform-operator" --check
     scripts/check-chart
     kubectl kustomize deploy >/dev/null
-    lua deploy/argocd/health_test.lua deploy/argocd/health.lua
+    lua deploy/argocd/health_test.lua
     actionlint
 
 # Build the controller's image into dist/image.tar with no container engine; the profile is release or debug
