@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
-use platform::{NAME, Shape, manifest};
+use platform::{MARKER, NAME, Shape, manifest};
 use platform_e2e::real_cluster::{Namespace, PLATFORMS, component_selector, items, stage, text};
 use serde_json::Value;
 
@@ -33,10 +33,10 @@ struct Args {
     /// The PostgreSQL image to upgrade to, of the same major version [default: no change]
     #[arg(long, requires = "postgres_image")]
     postgres_upgrade_image: Option<String>,
-    /// An image with sh and psql.
+    /// An image with sh and psql, and a numeric user other than root.
     #[arg(long, default_value = "ghcr.io/cloudnative-pg/postgresql:18.4-system-trixie")]
     psql_image: String,
-    /// An image with sh and Kafka's console tools in /opt/kafka/bin.
+    /// An image with sh and Kafka's console tools in /opt/kafka/bin, and a numeric user other than root.
     #[arg(long, default_value = "quay.io/strimzi/kafka:1.2.0-kafka-4.3.1")]
     kafka_client_image: String,
     /// The StorageClass of all volumes [default: the cluster's]
@@ -89,12 +89,34 @@ struct Test<'a> {
 
 impl Test<'_> {
     fn run(&mut self) -> Result<()> {
+        self.restrict()?;
         stage("create: a row and a message go through the outputs", || self.release())?;
+        stage("podDefaults and imagePullSecrets reach every pod", || self.expect_pod_defaults())?;
         stage("upgrade: the Jobs see the new settings and the old data", || self.upgrade())?;
         stage("a PostgreSQL image that cannot be pulled is rolled back", || self.roll_back())?;
         stage("hibernate and wake", || self.hibernate())?;
         stage("delete and apply again: the data is still there", || self.delete_and_return())?;
         stage("deletionPolicy: Delete leaves nothing", || self.offboard())
+    }
+
+    /// From here on a pod starts only if the Platform's security context reached it.
+    fn restrict(&self) -> Result<()> {
+        self.ns.kubectl(&["label", "namespace", &self.ns.name, "pod-security.kubernetes.io/enforce=restricted"])?;
+        let (kind, empty) =
+            ("--type=kubernetes.io/dockerconfigjson", r#"--from-literal=.dockerconfigjson={"auths":{}}"#);
+        self.ns.kubectl(&["create", "secret", "generic", MARKER, kind, empty]).map(drop)
+    }
+
+    fn expect_pod_defaults(&self) -> Result<()> {
+        for pod in self.ns.list("pods", "")? {
+            let (name, spec) = (&pod["metadata"]["name"], &pod["spec"]);
+            ensure!(items(&spec["tolerations"]).any(|it| it["key"] == MARKER), "{name} lacks the toleration");
+            ensure!(items(&spec["imagePullSecrets"]).any(|it| it["name"] == MARKER), "{name} lacks the pull secret");
+            // Strimzi has no node selector, so its pods get a node affinity.
+            let placement = format!("{}{}", spec["nodeSelector"], spec["affinity"]["nodeAffinity"]);
+            ensure!(placement.contains("kubernetes.io/os"), "{name} lacks the node selector");
+        }
+        Ok(())
     }
 
     fn apply(&self) -> Result<()> {

@@ -6,6 +6,8 @@ use crate::Args;
 
 /// The Platform's name.
 pub const NAME: &str = "acme";
+/// An empty pull secret, and a toleration of a taint that no node has. Both must reach every pod.
+pub const MARKER: &str = "e2e-live";
 
 /// What differs between the stages.
 #[derive(Clone, Debug)]
@@ -52,6 +54,17 @@ pub fn manifest(args: &Args, shape: &Shape) -> Value {
         "spec": {
             "hibernate": shape.hibernate,
             "deletionPolicy": shape.delete_data.then_some("Delete"),
+            "imagePullSecrets": [{"name": MARKER}],
+            "podDefaults": {
+                "nodeSelector": {"kubernetes.io/os": "linux"},
+                "tolerations": [{"key": MARKER, "operator": "Exists"}],
+                "containerSecurityContext": {
+                    "runAsNonRoot": true,
+                    "allowPrivilegeEscalation": false,
+                    "capabilities": {"drop": ["ALL"]},
+                    "seccompProfile": {"type": "RuntimeDefault"},
+                },
+            },
             "components": [
                 {"name": "db", "postgres": {
                     "instances": 2,
