@@ -32,6 +32,12 @@ pub enum Objection {
     },
 }
 
+/// Whether [`check`] may object to objects of a kind.
+pub fn covers(kind: &Kind) -> bool {
+    [kinds::CLUSTER, kinds::KAFKA, kinds::KAFKA_NODE_POOL, kinds::KAFKA_TOPIC, kinds::PERSISTENT_VOLUME_CLAIM]
+        .contains(kind)
+}
+
 /// Checks that a manifest may be applied over the live object, or created if there is none.
 pub fn check(desired: &Value, live: Option<&Object>, view: &dyn View) -> Result<(), Objection> {
     let kind = Kind::of(desired);

@@ -22,7 +22,7 @@ pub struct Ledger {
     /// Completed runs by Job name, the latest last.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub jobs: BTreeMap<String, Vec<String>>,
-    /// The objects with data that those runs worked on, as `Kind/name`.
+    /// The objects with data that has been in use, as `Kind/name`.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub data: BTreeSet<String>,
     /// The BlueprintRevision that its steps follow.

@@ -8,6 +8,8 @@ pub(crate) mod below;
 mod builtin;
 mod cnpg;
 mod conditions;
+mod flux;
+mod olm;
 mod postgres;
 pub(crate) mod strimzi;
 #[cfg(test)]
@@ -145,6 +147,10 @@ pub fn judge(object: &Object, view: &dyn View) -> Verdict {
         ("", "Service") => builtin::service(object),
         ("apiextensions.k8s.io", "CustomResourceDefinition") => builtin::definition(object),
         ("gateway.networking.k8s.io", name) if name.ends_with("Route") => conditions::route(object),
+        ("helm.toolkit.fluxcd.io" | "kustomize.toolkit.fluxcd.io" | "source.toolkit.fluxcd.io", _) => flux::any(object),
+        ("operators.coreos.com", "Subscription") => olm::subscription(object, view),
+        ("operators.coreos.com", "ClusterServiceVersion") => olm::csv(object),
+        ("operators.coreos.com", "CatalogSource") => olm::catalog(object),
         _ => conditions::any(object, &kind, view),
     };
     outcome.unwrap_or_else(|verdict| *verdict)
@@ -160,7 +166,9 @@ fn known<T>(answer: Option<T>, what: &str) -> Proof<T> {
 
 /// Whether any controller has written to an object's status.
 pub(crate) fn has_status(object: &Object) -> bool {
-    object.at("/status").as_object().is_some_and(|status| !status.is_empty())
+    // Flux's CRDs, and ours, default to this.
+    let written = |(field, value): (&String, &Value)| field != "observedGeneration" || *value != -1;
+    object.at("/status").as_object().is_some_and(|status| status.iter().any(written))
 }
 
 /// Whether the status describes the current spec, for a kind that reports `observedGeneration`.

@@ -21,6 +21,9 @@ pub struct Record {
     /// The steps that it depends on.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub depends_on: Vec<String>,
+    /// Those that only an earlier spec depended on, until this one has been Ready: old pods may still use them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub depended_on: Vec<String>,
     /// The digest of the manifest.
     pub hash: String,
     /// The token of the change that was approved.

@@ -3,10 +3,12 @@
 //! An entry always comes after those that it depends on, so one sweep from the end finds the order of removal.
 
 use std::borrow::Cow;
+use std::cell::LazyCell;
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use platform_api::{Applied, ObjectRef, Phase, Platform, StepStatus, names};
+use platform_api::{Applied, ObjectRef, Phase, Platform, PlatformStatus, StepStatus, names};
 
+use super::edges;
 use super::outcome::Entry;
 use super::pass::Pass;
 use crate::ledger::{self, Ledger};
@@ -71,18 +73,7 @@ pub fn recover<'a>(pass: &mut Pass<'a>) -> Option<Cow<'a, [StepStatus]>> {
         step.component = object.label(names::COMPONENT).filter(|it| *it != step.unit()).map(Into::into);
         steps.push(step);
     }
-    Some(Cow::Owned(in_order(steps)))
-}
-
-/// Records of different ages may even form a cycle, which is then broken anywhere.
-fn in_order(mut rest: Vec<StepStatus>) -> Vec<StepStatus> {
-    let mut sorted = Vec::new();
-    while !rest.is_empty() {
-        let waits = |step: &StepStatus| step.depends_on.iter().any(|name| rest.iter().any(|it| it.is_named_by(name)));
-        let next = rest.iter().position(|step| !waits(step)).unwrap_or(0);
-        sorted.push(rest.remove(next));
-    }
-    sorted
+    Some(Cow::Owned(edges::in_order(steps)))
 }
 
 /// The inventory before this pass, by object and by name.
@@ -108,6 +99,10 @@ impl<'a> Prior<'a> {
         let named = self.by_name.get(step.name.as_str()).copied().filter(|it| it.retention.is_none());
         let before = step.desired().and_then(|desired| self.of_object(&desired.target.key)).or(named);
         let mut status = before.cloned().unwrap_or_default();
+        if status.phase == Phase::Deleting {
+            // If it has gone meanwhile, making it again is no repair, and waits at the gate like any new object.
+            status.applied.iter_mut().for_each(|applied| applied.hash.clear());
+        }
         let uid = status.object.take().and_then(|object| object.uid).filter(|_| status.retention.is_some());
         let component = &rendering.groups[step.group].name;
         Entry::of(StepStatus {
@@ -123,14 +118,17 @@ impl<'a> Prior<'a> {
     }
 
     /// The entries that the spec no longer has a step for, in their old order.
-    pub fn dropped(&self, rendering: &Rendering, platform: &Platform) -> Vec<StepStatus> {
+    pub fn dropped(&self, pass: &Pass, rendering: &Rendering) -> Vec<StepStatus> {
         let wanted: HashSet<&ObjectKey> =
             rendering.steps.iter().filter_map(Step::desired).map(|it| &it.target.key).collect();
         let mut names: HashSet<String> = rendering.steps.iter().map(|step| step.name.clone()).collect();
-        let mut renamed: HashMap<String, String> = HashMap::new();
+        let users = LazyCell::new(|| {
+            let read = |mut step| (edges::add_recorded(pass, &mut step), step);
+            self.steps.iter().cloned().map(read).collect::<Vec<_>>()
+        });
         let mut dropped = Vec::new();
         for step in self.steps {
-            let gone = match owned(step, platform) {
+            let gone = match owned(step, pass.platform) {
                 Some(target) => !wanted.contains(&target.key),
                 // It has no object, but orders those around it.
                 None => !names.contains(&step.name),
@@ -140,44 +138,33 @@ impl<'a> Prior<'a> {
             }
             let mut entry = step.clone();
             entry.approval = None;
-            if entry.former_dependents.is_none() {
-                entry.former_dependents = Some(self.dependents(step, rendering));
-                entry
-                    .depends_on
-                    .iter_mut()
-                    .for_each(|it| renamed.get(it).into_iter().for_each(|new| it.clone_from(new)));
-            }
+            entry.former_dependents.get_or_insert_with(|| {
+                let users = users.iter().filter(|(known, user)| !known || edges::uses(user, step));
+                let components: BTreeSet<&str> =
+                    users.map(|(_, user)| user).chain([step]).map(|it| it.component()).collect();
+                components.into_iter().map(Into::into).collect()
+            });
             if let Some(object) = entry.object.as_ref().filter(|_| names.contains(&step.name)) {
                 entry.name = format!("{}@{}", step.name, object.name);
-                renamed.insert(step.name.clone(), entry.name.clone());
             }
             names.insert(entry.name.clone());
             dropped.push(entry);
         }
         dropped
     }
-
-    /// The components that may still be using a step's object.
-    fn dependents(&self, step: &StepStatus, rendering: &Rendering) -> Vec<String> {
-        // A rebuilt inventory may have the dependents' new edges, so any component may be one.
-        if step.conditions.is_empty() {
-            return rendering.groups.iter().map(|group| group.name.clone()).collect();
-        }
-        let dependents = self.steps.iter().filter(|other| other.depends_on.iter().any(|it| step.is_named_by(it)));
-        let components: BTreeSet<&str> = dependents.chain([step]).map(StepStatus::component).collect();
-        components.into_iter().map(Into::into).collect()
-    }
 }
 
 /// Brings the ledger in line with the inventory. It changes rarely, since each change costs a request.
-pub fn update_ledger(ledger: &mut Ledger, steps: &[StepStatus], platform: &Platform) {
-    let completed = ledger.jobs != Ledger::of(platform).jobs;
+pub fn update_ledger(ledger: &mut Ledger, status: &PlatformStatus, platform: &Platform) {
+    let steps = &status.steps;
+    // Data begins to matter once a job has worked on it, or the Platform serves from it.
+    let in_use = status.is("Ready") || ledger.jobs != Ledger::of(platform).jobs;
     let ours: Vec<_> = steps.iter().filter_map(|step| Some((owned(step, platform)?.key, step))).collect();
     ledger.kinds.extend(ours.iter().map(|(key, _)| Ledger::place(key, ledger::namespace(platform))));
     let data = ours.iter().filter(|(key, step)| {
         step.retention.is_some_and(|it| it.data) && step.phase != Phase::Retained && key.kind != crate::kinds::BACKUP
     });
     let seen = |step: &StepStatus| step.object.as_ref().is_some_and(|object| object.uid.is_some());
-    let data = data.map(|(key, step)| (key.short(), completed && seen(step)));
+    let data = data.map(|(key, step)| (key.short(), in_use && seen(step)));
     ledger.data = data.filter(|(name, new)| *new || ledger.data.contains(name)).map(|(name, _)| name).collect();
 }

@@ -9,6 +9,7 @@
 //!
 //! A crash at any point loses nothing that matters: [`Memory`] only saves time and requests.
 
+mod edges;
 mod hibernate;
 mod inventory;
 mod judge;

@@ -48,6 +48,9 @@ impl<'t> Turn<'t, '_> {
             Seen::Present(live) => (Some(live.clone()), Record::of(&live)),
         };
         let ours = live.as_ref().is_none_or(|live| self.pass.owns(live, record.as_ref(), &self.entry.status));
+        if let Some(live) = live.as_ref().filter(|_| ours) {
+            self.pass.note_completion(live, record.as_ref());
+        }
         match (&self.desired.role, live) {
             (_, Some(live)) if !ours => self.foreign(&live, record.as_ref()),
             (_, Some(live)) if live.is_terminating() => self.terminating(&live),
@@ -98,7 +101,7 @@ impl<'t> Turn<'t, '_> {
     }
 
     pub fn payload(&mut self, live: Option<(&Object, Option<&Record>)>) -> Result<Payload<'t>, Outcome> {
-        Payload::current(self.pass, self.step, self.desired, live)
+        Payload::current(self.pass, self.step, &self.entry.status, self.desired, live)
             .ok_or_else(|| self.pass.unobserved(&crate::kinds::SECRET))
     }
 
@@ -231,7 +234,12 @@ impl<'t> Turn<'t, '_> {
             return self.pass.emit(payload.update(self.step, live, false));
         }
         self.entry.applied = true;
-        self.pass.judge(self.rendering, self.step, live, self.entry)
+        let outcome = self.pass.judge(self.rendering, self.step, live, self.entry);
+        if outcome.phase == Phase::Ready && !quiet && !payload.record.depended_on.is_empty() {
+            // Its record can now let go of what the earlier spec used.
+            self.pass.wake(self.pass.now);
+        }
+        outcome
     }
 
     /// The object has a spec other than the current one.

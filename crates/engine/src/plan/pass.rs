@@ -131,6 +131,13 @@ impl<'a> Pass<'a> {
         if doubtful { self.view.read(&target.key) } else { seen }
     }
 
+    /// Notes in the ledger that one of our Jobs has completed, if it has.
+    pub fn note_completion(&mut self, live: &Object, record: Option<&Record>) {
+        if let Some(run) = record.and_then(|it| it.run.as_deref()).filter(|_| live.is("Complete")) {
+            self.ledger.complete(live.name(), run);
+        }
+    }
+
     /// Whether an object is this Platform's: its record says so, or it is the one that we wrote, stripped of that.
     pub fn owns(&self, live: &Object, record: Option<&Record>, status: &StepStatus) -> bool {
         let written =

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use platform_api::names;
+use platform_api::{StepStatus, names};
 use serde_json::{Value, json};
 
 use super::pass::Pass;
@@ -47,6 +47,7 @@ impl<'a> Payload<'a> {
     pub fn current(
         pass: &Pass,
         step: &Step,
+        status: &StepStatus,
         desired: &'a Desired,
         live: Option<(&Object, Option<&Record>)>,
     ) -> Option<Self> {
@@ -57,6 +58,7 @@ impl<'a> Payload<'a> {
             step: step.name.clone(),
             retention: desired.retention,
             depends_on: step.depends_on.clone(),
+            depended_on: Vec::new(),
             hash: String::new(),
             approved: step.rules.approval.clone(),
             run: None,
@@ -89,6 +91,12 @@ impl<'a> Payload<'a> {
         }
         record.hash =
             if record.keys.is_empty() { digest::of(&manifest) } else { digest::of(&json!([manifest, record.keys])) };
+        if let Some(had) = had {
+            let changes = had.hash != record.hash;
+            let ready = status.applied.as_ref().is_some_and(|applied| applied.ready && applied.hash == had.hash);
+            let earlier = had.depended_on.iter().filter(|_| !ready).chain(had.depends_on.iter().filter(|_| changes));
+            record.depended_on = earlier.filter(|name| !step.depends_on.contains(name)).cloned().collect();
+        }
         Some(Self { desired, manifest, record })
     }
 
@@ -100,8 +108,9 @@ impl<'a> Payload<'a> {
     /// Whether an object's record needs rewriting although its manifest does not.
     pub fn outdates(&self, had: &Record) -> bool {
         let ours = &self.record;
-        (&ours.step, ours.retention, &ours.depends_on, &ours.ignore, &ours.secrets)
-            != (&had.step, had.retention, &had.depends_on, &had.ignore, &had.secrets)
+        (&ours.step, ours.retention, &ours.depends_on, &ours.depended_on)
+            != (&had.step, had.retention, &had.depends_on, &had.depended_on)
+            || (&ours.approved, &ours.ignore, &ours.secrets) != (&had.approved, &had.ignore, &had.secrets)
     }
 
     pub fn create(&self, step: &Step) -> Write {

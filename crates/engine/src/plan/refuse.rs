@@ -104,7 +104,7 @@ fn replacement(
 
 fn guarded(pass: &mut Pass, step: &Step, desired: &Desired, entry: &Entry) -> Option<Outcome> {
     let key = &desired.target.key;
-    let concerned = [kinds::CNPG, kinds::STRIMZI].contains(&&*key.kind.group) && step.waiting.is_none();
+    let concerned = guard::covers(&key.kind) && step.waiting.is_none();
     if !concerned || !matches!(pass.view.served(&key.kind), Served::As(_)) {
         return None;
     }

@@ -10,7 +10,7 @@ use super::inventory::owned;
 use super::memory::later;
 use super::outcome::{Cause, Entry, Outcome};
 use super::pass::Pass;
-use super::{Note, Write};
+use super::{Note, Write, edges};
 use crate::object::{Object, ObjectKey};
 use crate::readiness::{self, State};
 use crate::record::Record;
@@ -59,7 +59,11 @@ struct Marks(HashMap<String, String>);
 
 impl Marks {
     fn on(&self, entry: &StepStatus) -> Option<String> {
-        self.0.get(&entry.name).or_else(|| self.0.get(&format!("{}.*", entry.component()))).cloned()
+        self.0
+            .get(&entry.name)
+            .or_else(|| self.0.get(edges::stem(entry)))
+            .or_else(|| self.0.get(&format!("{}.*", entry.component())))
+            .cloned()
     }
 
     fn spread(&mut self, from: &StepStatus, mark: &str) {
@@ -72,10 +76,18 @@ impl Marks {
 /// Returns the entries that are still there.
 pub fn sweep(
     pass: &mut Pass,
-    steps: Vec<StepStatus>,
+    mut steps: Vec<StepStatus>,
     keeps: &dyn Fn(&StepStatus, Retention) -> bool,
     wait: &dyn Fn(&StepStatus) -> Option<Outcome>,
 ) -> Vec<Entry> {
+    // An object that cannot be read may be using any other.
+    let mut unread = Vec::new();
+    for step in &mut steps {
+        if !edges::add_recorded(pass, step) {
+            unread.push(step.name.clone());
+        }
+    }
+    let steps = edges::in_order(steps);
     let kept = retained(pass, &steps, keeps);
     let mut blockers = Marks::default();
     let mut outcomes = vec![None; steps.len()];
@@ -98,7 +110,12 @@ pub fn sweep(
             (None, Some(target)) => {
                 let waiting =
                     blocker.as_ref().map(|name| deleting(Cause::Elsewhere, format!("waiting for {name} to go")));
-                match wait(step).or(waiting) {
+                let blind = unread.first().filter(|_| !unread.contains(&step.name));
+                let blind = blind.map(|name| deleting(Cause::Elsewhere, format!("waiting until {name} can be read")));
+                if blind.is_some() {
+                    pass.look_again(None);
+                }
+                match wait(step).or(waiting).or(blind) {
                     Some(outcome) => (Some(outcome), true),
                     None => remove(pass, step, &target.key, &steps, &kept),
                 }
@@ -114,12 +131,9 @@ pub fn sweep(
     let mut gone: Vec<StepStatus> = Vec::new();
     let mut entries = Vec::new();
     for (mut step, outcome) in steps.into_iter().zip(outcomes) {
-        let through = gone.iter().filter(|gone| step.depends_on.iter().any(|name| gone.is_named_by(name)));
-        for name in through.flat_map(|gone| gone.depends_on.clone()).collect::<Vec<_>>() {
-            if !step.depends_on.contains(&name) {
-                step.depends_on.push(name);
-            }
-        }
+        let through = gone.iter().filter(|gone| edges::uses(&step, gone));
+        let through: Vec<_> = through.flat_map(|gone| gone.depends_on.clone()).collect();
+        edges::add(&mut step, through);
         match outcome {
             Some(outcome) => entries.push(Entry { outcome, ..Entry::of(step) }),
             None => gone.push(step),
@@ -139,7 +153,12 @@ fn retained(pass: &Pass, steps: &[StepStatus], keeps: &dyn Fn(&StepStatus, Reten
             let key = &target.key;
             // A finished Job is of no use to anything.
             let why = match keeper.filter(|_| key.kind != kinds::JOB) {
-                _ if keeps(step, retention) => Some(format!("{key} is left in place")),
+                // A Backup is what is left to go back to when the rest has been deleted.
+                _ if keeps(step, retention)
+                    || key.kind == kinds::BACKUP && retention.policy == DeletionPolicy::Retain =>
+                {
+                    Some(format!("{key} is left in place"))
+                }
                 Some(keeper) => Some(format!("{key} is left in place for {keeper}")),
                 None => None,
             };
@@ -183,6 +202,11 @@ fn remove(
         (_, Seen::Absent) => pass.view.read(key),
         (_, seen) => seen,
     };
+    if let Some(live) = seen.object() {
+        // A job that leaves may come back, and must not run again then.
+        let record = Record::of(live).filter(|record| record.platform == pass.ledger.platform);
+        pass.note_completion(live, record.as_ref());
+    }
     let mut blocks = true;
     let outcome = match seen {
         Seen::Unknown => pass.unobserved(&key.kind),
@@ -205,7 +229,8 @@ fn remove(
             Ok(()) => hand_over_claims(pass, step, key, steps, kept).unwrap_or_else(|| {
                 let pruned = pass.platform.metadata.deletion_timestamp.is_none();
                 let note = pruned.then(|| Note::normal("Pruned", format!("{}: deleted {key}", step.name)));
-                pass.emit(Write { note, ..Write::delete(&step.name, &live) })
+                pass.memory.about(key).held = None;
+                pass.emit(Write { note, leaves: true, ..Write::delete(&step.name, &live) })
             }),
         },
     };

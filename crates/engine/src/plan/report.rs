@@ -140,7 +140,7 @@ impl Pass<'_> {
 
     fn into_plan(mut self, status: PlatformStatus, release: bool) -> Plan {
         if !status.steps.is_empty() {
-            inventory::update_ledger(&mut self.ledger, &status.steps, self.platform);
+            inventory::update_ledger(&mut self.ledger, &status, self.platform);
         }
         if !self.memory.objects.is_empty() {
             let listed: HashSet<&str> =

@@ -7,19 +7,17 @@ use platform_api::Phase;
 use super::object::Turn;
 use super::outcome::Outcome;
 use super::{Note, Write};
-use crate::diagnose;
-use crate::object::Object;
+use crate::object::{Object, ObjectKey};
 use crate::readiness::{self, State};
 use crate::record::Record;
 use crate::render::{Role, Run};
+use crate::view::Seen;
+use crate::{diagnose, kinds};
 
 impl Turn<'_, '_> {
     pub fn task(&mut self, run: &Run, live: Option<Arc<Object>>, had: Option<Record>) -> Outcome {
         let is_job = matches!(self.desired.role, Role::Job(_));
         let ran = had.as_ref().and_then(|had| had.run.as_deref());
-        if let Some((live, ran)) = live.as_ref().zip(ran).filter(|(live, _)| is_job && live.is("Complete")) {
-            self.pass.ledger.complete(live.name(), ran);
-        }
         let done = self.step.waiting.is_none() && self.pass.ledger.is_done(&run.job, &run.id);
         let Some(live) = live else {
             // Forgetting the object saves confirming its absence on every pass.
@@ -27,6 +25,9 @@ impl Turn<'_, '_> {
             self.entry.status.object.iter_mut().for_each(|reference| reference.uid = None);
             if done {
                 return self.finished(is_job);
+            }
+            if let Some(outcome) = (!is_job).then(|| self.earlier_run(run)).flatten() {
+                return outcome;
             }
             return match self.hold(None).map_or_else(|| self.payload(None), Err) {
                 Ok(payload) => self.pass.emit(payload.create(self.step)),
@@ -75,6 +76,17 @@ impl Turn<'_, '_> {
                 .noting(Note::normal("Replaced", format!("{}: removed the unfinished {}", self.step.name, live.key())));
         }
         self.pass.emit(write)
+    }
+
+    /// A backup taken in the middle of an earlier migration would not be one to go back to.
+    fn earlier_run(&mut self, run: &Run) -> Option<Outcome> {
+        let key = ObjectKey::new(kinds::JOB, &self.desired.target.key.namespace, &run.job);
+        let job = match self.pass.view.child(&key) {
+            Seen::Unknown => return Some(self.pass.unobserved(&key.kind)),
+            seen => seen.object()?.clone(),
+        };
+        let active = !job.is("Complete") && !job.is("Failed") && !self.cannot_start(&job);
+        active.then(|| Outcome::held("EarlierRunActive", format!("waiting for {key} to finish")))
     }
 
     fn judged(&mut self, live: &Arc<Object>) -> Outcome {

@@ -97,6 +97,13 @@ fn hooks(pass: &mut Pass, steps: &mut Vec<StepStatus>, rendering: Option<&Render
             }
             _ => true,
         });
+        if !lifted && came_up && step.waiting.is_some() {
+            // A lookup that has failed does not say that what the hook needs is gone.
+            let mut kinds = rendering.steps.iter().filter_map(Step::target).map(|target| &target.key.kind);
+            if let Some(kind) = kinds.find(|kind| pass.view.trouble(kind).is_some_and(|it| !it.forbidden)) {
+                return Some(pass.unobserved(kind));
+            }
+        }
         if lifted || step.waiting.is_some() || !came_up {
             continue;
         }

@@ -21,7 +21,7 @@ pub fn plan(mut pass: Pass, prior: &[StepStatus], rendering: &Rendering) -> Plan
     let platform = pass.platform;
     let prior = Prior::new(prior, platform);
     let mut entries: Vec<Entry> = rendering.steps.iter().map(|step| prior.entry(rendering, step, platform)).collect();
-    let dropped = prior.dropped(rendering, platform);
+    let dropped = prior.dropped(&pass, rendering);
     let sleep = platform.spec.hibernate.then(|| hibernate::Progress::of(&pass, rendering));
     let refusals = match sleep {
         Some(_) => refuse::Refusals::default(),

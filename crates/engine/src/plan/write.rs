@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use platform_api::{Platform, PlatformStatus};
+use platform_api::{Phase, Platform, PlatformStatus};
 use serde_json::Value;
 
 use super::key_of;
@@ -24,6 +24,8 @@ pub struct Write {
     pub generate: BTreeMap<String, u32>,
     /// An Event to publish once it has succeeded.
     pub note: Option<Note>,
+    /// It deletes the object of a step that is leaving the inventory.
+    pub leaves: bool,
 }
 
 /// What a write does.
@@ -96,7 +98,15 @@ impl Note {
 
 impl Write {
     pub(super) fn new(step: &str, target: Target, op: Op, intent: &str) -> Self {
-        Self { step: step.into(), target, op, intent: intent.into(), generate: BTreeMap::new(), note: None }
+        Self {
+            step: step.into(),
+            target,
+            op,
+            intent: intent.into(),
+            generate: BTreeMap::new(),
+            note: None,
+            leaves: false,
+        }
     }
 
     pub(super) fn delete(step: &str, object: &Object) -> Self {
@@ -122,7 +132,7 @@ impl Write {
     }
 
     /// Whether the plan's status must be stored first: the stored one does not yet list this object as ours, so a
-    /// crash after the write would leak it.
+    /// crash after the write would leak it; or does not say that it is leaving, so its absence would look like a loss.
     pub fn needs_inventory(&self, platform: &Platform, stored: Option<&PlatformStatus>) -> bool {
         let steps = stored.iter().flat_map(|status| &status.steps);
         let mut ours = steps.filter(|step| step.retention.is_some());
@@ -131,7 +141,10 @@ impl Write {
                 .as_ref()
                 .is_some_and(|it| it.name == self.target.key.name && key_of(it, platform) == self.target.key)
         };
-        self.manifest().is_some() && !ours.any(listed)
+        match self.leaves {
+            true => !ours.any(|step| listed(step) && step.phase == Phase::Deleting),
+            false => self.manifest().is_some() && !ours.any(listed),
+        }
     }
 }
 

@@ -14,7 +14,7 @@ const SUMMARIES: &[&str] = &["Ready", "Available", "Programmed", "Established", 
 const BUILT_IN_GROUPS: &[&str] = &["networking.k8s.io", "storage.k8s.io", "admissionregistration.k8s.io"];
 
 pub(super) fn any(object: &Object, kind: &Kind, view: &dyn View) -> Proof<Verdict> {
-    if !has_status(object) && !is_passive(object, kind) {
+    if !has_status(object) && !is_passive(kind) {
         match view.served(kind) {
             Served::Unknown => return Ok(Verdict::unknown("its kind")),
             Served::As(api) if api.has_status => return Ok(Verdict::no_status()),
@@ -38,13 +38,12 @@ pub(super) fn any(object: &Object, kind: &Kind, view: &dyn View) -> Proof<Verdic
     Ok(Verdict::ready(or(text(summary, "/message"), text(summary, "/type"))))
 }
 
-/// Whether an object only holds settings for others to read, so that its status may stay empty for ever.
-fn is_passive(object: &Object, kind: &Kind) -> bool {
+/// Whether a kind only holds settings for others to read, so that its status may stay empty for ever.
+fn is_passive(kind: &Kind) -> bool {
     match (&*kind.group, &*kind.name) {
         ("barmancloud.cnpg.io", "ObjectStore")
         | (kinds::CNPG, "ImageCatalog" | "ClusterImageCatalog")
         | ("monitoring.coreos.com", "PodMonitor" | "Probe" | "PrometheusRule" | "ServiceMonitor") => true,
-        ("source.toolkit.fluxcd.io", "HelmRepository") => object.text("/spec/type") == "oci",
         (group, _) => !group.contains('.') || BUILT_IN_GROUPS.contains(&group),
     }
 }

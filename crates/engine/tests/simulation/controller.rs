@@ -1,0 +1,145 @@
+//! One pass of the controller, as the planner's documentation asks for it, with every way of being cut short.
+
+use platform_api::{PlatformStatus, names};
+use platform_engine::access::Access;
+use platform_engine::ledger::Ledger;
+use platform_engine::plan::{self, Failure, FailureKind, Memory, Op, Write};
+use platform_engine::render::Inputs;
+use serde_json::{Value, json};
+
+use crate::oracle::Violation;
+use crate::run::{Run, Sabotage};
+
+/// Why a pass ended early.
+enum Stop {
+    Interrupted,
+    Violated(Violation),
+}
+
+impl Run {
+    /// Returns whether the planner had nothing to do and nothing to wait for.
+    pub fn pass(&mut self) -> Result<bool, Violation> {
+        self.count("pass");
+        match self.try_pass() {
+            Ok(idle) => Ok(idle),
+            Err(Stop::Interrupted) => Ok(false),
+            Err(Stop::Violated(violation)) => Err(violation),
+        }
+    }
+
+    fn try_pass(&mut self) -> Result<bool, Stop> {
+        let reads = self.cluster.reads.get();
+        let access = Access { any_kind: true, ..Access::default() };
+        let (platform, now) = (&self.platform, self.cluster.now);
+        let inputs = Inputs { platform, params: &Value::Null, view: &self.cluster, access: &access, now };
+        let plan = plan::plan(self.program.as_ref().map_err(Vec::as_slice), inputs, &mut self.memory);
+        self.oracle.planning(&self.spec, &self.cluster);
+        let mut status = plan.status;
+        let idle = plan.writes.is_empty()
+            && plan.wake_at.is_none()
+            && self.cluster.reads.get() == reads
+            && self.stored.as_ref() == Some(&status);
+
+        if plan.ledger != Ledger::of(&self.platform) && self.sabotage != Some(Sabotage::LedgerIsLost) {
+            self.request()?;
+            self.annotate(names::LEDGER, json!(plan.ledger).to_string());
+            self.maybe_crash()?;
+        }
+        if plan.writes.iter().any(|write| write.needs_inventory(&self.platform, self.stored.as_ref())) {
+            self.store(&status)?;
+        }
+        // They are independent of each other, so they may land in any order.
+        let mut writes = plan.writes;
+        self.random.shuffle(&mut writes);
+        self.platform.status = Some(status.clone());
+        for write in &writes {
+            self.write(write, &mut status)?;
+            self.platform.status = Some(status.clone());
+        }
+        if plan.release {
+            self.request()?;
+            self.released = true;
+        }
+        if self.random.f32() >= self.odds.unsaved {
+            self.store(&status)?;
+        }
+        Ok(idle)
+    }
+
+    fn write(&mut self, write: &Write, status: &mut PlatformStatus) -> Result<(), Stop> {
+        let verb = match write.op {
+            Op::Create(_) => "create",
+            Op::Update { .. } => "update",
+            Op::Patch { .. } => "patch",
+            Op::Delete { .. } => "delete",
+        };
+        let (key, now) = (&write.target.key, self.cluster.now);
+        let unavailable = Failure { kind: FailureKind::Unavailable, message: "no answer".into() };
+        if self.request().is_err() {
+            self.memory.failed(write, unavailable, now);
+            return Ok(());
+        }
+        if self.cluster.admits(write).is_err() {
+            self.tell("conflict", format!("{verb} {key}"));
+            return Err(Stop::Interrupted);
+        }
+        match (self.sabotage, verb) {
+            (Some(Sabotage::UpdatesAreSkipped), "update") => return Ok(()),
+            (Some(Sabotage::DeletesAreSkipped), "delete") if key.kind.name != "Job" => {
+                status.steps.retain(|step| step.name != write.step);
+                return Ok(());
+            }
+            _ => {}
+        }
+        self.tell(verb, key.to_string());
+        self.oracle.writing(write, &self.spec, &self.platform, &self.cluster).map_err(Stop::Violated)?;
+        let revision = self.cluster.revision;
+        let result = self.cluster.execute(write);
+        self.oracle.watch(&self.cluster);
+        if self.cluster.revision != revision {
+            self.maybe_crash()?;
+        }
+        // The write has landed, but its answer may not.
+        match self.request() {
+            Ok(()) => self.memory.succeeded(status, write, result.as_deref(), None, now),
+            Err(_) => self.memory.failed(write, unavailable, now),
+        }
+        Ok(())
+    }
+
+    fn store(&mut self, status: &PlatformStatus) -> Result<(), Stop> {
+        if self.stored.as_ref() == Some(status) {
+            return Ok(());
+        }
+        self.request()?;
+        let reason = |step: &platform_api::StepStatus| step.ready().map(|it| it.reason.clone()).unwrap_or_default();
+        let steps: Vec<_> = status.steps.iter().map(|step| format!("{}={}", step.name, reason(step))).collect();
+        self.tell("status", steps.join(" "));
+        (self.platform.status, self.stored) = (Some(status.clone()), Some(status.clone()));
+        self.oracle.stored(&self.spec, &self.platform);
+        self.maybe_crash()
+    }
+
+    fn request(&mut self) -> Result<(), Stop> {
+        if self.random.f32() >= self.odds.failure {
+            return Ok(());
+        }
+        self.tell("failed request", String::new());
+        Err(Stop::Interrupted)
+    }
+
+    fn maybe_crash(&mut self) -> Result<(), Stop> {
+        if self.random.f32() >= self.odds.crash {
+            return Ok(());
+        }
+        self.crash();
+        Err(Stop::Interrupted)
+    }
+
+    /// A new process remembers nothing, and lists everything afresh.
+    pub fn crash(&mut self) {
+        self.tell("crash", String::new());
+        (self.memory, self.platform.status) = (Memory::default(), self.stored.clone());
+        self.cluster.catch_up();
+    }
+}
