@@ -26,7 +26,7 @@ test *args: build
 
 # Run the end-to-end scenarios whose names contain one of the filters
 scenarios *filters: build
-    cargo test --workspace --locked --test scenarios -- "$@"
+    cargo test --workspace --locked --test 'scenarios*' -- "$@"
 
 # Check formatting, Rust lints and shell scripts
 lint:

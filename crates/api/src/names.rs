@@ -37,3 +37,5 @@ pub const APPROVE: &str = "platform-operator.dev/approve";
 pub const RETRY: &str = "platform-operator.dev/retry";
 /// Annotation that users set on a Platform: `<component>@<generation>` lifts that component's gate.
 pub const SKIP_WAIT: &str = "platform-operator.dev/skip-wait";
+/// Annotation that we keep on a Platform when controllers are sharded: which of them writes for it.
+pub const SHARD: &str = "platform-operator.dev/controller";

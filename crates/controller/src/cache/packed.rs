@@ -1,0 +1,115 @@
+//! An object as the engine may see it, and as the caches keep it.
+
+use std::sync::Arc;
+
+use platform_api::names;
+use platform_engine::object::Object;
+use platform_engine::record::Record;
+use platform_engine::{digest, field, kinds};
+use serde_json::Value;
+
+use crate::api::{Endpoint, version_of};
+
+/// Compact JSON, which takes a tenth of the memory of a parsed tree.
+#[derive(Debug)]
+pub struct Packed {
+    pub version: u64,
+    json: Box<[u8]>,
+    owned_fields: Option<Box<str>>,
+}
+
+impl Packed {
+    pub fn of(object: &Object) -> Arc<Self> {
+        let json = serde_json::to_vec(&object.json).unwrap_or_default().as_slice().into();
+        Arc::new(Self {
+            version: version_of(&object.json),
+            json,
+            owned_fields: object.owned_fields.as_deref().map(Into::into),
+        })
+    }
+
+    pub fn unpack(&self) -> Arc<Object> {
+        let json = serde_json::from_slice(&self.json).unwrap_or_default();
+        Arc::new(Object { json, owned_fields: self.owned_fields.as_deref().map(Into::into) })
+    }
+}
+
+/// Every object passes through here on its way in. No secret value gets further.
+pub fn admit(endpoint: &Endpoint, mut json: Value) -> Object {
+    let Some(fields) = json.as_object_mut() else { return Value::Null.into() };
+    // The items of a list of a built-in kind have neither.
+    fields.insert("apiVersion".into(), endpoint.kind.api_version(&endpoint.version).into());
+    fields.insert("kind".into(), (*endpoint.kind.name).into());
+    let managers = fields.get_mut("metadata").and_then(|metadata| metadata.as_object_mut()?.remove("managedFields"));
+    let is_secret = endpoint.kind == kinds::SECRET;
+    retain(&mut json, "/metadata/annotations", |key| {
+        if is_secret {
+            key.starts_with(names::GROUP)
+        } else {
+            key != "kubectl.kubernetes.io/last-applied-configuration"
+        }
+    });
+    if is_secret {
+        // Salted, so that a digest on a pod cannot be used to guess a weak password.
+        let salt = json["metadata"]["uid"].to_string();
+        let values = json.get_mut("data").and_then(Value::as_object_mut).into_iter().flat_map(|data| data.values_mut());
+        values.for_each(|value| *value = digest::of_bytes(format!("{salt}{value}")).into());
+    }
+
+    let mut object = Object::from(json);
+    let is_ours = |entry: &Value| {
+        entry["manager"] == names::FIELD_MANAGER && entry["operation"] == "Apply" && entry["subresource"].is_null()
+    };
+    if let Some(Value::Array(managers)) = managers
+        && let Some(mut ours) = managers.into_iter().find(is_ours)
+    {
+        let ignored = Record::of(&object).map(|record| record.ignore).unwrap_or_default();
+        object.owned_fields = Some(field::digest_of_owned(ours["fieldsV1"].take(), &ignored));
+    }
+    object
+}
+
+/// Drops the bulk of a pod that is only evidence for readiness and diagnosis.
+pub fn trim(object: &mut Object) {
+    if object.kind() != kinds::POD || Record::of(object).is_some() {
+        return;
+    }
+    retain(&mut object.json, "/spec", |key| {
+        matches!(key, "nodeName" | "restartPolicy" | "volumes" | "containers" | "initContainers")
+    });
+    for list in ["/spec/containers", "/spec/initContainers"] {
+        for container in object.json.pointer_mut(list).and_then(Value::as_array_mut).into_iter().flatten() {
+            retain(container, "", |key| {
+                matches!(key, "name" | "image" | "resources" | "restartPolicy") || key.ends_with("Probe")
+            });
+        }
+    }
+}
+
+fn retain(json: &mut Value, pointer: &str, keep: impl Fn(&str) -> bool) {
+    if let Some(Value::Object(fields)) = json.pointer_mut(pointer) {
+        fields.retain(|key, _| keep(key));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_secret_keeps_its_keys_and_loses_its_values() {
+        let secret = |uid: &str, value: &str| {
+            let annotations = json!({"copy": value, names::RECORD: "{}"});
+            let json = json!({"metadata": {"uid": uid, "annotations": annotations}, "data": {"password": value}});
+            admit(&Endpoint::new(kinds::SECRET, "v1", "secrets"), json)
+        };
+        let admitted = secret("1", "canary");
+        assert!(!admitted.json.to_string().contains("canary"));
+        assert_eq!(admitted.annotation(names::RECORD), Some("{}"));
+        assert_eq!(admitted, secret("1", "canary"));
+        assert_ne!(admitted.at("/data/password"), secret("1", "other").at("/data/password"));
+        assert_ne!(admitted.at("/data/password"), secret("2", "canary").at("/data/password"));
+    }
+}

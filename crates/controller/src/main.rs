@@ -1,0 +1,60 @@
+//! The `platform-operator` program.
+
+use std::io::Write;
+
+use anyhow::Result;
+use clap::Parser;
+use platform_operator::{Options, crds, logging};
+use tokio::signal::unix::{SignalKind, signal};
+
+#[derive(Parser)]
+#[command(version, about)]
+enum Command {
+    /// Run the controller
+    Run(Box<Options>),
+    /// Print the CustomResourceDefinitions
+    Crds {
+        /// Print the API reference instead
+        #[arg(long)]
+        markdown: bool,
+    },
+}
+
+fn main() -> Result<()> {
+    match Command::parse() {
+        Command::Run(options) => run(*options),
+        Command::Crds { markdown } => {
+            let text = if markdown { crds::markdown() } else { crds::yaml()? };
+            match std::io::stdout().write_all(text.as_bytes()) {
+                Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => Ok(()),
+                result => Ok(result?),
+            }
+        }
+    }
+}
+
+fn run(options: Options) -> Result<()> {
+    logging::start(options.log_format);
+    // The API server is the bottleneck long before four cores are, and each thread costs memory.
+    let threads = std::thread::available_parallelism().map_or(2, |cores| cores.get().clamp(2, 4));
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(threads)
+        .thread_stack_size(16 << 20)
+        .enable_all()
+        .build()?;
+    let result = runtime.block_on(async {
+        let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+        let shutdown = async move {
+            tokio::select! {
+                _ = terminate.recv() => {}
+                _ = interrupt.recv() => {}
+            }
+        };
+        anyhow::Ok(platform_operator::run(options, shutdown).await?)
+    });
+    if let Err(error) = &result {
+        tracing::error!("{error:#}");
+    }
+    // Without waiting for other threads: after a lost lease, nothing more may run.
+    std::process::exit(result.is_err().into())
+}

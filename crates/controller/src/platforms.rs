@@ -1,0 +1,221 @@
+//! The Platforms that this controller serves, as last stored.
+
+use std::collections::{HashMap, HashSet};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::sync::Arc;
+use std::time::Instant;
+
+use futures::StreamExt;
+use parking_lot::Mutex;
+use platform_api::{Platform, PlatformStatus};
+use platform_engine::object::{items, text};
+use serde_json::Value;
+use tokio::sync::oneshot;
+
+use crate::Context;
+use crate::api::{ApiError, Endpoint, version_of};
+use crate::queue::{Key, Lane};
+use crate::topics::Topic;
+use crate::watch::{self, Event, Query};
+
+pub fn endpoint() -> Endpoint {
+    Endpoint::ours("Platform", "platforms")
+}
+
+pub fn path(key: &str) -> String {
+    let (namespace, name) = key.split_once('/').unwrap_or_default();
+    endpoint().object(namespace, name)
+}
+
+/// A Platform as compact JSON.
+#[derive(Debug)]
+pub struct Stored {
+    pub version: u64,
+    pub state: State,
+    /// All but the status.
+    head: Box<[u8]>,
+    status: Box<[u8]>,
+}
+
+/// Where a Platform stands, for metrics.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum State {
+    Ready,
+    Progressing,
+    Stalled,
+    Suspended,
+    Hibernated,
+    Deleting,
+}
+
+impl State {
+    pub const ALL: [Self; 6] =
+        [Self::Ready, Self::Progressing, Self::Stalled, Self::Suspended, Self::Hibernated, Self::Deleting];
+
+    fn of(json: &Value) -> Self {
+        let current = json["status"]["observedGeneration"] == json["metadata"]["generation"];
+        let conditions = items(json, "/status/conditions");
+        let is = |type_: &str| current && conditions.iter().any(|it| it["type"] == type_ && it["status"] == "True");
+        match () {
+            () if is("Stalled") => Self::Stalled,
+            () if !json["metadata"]["deletionTimestamp"].is_null() => Self::Deleting,
+            () if json["spec"]["suspend"] == true => Self::Suspended,
+            () if !is("Ready") => Self::Progressing,
+            () if json["spec"]["hibernate"] == true => Self::Hibernated,
+            () => Self::Ready,
+        }
+    }
+}
+
+impl Stored {
+    pub fn of(mut json: Value) -> Self {
+        let (version, state) = (version_of(&json), State::of(&json));
+        if let Some(Value::Object(metadata)) = json.get_mut("metadata") {
+            metadata.remove("managedFields");
+            if let Some(Value::Object(annotations)) = metadata.get_mut("annotations") {
+                annotations.remove("kubectl.kubernetes.io/last-applied-configuration");
+            }
+        }
+        let status = json.as_object_mut().and_then(|fields| fields.remove("status")).unwrap_or_default();
+        let pack = |json: &Value| serde_json::to_vec(json).unwrap_or_default().as_slice().into();
+        Self { version, state, head: pack(&json), status: pack(&status) }
+    }
+
+    /// The Platform without its status.
+    pub fn head(&self) -> serde_json::Result<Platform> {
+        serde_json::from_slice(&self.head)
+    }
+
+    pub fn status(&self) -> serde_json::Result<Option<PlatformStatus>> {
+        serde_json::from_slice(&self.status)
+    }
+
+    /// Tells whether two versions have the same status.
+    pub fn status_mark(&self) -> u64 {
+        hash(&self.status)
+    }
+}
+
+fn hash(value: impl std::hash::Hash) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::new().hash_one(value)
+}
+
+#[derive(Default)]
+pub struct Platforms {
+    stored: Mutex<HashMap<Key, Arc<Stored>>>,
+    /// The watches that are failing, by namespace, and since when.
+    failing: Mutex<HashMap<String, (Instant, ApiError)>>,
+}
+
+impl Platforms {
+    pub fn get(&self, key: &str) -> Option<Arc<Stored>> {
+        self.stored.lock().get(key).cloned()
+    }
+
+    /// The key of a Platform that this controller serves.
+    pub fn key(&self, id: &str) -> Option<Key> {
+        self.stored.lock().get_key_value(id).map(|(key, _)| key.clone())
+    }
+
+    /// Takes in the answer to a write of ours, so that its echo on the watch wakes nobody.
+    pub fn learn(&self, key: &str, json: Value) -> Arc<Stored> {
+        let stored = Arc::new(Stored::of(json));
+        if let Some(known) = self.stored.lock().get_mut(key).filter(|known| known.version < stored.version) {
+            known.clone_from(&stored);
+        }
+        stored
+    }
+
+    pub fn count(&self, state: State) -> usize {
+        self.stored.lock().values().filter(|stored| stored.state == state).count()
+    }
+
+    /// The last error of a watch of Platforms, and when it came.
+    pub fn failure(&self) -> Option<(Instant, ApiError)> {
+        self.failing.lock().values().max_by_key(|(at, _)| *at).cloned()
+    }
+}
+
+/// Watches the Platforms of one namespace, or of all. `listed` is told when the first list is complete, or that the
+/// selector is not valid.
+pub async fn follow(cx: Arc<Context>, namespace: String, listed: oneshot::Sender<Result<(), ApiError>>) {
+    let labels = cx.options.watch_label_selector.clone().unwrap_or_default();
+    let query = Query { endpoint: endpoint(), namespace: namespace.clone(), labels, metadata_only: false };
+    let mut events = watch::watch(&cx.api, &query);
+    let (mut listed, mut seen, mut failures) = (Some(listed), HashSet::new(), 0);
+    while let Some(event) = events.next().await {
+        match event {
+            Ok(Event::Init) => {
+                seen.clear();
+                continue;
+            }
+            Ok(Event::InitApply(json)) => drop(seen.insert(arrive(&cx, json, Lane::Background))),
+            Ok(Event::InitDone) => {
+                let in_scope = |key: &str| namespace.is_empty() || key.split('/').next() == Some(&namespace);
+                let keys: Vec<Key> = cx.platforms.stored.lock().keys().cloned().collect();
+                keys.iter().filter(|key| in_scope(key) && !seen.contains(*key)).for_each(|key| leave(&cx, key));
+                seen = HashSet::new();
+                listed.take().map(|listed| listed.send(Ok(())));
+            }
+            Ok(Event::Apply(json)) => {
+                let lane = Lane::Edit(last_writer(&json));
+                arrive(&cx, json, lane);
+            }
+            Ok(Event::Delete(json)) => leave(&cx, &id_of(&json)),
+            Err(error) if error.code == Some(http::StatusCode::BAD_REQUEST) && listed.is_some() => {
+                return drop(listed.take().map(|listed| listed.send(Err(error))));
+            }
+            Err(error) => {
+                let hint = if error.is_not_found() { "; install the CRDs" } else { "" };
+                tracing::warn!(%error, "cannot watch Platforms{hint}");
+                cx.platforms.failing.lock().insert(namespace.clone(), (Instant::now(), error));
+                watch::pause(failures).await;
+                failures += 1;
+                continue;
+            }
+        }
+        if std::mem::take(&mut failures) > 0 {
+            cx.platforms.failing.lock().remove(&namespace);
+        }
+    }
+}
+
+/// An object's `namespace/name`.
+pub fn id_of(json: &Value) -> String {
+    format!("{}/{}", text(json, "/metadata/namespace"), text(json, "/metadata/name"))
+}
+
+fn arrive(cx: &Context, json: Value, lane: Lane) -> Key {
+    let id = id_of(&json);
+    let key = cx.platforms.key(&id).unwrap_or_else(|| id.into());
+    let is_news = |known: Option<&Arc<Stored>>, version| known.is_none_or(|known| known.version < version);
+    if !is_news(cx.platforms.get(&key).as_ref(), version_of(&json)) && lane != Lane::Background {
+        return key;
+    }
+    let stored = Arc::new(Stored::of(json));
+    let mut all = cx.platforms.stored.lock();
+    // A list is believed whatever its versions: they go back when etcd is restored.
+    let listed_anew = lane == Lane::Background && all.get(&key).is_some_and(|known| known.version != stored.version);
+    if is_news(all.get(&key), stored.version) || listed_anew {
+        if all.insert(key.clone(), stored).is_none() {
+            Topic::parts_of(&key).into_iter().for_each(|part| cx.topics.follow(part, &key));
+        }
+        cx.queue.wake(&key, lane);
+    }
+    key
+}
+
+fn leave(cx: &Context, id: &str) {
+    let mut all = cx.platforms.stored.lock();
+    if let Some((key, _)) = all.remove_entry(id) {
+        Topic::parts_of(&key).into_iter().for_each(|part| cx.topics.unfollow(part, &key));
+        cx.queue.wake(&key, Lane::Step);
+    }
+}
+
+/// Stands for the field manager that last wrote to a Platform, other than us.
+fn last_writer(json: &Value) -> u64 {
+    let writers = items(json, "/metadata/managedFields").iter();
+    let others = writers.filter(|entry| entry["manager"] != platform_api::names::FIELD_MANAGER);
+    hash(others.max_by_key(|entry| text(entry, "/time")).map(|entry| text(entry, "/manager")))
+}

@@ -1,0 +1,279 @@
+//! Which Platform gets the next free worker.
+//!
+//! A Platform is queued at most once and runs on at most one worker. Work under way comes first, since finishing it
+//! saves status writes, but edits and retries have a fixed share, so nothing starves. Writing a status that is not
+//! urgent waits for a lull.
+
+use std::collections::{BTreeSet, HashMap, VecDeque};
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+use tokio::time::Instant;
+
+/// A Platform's `namespace/name`.
+pub type Key = Arc<str>;
+
+/// How long a status that is due may wait for a lull.
+const REPORT_PATIENCE: Duration = Duration::from_secs(15);
+
+/// Why a Platform is queued, the most pressing last.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Lane {
+    /// A timer, or something that concerns many Platforms at once.
+    Background,
+    /// Someone changed the Platform. The number stands for who: each writer gets an equal share, so that a person's
+    /// edit does not queue behind a tool's thousand.
+    Edit(u64),
+    /// An object that it depends on changed.
+    Step,
+}
+
+/// When a Platform wants to run again.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Timers {
+    pub retry: Option<Instant>,
+    /// To store its status.
+    pub report: Option<Instant>,
+}
+
+/// A turn for a Platform. End it with [`Queue::done`].
+#[derive(Debug, PartialEq, Eq)]
+pub struct Turn {
+    pub key: Key,
+    /// Its status is due.
+    pub report: bool,
+}
+
+#[derive(Default)]
+pub struct Queue {
+    state: Mutex<State>,
+    changed: Notify,
+}
+
+#[derive(Default)]
+struct State {
+    items: HashMap<Key, Item>,
+    // A lane may hold keys that have since moved to another; they are dropped when they come up.
+    steps: VecDeque<Key>,
+    edits: VecDeque<(u64, VecDeque<Key>)>,
+    background: VecDeque<Key>,
+    retries: BTreeSet<(Instant, Key)>,
+    reports: BTreeSet<(Instant, Key)>,
+    picks: usize,
+    newest_edit_next: bool,
+}
+
+#[derive(Default)]
+struct Item {
+    /// While it runs: where it goes afterwards.
+    lane: Option<Lane>,
+    running_since: Option<Instant>,
+    timers: Timers,
+}
+
+impl Queue {
+    pub fn wake(&self, key: &Key, lane: Lane) {
+        self.state.lock().wake(key, lane);
+        self.changed.notify_one();
+    }
+
+    /// Whether a running Platform has been woken. The caller takes that over, and must look at everything afresh.
+    pub fn take_wake(&self, key: &Key) -> bool {
+        self.state.lock().items.get_mut(key).and_then(|item| item.lane.take()).is_some()
+    }
+
+    /// Waits for the next turn. Only one task may call this.
+    pub async fn next(&self) -> Turn {
+        loop {
+            let timer = {
+                let mut state = self.state.lock();
+                if let Some(turn) = state.pick(Instant::now()) {
+                    return turn;
+                }
+                [&state.retries, &state.reports].into_iter().filter_map(|timers| Some(timers.first()?.0)).min()
+            };
+            match timer {
+                Some(timer) => drop(tokio::time::timeout_at(timer, self.changed.notified()).await),
+                None => self.changed.notified().await,
+            }
+        }
+    }
+
+    pub fn done(&self, key: &Key, timers: Timers) {
+        self.state.lock().done(key, timers);
+        self.changed.notify_one();
+    }
+
+    /// How many Platforms wait for a worker.
+    pub fn depth(&self) -> usize {
+        self.state.lock().items.values().filter(|item| item.lane.is_some()).count()
+    }
+
+    /// For how long the oldest turn has been running.
+    pub fn longest_turn(&self) -> Duration {
+        let state = self.state.lock();
+        state.items.values().filter_map(|item| item.running_since).min().map_or(Duration::ZERO, |it| it.elapsed())
+    }
+}
+
+impl State {
+    fn wake(&mut self, key: &Key, lane: Lane) {
+        let item = self.items.entry(key.clone()).or_default();
+        // The latest writer's share applies, so that editing a Platform again never leaves it at the back.
+        let edited_again = matches!((item.lane, lane), (Some(Lane::Edit(before)), Lane::Edit(now)) if before != now);
+        if item.lane >= Some(lane) && !edited_again {
+            return;
+        }
+        item.lane = Some(lane);
+        match lane {
+            _ if item.running_since.is_some() => {}
+            Lane::Step => self.steps.push_back(key.clone()),
+            Lane::Background => self.background.push_back(key.clone()),
+            Lane::Edit(writer) => match self.edits.iter_mut().find(|(other, _)| *other == writer) {
+                Some((_, keys)) => keys.push_back(key.clone()),
+                None => self.edits.push_front((writer, [key.clone()].into())),
+            },
+        }
+    }
+
+    fn done(&mut self, key: &Key, timers: Timers) {
+        let again = self.items.remove(key).and_then(|item| item.lane);
+        if timers != Timers::default() {
+            self.retries.extend(timers.retry.map(|at| (at, key.clone())));
+            self.reports.extend(timers.report.map(|at| (at, key.clone())));
+            self.items.insert(key.clone(), Item { timers, ..Item::default() });
+        }
+        if let Some(lane) = again {
+            self.wake(key, lane);
+        }
+    }
+
+    fn pick(&mut self, now: Instant) -> Option<Turn> {
+        while self.retries.first().is_some_and(|(at, _)| *at <= now) {
+            let (_, key) = self.retries.pop_first()?;
+            self.wake(&key, Lane::Background);
+        }
+        let due =
+            |state: &Self, by| state.reports.first().filter(|(at, _)| *at + by <= now).map(|(_, key)| key.clone());
+        let order: [fn(&mut Self) -> Option<Key>; 3] = match self.picks % 12 {
+            5 => [Self::edit, Self::step, Self::background],
+            11 => [Self::background, Self::step, Self::edit],
+            _ => [Self::step, Self::edit, Self::background],
+        };
+        let overdue = due(self, REPORT_PATIENCE).filter(|_| self.picks % 4 == 0);
+        let queued = if overdue.is_none() { order.into_iter().find_map(|lane| lane(self)) } else { None };
+        let lull = queued.is_none();
+        let key = queued.or_else(|| due(self, Duration::ZERO))?;
+        self.picks = self.picks.wrapping_add(1);
+
+        let timers = self.items.insert(key.clone(), Item { running_since: Some(now), ..Item::default() })?.timers;
+        for (set, at) in [(&mut self.retries, timers.retry), (&mut self.reports, timers.report)] {
+            if let Some(at) = at {
+                set.remove(&(at, key.clone()));
+            }
+        }
+        // A Platform that is woken without pause never meets a lull, but may be all that there is to do.
+        let alone = self.steps.is_empty() && self.edits.is_empty() && self.background.is_empty();
+        let patience = if lull || alone { Duration::ZERO } else { REPORT_PATIENCE };
+        Some(Turn { report: timers.report.is_some_and(|at| at + patience <= now), key })
+    }
+
+    fn step(&mut self) -> Option<Key> {
+        first_waiting(&self.items, Lane::Step, || self.steps.pop_front())
+    }
+
+    fn background(&mut self) -> Option<Key> {
+        first_waiting(&self.items, Lane::Background, || self.background.pop_front())
+    }
+
+    /// Takes writers in turn. Of one writer's edits it takes the oldest and the newest alternately: the first bounds
+    /// every wait, and the second lets a late edit pass a backlog.
+    fn edit(&mut self) -> Option<Key> {
+        self.newest_edit_next = !self.newest_edit_next;
+        while let Some((writer, mut keys)) = self.edits.pop_front() {
+            let take = || if self.newest_edit_next { keys.pop_back() } else { keys.pop_front() };
+            if let Some(key) = first_waiting(&self.items, Lane::Edit(writer), take) {
+                self.edits.extend((!keys.is_empty()).then_some((writer, keys)));
+                return Some(key);
+            }
+        }
+        None
+    }
+}
+
+fn first_waiting(items: &HashMap<Key, Item>, lane: Lane, take: impl FnMut() -> Option<Key>) -> Option<Key> {
+    let waits = |key: &Key| items.get(key).is_some_and(|item| item.lane == Some(lane) && item.running_since.is_none());
+    std::iter::from_fn(take).find(waits)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn fill(state: &mut State, prefix: &str, count: usize, lane: Lane) {
+        (0..count).for_each(|n| state.wake(&format!("{prefix}{n}").into(), lane));
+    }
+
+    /// How many turns pass before a key's, while every Platform that runs is woken again at once.
+    fn turns_until(state: &mut State, key: &str) -> usize {
+        let passed = (0..100_000).take_while(|_| {
+            let turn = state.pick(Instant::now()).unwrap();
+            state.wake(&turn.key, Lane::Step);
+            state.done(&turn.key, Timers::default());
+            &*turn.key != key
+        });
+        passed.count()
+    }
+
+    #[test]
+    fn a_platform_runs_once_at_a_time_and_again_if_woken_meanwhile() {
+        let (mut state, key, now) = (State::default(), Key::from("a"), Instant::now());
+        [Lane::Background, Lane::Edit(1), Lane::Step].into_iter().for_each(|lane| state.wake(&key, lane));
+        assert!(state.pick(now).is_some());
+        state.wake(&key, Lane::Step);
+        assert_eq!(state.pick(now), None);
+        state.done(&key, Timers::default());
+        assert!(state.pick(now).is_some());
+        state.done(&key, Timers::default());
+        assert_eq!(state.pick(now), None);
+        assert!(state.items.is_empty());
+    }
+
+    #[test]
+    fn an_edit_passes_a_rollout_and_flapping_children() {
+        for (writer, buried_under) in [(2, 1000), (1, 0)] {
+            let mut state = State::default();
+            fill(&mut state, "flapping", 50, Lane::Step);
+            fill(&mut state, "rollout", 1000, Lane::Edit(1));
+            state.wake(&"urgent".into(), Lane::Edit(writer));
+            fill(&mut state, "later", buried_under, Lane::Edit(1));
+            assert!(turns_until(&mut state, "urgent") < 24);
+        }
+    }
+
+    #[test]
+    fn no_lane_starves() {
+        for (key, lane) in [("oldest0", Lane::Edit(1)), ("oldest0", Lane::Background)] {
+            let mut state = State::default();
+            fill(&mut state, "oldest", 1, lane);
+            fill(&mut state, "flapping", 50, Lane::Step);
+            fill(&mut state, "rollout", 1000, Lane::Edit(1));
+            assert!(turns_until(&mut state, key) < 24, "{lane:?}");
+        }
+    }
+
+    #[test]
+    fn a_report_waits_for_a_lull_but_not_for_ever() {
+        let (mut state, key, now) = (State::default(), Key::from("a"), Instant::now());
+        state.done(&key, Timers { retry: None, report: Some(now) });
+        fill(&mut state, "busy", 8, Lane::Step);
+        assert!((0..4).all(|_| state.pick(now).unwrap().key != key));
+        assert_eq!(state.pick(now + REPORT_PATIENCE), Some(Turn { key: key.clone(), report: true }));
+
+        state.done(&key, Timers { retry: None, report: Some(now) });
+        assert!((0..4).all(|_| state.pick(now).unwrap().key != key));
+        assert_eq!(state.pick(now), Some(Turn { key, report: true }));
+    }
+}

@@ -1,0 +1,77 @@
+//! What sort of failure an answer of the API server is. Its codes are too coarse, so this reads its words too.
+
+use platform_engine::plan::{Failure, FailureKind};
+
+use crate::api::ApiError;
+
+const IMMUTABLE: &[&str] =
+    &["immutable", "may not change", "Forbidden: updates to", "cannot be changed", "can not be changed"];
+
+pub fn classify(error: &ApiError) -> Failure {
+    let says = |phrases: &[&str]| phrases.iter().any(|phrase| error.message.contains(phrase));
+    let kind = match error.code.map(|code| code.as_u16()) {
+        _ if says(&["failed calling webhook", "conversion webhook for"]) => FailureKind::WebhookUnavailable,
+        _ if says(&["denied the request", "denied request"]) => FailureKind::Refused,
+        Some(403) if says(&["exceeded quota", "failed quota"]) => FailureKind::QuotaExceeded,
+        Some(403) if says(&["is being terminated", "definition is terminating", "status unknown for quota"]) => {
+            FailureKind::Unavailable
+        }
+        Some(403) if says(&[" cannot ", "attempting to grant RBAC"]) => FailureKind::Forbidden,
+        Some(403) => FailureKind::Refused,
+        Some(422) if says(IMMUTABLE) => FailureKind::Immutable,
+        Some(400 | 413 | 415 | 422) => FailureKind::Invalid,
+        // An apply with an unknown or mistyped field is answered with 500.
+        Some(500) if says(&["failed to create typed patch object", "too large"]) => FailureKind::Invalid,
+        _ => FailureKind::Unavailable,
+    };
+    let message = match error.message.strip_prefix("failed to create typed patch object") {
+        Some(rest) => rest.split_once("): ").map_or(rest, |(_, what)| what).to_owned(),
+        None => error.message.clone(),
+    };
+    Failure { kind, message }
+}
+
+/// The managers and fields that a refused apply names, on one line.
+pub fn conflict(message: &str) -> String {
+    let named = message.split_once(": ").map_or(message, |(_, named)| named);
+    named.replace(":\n- ", ": ").replace("\n- ", ", ").replace('\n', "; ")
+}
+
+#[cfg(test)]
+mod tests {
+    use FailureKind::*;
+
+    use super::*;
+
+    #[test]
+    fn tells_failures_apart() {
+        for (code, message, kind) in [
+            (500, "Internal error occurred: failed calling webhook \"a.b\": connection refused", WebhookUnavailable),
+            (400, "admission webhook \"a.b\" denied the request: it cannot be", Refused),
+            (422, "x is forbidden: ValidatingAdmissionPolicy 'p' with binding 'b' denied request: immutable", Refused),
+            (403, "services \"a\" is forbidden: exceeded quota: q, requested: services=1", QuotaExceeded),
+            (403, "secrets \"a\" is forbidden: User \"u\" cannot patch resource \"secrets\"", Forbidden),
+            (403, "unable to create new content in namespace n because it is being terminated", Unavailable),
+            (403, "pods \"a\" is forbidden: violates PodSecurity \"restricted:latest\"", Refused),
+            (422, "Deployment.apps \"a\" is invalid: spec.selector: Invalid value: field is immutable", Immutable),
+            (422, "Service \"a\" is invalid: spec.ports: Required value", Invalid),
+            (
+                500,
+                "failed to create typed patch object (n/a; /v1, Kind=Pod): .x: field not declared in schema",
+                Invalid,
+            ),
+            (500, "etcdserver: request timed out", Unavailable),
+            (429, "Too many requests, please try again later.", Unavailable),
+        ] {
+            let error = ApiError { code: http::StatusCode::from_u16(code).ok(), message: message.into() };
+            assert_eq!(classify(&error).kind, kind, "{message}");
+        }
+    }
+
+    #[test]
+    fn names_the_other_manager_and_its_fields() {
+        let refusal =
+            "Apply failed with 2 conflicts: conflicts with \"hpa\" using apps/v1:\n- .spec.replicas\n- .spec.paused";
+        assert_eq!(conflict(refusal), "conflicts with \"hpa\" using apps/v1: .spec.replicas, .spec.paused");
+    }
+}
