@@ -28,6 +28,7 @@ pub struct Api {
     metrics: Arc<Metrics>,
     fence: Option<Arc<Fence>>,
     account: Option<Account>,
+    deadline: Duration,
 }
 
 /// A ServiceAccount's user name.
@@ -190,12 +191,17 @@ pub fn version_of(object: &Value) -> u64 {
 
 impl Api {
     pub fn new(client: kube::Client, metrics: Arc<Metrics>) -> Self {
-        Self { client, metrics, fence: None, account: None }
+        Self { client, metrics, fence: None, account: None, deadline: DEADLINE }
     }
 
     /// The same connection, writing only while a fence is open.
     pub fn behind(&self, fence: Arc<Fence>) -> Self {
         Self { fence: Some(fence), ..self.clone() }
+    }
+
+    /// The same connection, with a shorter deadline for each request.
+    pub fn within(&self, deadline: Duration) -> Self {
+        Self { deadline, ..self.clone() }
     }
 
     /// The same connection, as an account if one is given.
@@ -277,7 +283,7 @@ impl Api {
                     fence.allowance().ok_or_else(|| ApiError::unanswered("this replica may no longer write"))?,
                 )
             }
-            _ => (None, DEADLINE),
+            _ => (None, self.deadline),
         };
         let round_trip = async {
             let response = self.client.send(request).await?;

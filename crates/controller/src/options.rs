@@ -8,6 +8,8 @@ use platform_engine::{digest, naming};
 
 use crate::logging;
 
+pub const DEFAULT_LEASE: &str = "platform-operator";
+
 /// How the controller runs.
 #[derive(Clone, Debug, clap::Args)]
 pub struct Options {
@@ -26,9 +28,9 @@ pub struct Options {
     /// The Lease's namespace; without it, that of the kubeconfig or the pod
     #[arg(long, value_name = "NAMESPACE", value_parser = label)]
     pub leader_election_namespace: Option<String>,
-    /// The Lease's name. A shard adds a digest of its selector
-    #[arg(long, value_name = "NAME", default_value = "platform-operator", value_parser = subdomain)]
-    pub leader_election_id: String,
+    /// The Lease's name; without it, platform-operator, to which a shard adds a digest of its selector
+    #[arg(long, value_name = "NAME", value_parser = subdomain)]
+    pub leader_election_id: Option<String>,
     /// How many Platforms are worked on at once
     #[arg(long, default_value_t = 16, value_parser = clap::value_parser!(u16).range(1..=1024))]
     pub concurrency: u16,
@@ -59,10 +61,11 @@ impl Options {
     }
 
     pub(crate) fn lease_name(&self) -> String {
-        let id = &self.leader_election_id;
-        self.watch_label_selector
-            .as_ref()
-            .map_or_else(|| id.clone(), |it| format!("{id}-{}", &digest::of_bytes(it)[..8]))
+        match (&self.leader_election_id, &self.watch_label_selector) {
+            (Some(name), _) => name.clone(),
+            (None, Some(selector)) => format!("{DEFAULT_LEASE}-{}", &digest::of_bytes(selector)[..8]),
+            (None, None) => DEFAULT_LEASE.into(),
+        }
     }
 
     /// The namespaces to watch, with `""` for the whole cluster.

@@ -6,22 +6,23 @@
 use std::time::Duration;
 
 use platform_api::names::{FINALIZER, SHARD};
-use platform_engine::digest;
 use platform_engine::object::items;
 use serde_json::json;
 use tokio::time::Instant;
 
 use super::subject::Subject;
 use crate::api::{ApiError, Verb};
+use crate::options::DEFAULT_LEASE;
 use crate::{Context, platforms};
 
 /// Longer than any request of a turn that was under way.
 const LAPSES_AFTER: Duration = Duration::from_secs(35);
-const RELEASED: &str = "none";
+/// No lease can have this name.
+const RELEASED: &str = "(none)";
 
-/// This controller's value of the annotation. A controller with no selector claims by its finalizer alone.
+/// This controller's value of the annotation. It is the name of its lease, or none for the usual one.
 pub fn mark(cx: &Context) -> Option<String> {
-    cx.options.watch_label_selector.as_ref().map(digest::of_bytes)
+    Some(cx.options.lease_name()).filter(|name| name != DEFAULT_LEASE)
 }
 
 /// Claims the Platform, or says when to try again. `waiting` is the other claim, and when it was first seen.
@@ -50,11 +51,15 @@ pub async fn take(
 
 /// Lets go of a Platform that has left this shard's watch, if it still exists.
 pub async fn release(cx: &Context, key: &str) -> Result<(), ApiError> {
-    let Some(ours) = mark(cx) else { return Ok(()) };
+    if cx.options.watch_label_selector.is_none() {
+        return Ok(());
+    }
     let path = format!("{}?fieldManager={}", platforms::path(key), platform_api::names::FIELD_MANAGER);
     let Some(platform) = cx.api.find(&platforms::path(key)).await? else { return Ok(()) };
     let metadata = &platform["metadata"];
-    if metadata["annotations"][SHARD] == ours && items(metadata, "/finalizers").iter().any(|it| it == FINALIZER) {
+    if metadata["annotations"][SHARD] == json!(mark(cx))
+        && items(metadata, "/finalizers").iter().any(|it| it == FINALIZER)
+    {
         let patch =
             json!({"metadata": {"resourceVersion": metadata["resourceVersion"], "annotations": {SHARD: RELEASED}}});
         cx.api.send(Verb::MergePatch, &path, &patch).await?;
