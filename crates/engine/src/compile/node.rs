@@ -19,6 +19,8 @@ pub struct Expression {
     /// Relative to the component or output.
     pub path: Path,
     pub template: Template,
+    /// As the user wrote it.
+    source: Box<str>,
     is_key: bool,
 }
 
@@ -40,7 +42,7 @@ impl Node {
     /// Parses a value in which a string is an expression even without `${}`.
     pub fn parse_bare(value: &Value, mut path: Path, problems: &mut Vec<Problem>) -> Self {
         match value {
-            Value::String(text) => Self::expression(Template::parse_bare(text), &path, false, problems),
+            Value::String(text) => Self::expression(text, Template::parse_bare, &path, false, problems),
             _ => Self::parse(value, &mut path, problems),
         }
     }
@@ -48,7 +50,7 @@ impl Node {
     pub fn parse(value: &Value, path: &mut Path, problems: &mut Vec<Problem>) -> Self {
         match value {
             _ if !holds_expression(value) => Self::Literal(value.clone()),
-            Value::String(text) => Self::expression(Template::parse(text), path, false, problems),
+            Value::String(text) => Self::expression(text, Template::parse, path, false, problems),
             Value::Array(items) => {
                 let items = items.iter().enumerate().map(|(index, item)| {
                     path.0.push(Segment::Index(index));
@@ -62,7 +64,7 @@ impl Node {
                 let fields = value.as_object().into_iter().flatten().map(|(key, value)| {
                     path.0.push(Segment::Key(key.clone()));
                     let key = match key.contains("${") {
-                        true => Self::expression(Template::parse(key), path, true, problems),
+                        true => Self::expression(key, Template::parse, path, true, problems),
                         false => Self::Literal(key.as_str().into()),
                     };
                     let value = Self::parse(value, path, problems);
@@ -74,9 +76,17 @@ impl Node {
         }
     }
 
-    fn expression(parsed: Result<Template, expr::Error>, path: &Path, is_key: bool, found: &mut Vec<Problem>) -> Self {
-        match parsed {
-            Ok(template) => Self::Expression(Box::new(Expression { path: path.clone(), template, is_key })),
+    fn expression(
+        text: &str,
+        parse: fn(&str) -> Result<Template, expr::Error>,
+        path: &Path,
+        is_key: bool,
+        found: &mut Vec<Problem>,
+    ) -> Self {
+        match parse(text) {
+            Ok(template) => {
+                Self::Expression(Box::new(Expression { path: path.clone(), template, source: text.into(), is_key }))
+            }
             Err(error) => {
                 found.push(Problem::new("InvalidExpression", path.clone(), error.to_string()));
                 Self::Literal(Value::Null)
@@ -92,6 +102,17 @@ impl Node {
             Self::Map(fields) => {
                 fields.iter().flat_map(|(key, value)| [key, value]).flat_map(Self::expressions).collect()
             }
+        }
+    }
+}
+
+/// A rule as the user wrote it, for messages.
+impl std::fmt::Display for Node {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Literal(value) => value.fmt(f),
+            Self::Expression(expression) => f.write_str(expression.source.trim()),
+            Self::List(_) | Self::Map(_) => f.write_str("..."),
         }
     }
 }
