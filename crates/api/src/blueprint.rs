@@ -11,6 +11,15 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Any, Approval, Condition, Duration, Fields, is_default};
 
+/// Label on a BlueprintRevision and on the CRD of an own kind: the Blueprint's name.
+pub const BLUEPRINT_LABEL: &str = "platform-operator.dev/blueprint";
+/// Holds a Blueprint or a BlueprintRevision for as long as a Platform uses it.
+pub const IN_USE_FINALIZER: &str = "platform-operator.dev/in-use";
+/// Annotation on a BlueprintRevision: when it last became the stable one.
+pub const PROVED_ANNOTATION: &str = "platform-operator.dev/proved-at";
+/// Annotation on a Platform that an instance of an own kind drives: that kind, as `Kind.group`.
+pub const DRIVEN_BY_ANNOTATION: &str = "platform-operator.dev/driven-by";
+
 /// The product, and how a change to it reaches the fleet.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(
@@ -44,11 +53,12 @@ pub struct BlueprintSpec {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Release {
-    /// The product's version, in semver. Platforms pin it.
+    /// The product's version. Platforms pin it. `upgradeFrom` reads it as semver.
     #[schemars(length(min = 1, max = 63))]
     pub version: String,
     /// The versions that may move to this one, as a semver range such as `>=1.3.0`. Others stay where they are.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 256))]
     pub upgrade_from: Option<String>,
     /// An OpenAPI v3 schema that defaults and checks each Platform's `parameters`.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -73,13 +83,14 @@ pub struct Release {
     printcolumn = r#"{"name":"Blueprint","type":"string","jsonPath":".spec.blueprint"}"#,
     printcolumn = r#"{"name":"Number","type":"integer","jsonPath":".spec.number"}"#,
     printcolumn = r#"{"name":"Version","type":"string","jsonPath":".spec.version"}"#,
+    printcolumn = r#"{"name":"Proved","type":"date","jsonPath":".metadata.annotations.platform-operator\\.dev/proved-at"}"#,
     printcolumn = r#"{"name":"Age","type":"date","jsonPath":".metadata.creationTimestamp"}"#
 )]
 #[schemars(extend("x-kubernetes-validations" = [{"rule": "self == oldSelf", "message": "a revision is immutable; edit the Blueprint"}]))]
 pub struct BlueprintRevisionSpec {
     /// The Blueprint's name.
     pub blueprint: String,
-    /// Counts the Blueprint's revisions from 1.
+    /// Counts the Blueprint's revisions from 1. An edit that restores earlier content reuses that revision.
     pub number: i64,
     /// What the Blueprint held.
     #[serde(flatten)]
@@ -99,6 +110,7 @@ pub struct Rollout {
     pub max_concurrent: Option<IntOrString>,
     /// How many Platforms may fail before the rollout stops.
     #[serde(default)]
+    #[schemars(range(max = 1000))]
     pub max_failures: u32,
     /// What more failures do: `Halt` moves no more Platforms; `Rollback` also returns those that have moved.
     #[serde(default)]
@@ -132,6 +144,7 @@ pub struct Wave {
     pub approval: Option<Approval>,
     /// How many of its Platforms may fail before the rollout stops, in place of the rollout's limit.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(max = 1000))]
     pub max_failures: Option<u32>,
 }
 
@@ -185,18 +198,31 @@ pub struct BlueprintStatus {
     /// The waves.
     #[serde(default, skip_serializing_if = "is_default")]
     pub waves: Vec<WaveStatus>,
-    /// The first Platforms that failed on `revision` or could not go back, and why.
+    /// The first 20 Platforms that failed on `revision` or could not go back, and why.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub failures: Vec<Failure>,
+    pub failures: Vec<Finding>,
+    /// The first 20 Platforms that take no part and are not on `revision`, and why.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub skipped: Vec<Finding>,
     /// Set once `revision` has been given up and its Platforms are sent back to `stableRevision`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub rolled_back: bool,
-    /// The Platforms that have been told to move and have not arrived. This list is the rollout's budget.
+    /// The Platforms that have been told to move and have not arrived, by name. This list is the rollout's budget.
     #[serde(default, skip_serializing_if = "is_default")]
     pub moves: Vec<Move>,
     /// The last value of the retry annotation that was acted on.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_handled_retry: Option<String>,
+    /// The kind of its own that is being served.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub api: Option<OwnKind>,
+}
+
+impl BlueprintStatus {
+    /// The condition of a type.
+    pub fn condition(&self, type_: &str) -> Option<&Condition> {
+        self.conditions.iter().find(|condition| condition.type_ == type_)
+    }
 }
 
 /// Where a wave stands.
@@ -209,19 +235,23 @@ pub struct WaveStatus {
     pub phase: WavePhase,
     /// Platforms that take part.
     pub total: u32,
-    /// Those that have been Ready on the revision.
+    /// Those that have become Ready on the revision.
     pub updated: u32,
-    /// Those that are on their way.
+    /// Those that are on their way to it, or back from it.
     pub updating: u32,
     /// Those that failed on it.
     pub failed: u32,
     /// Platforms that do not take part: pinned, suspended, hibernated, already broken, or outside `upgradeFrom`.
     pub skipped: u32,
+    /// Since when all its Platforms have been Ready on the revision, if it has a soak.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>", extend("format" = "date-time"))]
+    pub soak_since: Option<Timestamp>,
     /// When its soak ends, or ended.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>", extend("format" = "date-time"))]
     pub soak_until: Option<Timestamp>,
-    /// The token that starts it, through the annotation `platform-operator.dev/approve`.
+    /// The token that starts it, or that ends its soak early, through the annotation `platform-operator.dev/approve`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub approval: Option<String>,
 }
@@ -239,19 +269,20 @@ pub enum WavePhase {
     Halted,
 }
 
-/// A Platform that failed.
+/// Why a Platform is not where the rollout wants it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Failure {
+pub struct Finding {
     /// The Platform, as `namespace/name`.
     pub platform: String,
-    /// Its reason.
+    /// Why, in one word for programs.
     pub reason: String,
-    /// Its message.
+    /// Why, for people.
     pub message: String,
 }
 
 /// A Platform's permission to move.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct Move {
     /// The Platform, as `namespace/name`.
     pub platform: String,
@@ -260,4 +291,22 @@ pub struct Move {
     /// When it was told.
     #[schemars(with = "String", extend("format" = "date-time"))]
     pub since: Timestamp,
+    /// `Back` returns it to an earlier revision, and deletes no data. `CatchUp` gives the stable revision to one that
+    /// was already broken, whose failure does not count. Unset: `Forward`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(!default)]
+    pub purpose: Purpose,
+    /// It did not arrive within the rollout's `timeout`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub timed_out: bool,
+}
+
+/// Why a Platform moves.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[allow(missing_docs)]
+pub enum Purpose {
+    #[default]
+    Forward,
+    Back,
+    CatchUp,
 }

@@ -4,6 +4,7 @@
 //! cluster. The controller, the kubectl plugin and the simulation all run this same code.
 
 pub mod access;
+pub mod blueprint;
 pub mod compile;
 mod component;
 pub mod diagnose;
@@ -24,4 +25,6 @@ pub mod quantity;
 pub mod readiness;
 pub mod record;
 pub mod render;
+pub mod rollout;
+pub mod schema;
 pub mod view;

@@ -1,0 +1,20 @@
+//! A product written once for many Platforms.
+//!
+//! A Blueprint is [`check`]ed when it is applied, and its release becomes an immutable revision. A Platform
+//! [`follow`]s one revision at a time; its [`source`] and [`parameters`] are then what a plain Platform's spec would be.
+
+mod check;
+mod follow;
+pub mod own_kind;
+mod parameters;
+pub mod revisions;
+mod source;
+#[cfg(test)]
+pub(crate) mod tests;
+mod trial;
+pub mod version;
+
+pub use self::check::check;
+pub use self::follow::{AWAITING_BLUEPRINT, Choice, current_revision, enter, follow};
+pub use self::parameters::parameters;
+pub use self::source::{BLUEPRINT_ROOT, is_plain, source, standalone};

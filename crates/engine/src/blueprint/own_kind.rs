@@ -1,0 +1,283 @@
+//! A Blueprint served as a kind of its own: the CRD, the Platform that an instance drives, and the instance's status.
+
+use std::borrow::Borrow;
+use std::sync::LazyLock;
+
+use jiff::Timestamp;
+use platform_api::{
+    BLUEPRINT_LABEL, BlueprintSpec, Condition, DRIVEN_BY_ANNOTATION, OwnKind, PlatformStatus, Release, names,
+};
+use serde_json::{Map, Value, json};
+
+use crate::object::{at, text};
+use crate::plan::condition;
+use crate::problem::{Path, Problem};
+use crate::schema::{self, Checker, KEEPS_UNKNOWN, RULES};
+use crate::{digest, edit};
+
+/// The one version at which an own kind is served.
+pub const VERSION: &str = "v1alpha1";
+/// The field of an instance's `spec` that holds the Platform's own fields.
+pub const PLATFORM_FIELD: &str = "platform";
+/// Annotation on the CRD and on a driven Platform: a digest of what was applied.
+pub const APPLIED: &str = "platform-operator.dev/applied";
+
+static PLATFORM_CRD: LazyLock<Value> = LazyLock::new(|| platform_api::crds().swap_remove(0));
+
+/// The kind's resource name.
+pub fn plural(api: &OwnKind) -> String {
+    let name = api.kind.to_lowercase();
+    api.plural.clone().unwrap_or_else(|| match name.strip_suffix('y') {
+        Some(stem) if !stem.ends_with(['a', 'e', 'o', 'u']) => format!("{stem}ies"),
+        _ if ["s", "x", "z", "ch", "sh"].iter().any(|ending| name.ends_with(ending)) => format!("{name}es"),
+        _ => format!("{name}s"),
+    })
+}
+
+/// The name of the kind's CRD.
+pub fn crd_name(api: &OwnKind) -> String {
+    format!("{}.{}", plural(api), api.group)
+}
+
+/// The kind as `Kind.group`.
+pub fn qualified(api: &OwnKind) -> String {
+    format!("{}.{}", api.kind, api.group)
+}
+
+pub(super) fn check(spec: &BlueprintSpec) -> Vec<Problem> {
+    let Some(api) = &spec.api else { return Vec::new() };
+    let mut problems = Vec::new();
+    let is_under = |domain: &&str| api.group == *domain || api.group.ends_with(&format!(".{domain}"));
+    if [names::GROUP, "k8s.io", "kubernetes.io"].iter().any(is_under) {
+        problems.push(Problem::invalid(Path::of("spec.api.group"), "this group is taken; use a domain of your own"));
+    }
+    let schema = schema_of(&spec.release);
+    if schema["properties"].get(PLATFORM_FIELD).is_some() {
+        let message = "an instance's spec.platform holds the Platform's own fields; give this parameter another name";
+        problems.push(Problem::invalid(Path::of("spec.schema.properties").key(PLATFORM_FIELD), message));
+    }
+    if schema["additionalProperties"].is_object() {
+        let message = "a kind's spec has named fields; move this map under a property";
+        problems.push(Problem::invalid(Path::of("spec.schema.additionalProperties"), message));
+    }
+    problems
+}
+
+fn schema_of(release: &Release) -> Value {
+    release.schema.as_ref().map_or_else(|| json!({"type": "object", KEEPS_UNKNOWN: true}), |it| it.0.clone().into())
+}
+
+/// The CRD for a release.
+pub fn crd(blueprint: &str, api: &OwnKind, release: &Release) -> Value {
+    let platform = at(&PLATFORM_CRD, "/spec/versions/0");
+    let mut own = at(platform, "/schema/openAPIV3Schema/properties/spec").clone();
+    for path in ["parameters", "blueprint.properties.name", "blueprint.required"] {
+        edit::take(&mut own["properties"], &path.split('.').collect::<Vec<_>>());
+    }
+    own["description"] = "Fields of the Platform that this object drives.".into();
+    own["properties"]["blueprint"]["description"] = "Pins a version of the product.".into();
+    let mut status = at(platform, "/schema/openAPIV3Schema/properties/status").clone();
+    for field in ["steps", "lastHandledRetry"] {
+        edit::take(&mut status, &["properties", field]);
+    }
+
+    let mut spec = schema_of(release);
+    for_server(&mut spec);
+    // These would count or read `platform` as a parameter. The Platform's own check still applies them.
+    for keyword in ["minProperties", "maxProperties", "enum"] {
+        edit::take(&mut spec, &[keyword]);
+    }
+    edit::set(&mut spec, &["properties", PLATFORM_FIELD], own);
+    let required = if spec["required"].is_array() { json!(["spec"]) } else { json!([]) };
+    let mut crd = json!({
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": crd_name(api), "labels": {BLUEPRINT_LABEL: blueprint}},
+        "spec": {
+            "group": api.group,
+            "scope": "Namespaced",
+            "names": {"kind": api.kind, "plural": plural(api), "singular": api.kind.to_lowercase()},
+            "versions": [{
+                "name": VERSION,
+                "served": true,
+                "storage": true,
+                "subresources": {"status": {}},
+                "additionalPrinterColumns": platform["additionalPrinterColumns"],
+                "schema": {"openAPIV3Schema": {
+                    "type": "object",
+                    "description": format!("One copy of the Blueprint {blueprint}. It drives the Platform of the same name."),
+                    "required": required,
+                    "properties": {
+                        "metadata": at(platform, "/schema/openAPIV3Schema/properties/metadata"),
+                        "spec": spec,
+                        "status": status,
+                    },
+                }},
+            }],
+        },
+    });
+    stamp(&mut crd);
+    crd
+}
+
+fn stamp(manifest: &mut Value) {
+    let digest = digest::of(manifest);
+    edit::set(manifest, &["metadata", "annotations", APPLIED], digest);
+}
+
+/// The digest that [`crd`] and [`platform`] put on their manifests.
+pub fn applied(manifest: &Value) -> &str {
+    manifest["metadata"]["annotations"][APPLIED].as_str().unwrap_or_default()
+}
+
+/// Makes a schema fit for a CRD, and says whether a field below it has a default.
+///
+/// Defaults move into descriptions. The server would hand a new one to every instance at once, past the rollout, and to
+/// Platforms whose revision does not know the field. Rules that may rest on a default are left to the Platform.
+fn for_server(schema: &mut Value) -> bool {
+    let Some(keywords) = schema.as_object_mut() else { return false };
+    let mut defaulted = Vec::new();
+    let mut below = false;
+    for (name, field) in keywords.get_mut("properties").and_then(Value::as_object_mut).into_iter().flatten() {
+        defaulted.extend(field.get("default").map(|_| Value::from(name.as_str())));
+        below |= for_server(field);
+    }
+    below |= !defaulted.is_empty();
+    for keyword in ["items", "additionalProperties"] {
+        below |= keywords.get_mut(keyword).is_some_and(for_server);
+    }
+    if let Some(default) = keywords.remove("default") {
+        let description = keywords.get("description").and_then(Value::as_str).unwrap_or_default();
+        keywords.insert("description".into(), format!("{description} Unset: {default}.").trim_start().into());
+    }
+    if let Some(Value::Array(required)) = keywords.get_mut("required") {
+        required.retain(|name| !defaulted.contains(name));
+    }
+    if keywords.get("additionalProperties") == Some(&Value::Bool(true)) {
+        keywords.insert(KEEPS_UNKNOWN.into(), true.into());
+    }
+    keywords.retain(|keyword, value| match keyword.as_str() {
+        "uniqueItems" => false,
+        "additionalProperties" => value.is_object(),
+        "required" => value.as_array().is_some_and(|names| !names.is_empty()),
+        RULES
+        | "allOf"
+        | "anyOf"
+        | "oneOf"
+        | "not"
+        | "minProperties"
+        | "x-kubernetes-list-type"
+        | "x-kubernetes-list-map-keys" => !below,
+        _ => true,
+    });
+    below
+}
+
+fn parameters_of(instance: &Value) -> Map<String, Value> {
+    let mut parameters = instance["spec"].as_object().cloned().unwrap_or_default();
+    parameters.remove(PLATFORM_FIELD);
+    parameters
+}
+
+/// The stored instances that fit the schema of `before` and would break, or lose a field, under that of `after`.
+pub fn breakage(
+    before: Option<&Release>,
+    after: &Release,
+    instances: impl Iterator<Item = impl Borrow<Value>>,
+) -> Vec<Problem> {
+    let (before, after, checker) = (before.map(schema_of), schema_of(after), Checker::default());
+    let faults = |instance: &Value, schema: &Value| {
+        let mut parameters = Value::Object(parameters_of(instance));
+        schema::settle(&mut parameters, schema);
+        checker.check(&parameters, schema, &Path::of("spec"))
+    };
+    let broken = instances.filter_map(|instance| {
+        let instance = instance.borrow();
+        let mut new = faults(instance, &after);
+        // One customer's standing mistake must not hold up every release.
+        let old = before.as_ref().filter(|_| !new.is_empty()).map(|it| faults(instance, it)).unwrap_or_default();
+        new.retain(|fault| old.iter().all(|known| (&known.path, &known.message) != (&fault.path, &fault.message)));
+        let fault = new.into_iter().next()?;
+        let [kind, namespace, name] = ["/kind", "/metadata/namespace", "/metadata/name"].map(|it| text(instance, it));
+        let message = format!(
+            "this would break {kind} {namespace}/{name} at {} ({}); change that object first, or keep the schema compatible",
+            fault.path, fault.message
+        );
+        Some(Problem::new("SchemaBreaksInstances", Path::of("spec.schema"), message))
+    });
+    broken.collect()
+}
+
+/// Labels by which a GitOps tool would take the Platform for one of its own, and prune it.
+fn is_tracking(label: &str) -> bool {
+    let domain = label.split_once('/').map_or("", |(domain, _)| domain);
+    ["app.kubernetes.io/instance", "app.kubernetes.io/managed-by"].contains(&label)
+        || ["argoproj.io", "fluxcd.io", "applyset.kubernetes.io", "k14s.io", "helm.sh"]
+            .iter()
+            .any(|it| domain.ends_with(it))
+}
+
+/// The Platform that an instance drives. It gets the instance's labels, which waves and shards select by.
+pub fn platform(blueprint: &str, instance: &Value) -> Value {
+    let mut spec = instance["spec"][PLATFORM_FIELD].clone();
+    edit::set(&mut spec, &["blueprint", "name"], blueprint);
+    let parameters = parameters_of(instance);
+    if !parameters.is_empty() {
+        spec["parameters"] = parameters.into();
+    }
+    let metadata = &instance["metadata"];
+    let mut platform = json!({
+        "apiVersion": names::API_VERSION,
+        "kind": "Platform",
+        "metadata": {
+            "name": metadata["name"],
+            "namespace": metadata["namespace"],
+            "annotations": {DRIVEN_BY_ANNOTATION: crate::object::Kind::of(instance).to_string()},
+        },
+        "spec": spec,
+    });
+    for (label, value) in metadata["labels"].as_object().into_iter().flatten().filter(|(it, _)| !is_tracking(it)) {
+        edit::set(&mut platform, &["metadata", "labels", label], value.clone());
+    }
+    for annotation in [names::APPROVE, names::RETRY] {
+        if let Some(value) = metadata["annotations"].get(annotation) {
+            platform["metadata"]["annotations"][annotation] = value.clone();
+        }
+    }
+    stamp(&mut platform);
+    platform
+}
+
+/// What there is to report about an instance.
+#[derive(Clone, Copy, Debug)]
+pub enum Report<'a> {
+    /// The status of a Platform that has been given the instance's present spec, and has seen it.
+    Mirror(&'a PlatformStatus),
+    /// A reason and a message for work that is under way.
+    Waiting(&'a str, &'a str),
+    /// A reason and a message for what will not go on by itself.
+    Stalled(&'a str, &'a str),
+}
+
+/// An instance's status. Its generations are the instance's own.
+pub fn status(before: &PlatformStatus, generation: i64, report: Report, now: Timestamp) -> PlatformStatus {
+    let (stalled, why) = match report {
+        Report::Mirror(status) => {
+            let own = |it: &Condition| Condition { observed_generation: generation, ..it.clone() };
+            return PlatformStatus {
+                observed_generation: generation,
+                conditions: status.conditions.iter().map(own).collect(),
+                steps: Vec::new(),
+                last_handled_retry: None,
+                ..status.clone()
+            };
+        }
+        Report::Waiting(reason, message) => (false, (reason, message)),
+        Report::Stalled(reason, message) => (true, (reason, message)),
+    };
+    let conditions = [("Ready", false), ("Reconciling", !stalled), ("Stalled", stalled)].map(|(type_, holds)| {
+        let why = if holds || type_ == "Ready" { why } else { (why.0, "") };
+        condition(before.condition(type_), (type_, holds.into()), why, generation, now)
+    });
+    PlatformStatus { observed_generation: generation, conditions: conditions.into(), ..before.clone() }
+}

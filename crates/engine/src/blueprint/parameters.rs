@@ -1,0 +1,159 @@
+//! A Blueprint's `schema`, and the parameters that it defaults and checks.
+
+use platform_api::{Fields, Release};
+use serde_json::{Map, Value};
+
+use crate::expr::Template;
+use crate::object::{items, text};
+use crate::problem::{Path, Problem, suggest};
+use crate::schema::{self, Checker, INT_OR_STRING, KEEPS_UNKNOWN, RULES};
+
+const DEEPEST: usize = 16;
+const TYPES: [&str; 6] = ["object", "array", "string", "integer", "number", "boolean"];
+
+/// The value of `params`: a Platform's parameters with their defaults, or all that is wrong with them.
+pub fn parameters(release: &Release, given: &Fields) -> Result<Value, Vec<Problem>> {
+    let mut value = Value::Object(given.0.clone());
+    let Some(schema) = &release.schema else { return Ok(value) };
+    let schema = Value::Object(schema.0.clone());
+    schema::settle(&mut value, &schema);
+    let faults = Checker::default().check(&value, &schema, &Path::of("spec.parameters"));
+    match faults.is_empty() {
+        true => Ok(value),
+        false => Err(faults.into_iter().map(|it| Problem::new("InvalidParameters", it.path, it.message)).collect()),
+    }
+}
+
+/// Checks that a schema is one that a CRD could have, and that its defaults fit it.
+pub(super) fn check_schema(schema: &Value, path: &Path) -> Vec<Problem> {
+    let mut walk = Walk::default();
+    walk.node(schema, path, 0, true);
+    if schema["type"] != "object" && walk.problems.is_empty() {
+        walk.problem(path.key("type"), "parameters are a map; set this to object");
+    }
+    walk.problems
+}
+
+/// Whether a value has the shape that a keyword takes, and that shape in words.
+type Shape = (fn(&Value) -> bool, &'static str);
+
+const KEYWORDS: &[(&[&str], Shape)] = &[
+    (&["default", "example", "externalDocs"], (|_| true, "")),
+    (
+        &["type", "title", "description", "format", "pattern", "x-kubernetes-list-type", "x-kubernetes-map-type"],
+        (Value::is_string, "a string"),
+    ),
+    (
+        &["nullable", "exclusiveMinimum", "exclusiveMaximum", "uniqueItems", KEEPS_UNKNOWN, INT_OR_STRING],
+        (Value::is_boolean, "true or false"),
+    ),
+    (&["minimum", "maximum"], (Value::is_number, "a number")),
+    (&["multipleOf"], (|it| it.as_f64().is_some_and(|it| it > 0.0), "a number above 0")),
+    (
+        &["minLength", "maxLength", "minItems", "maxItems", "minProperties", "maxProperties"],
+        (Value::is_u64, "a whole number"),
+    ),
+    (&["properties", "items", "not"], (Value::is_object, "a map")),
+    (&["additionalProperties"], (|it| it.is_object() || it.is_boolean(), "a schema, true or false")),
+    (
+        &["enum", "allOf", "anyOf", "oneOf", RULES],
+        (|it| it.as_array().is_some_and(|it| !it.is_empty()), "a list with items"),
+    ),
+    (
+        &["required", "x-kubernetes-list-map-keys"],
+        (|it| it.as_array().is_some_and(|it| it.iter().all(Value::is_string)), "a list of field names"),
+    ),
+];
+
+#[derive(Default)]
+struct Walk {
+    checker: Checker,
+    problems: Vec<Problem>,
+}
+
+impl Walk {
+    fn problem(&mut self, path: Path, message: impl Into<String>) {
+        self.problems.push(Problem::new("InvalidSchema", path, message));
+    }
+
+    /// A node inside `anyOf` and its kin is not `structural`: it constrains a value that another node describes.
+    fn node(&mut self, schema: &Value, path: &Path, depth: usize, structural: bool) {
+        let Some(keywords) = schema.as_object() else {
+            return self.problem(path.clone(), "this must be a schema, such as {type: string}");
+        };
+        if depth > DEEPEST {
+            return self.problem(path.clone(), format!("a schema may be {DEEPEST} levels deep at most"));
+        }
+        let before = self.problems.len();
+        self.keywords(keywords, path);
+        if structural && self.problems.len() == before {
+            self.structure(schema, path);
+        }
+        for (name, field) in schema["properties"].as_object().into_iter().flatten() {
+            self.node(field, &path.key("properties").key(name), depth + 1, structural);
+        }
+        for keyword in ["items", "additionalProperties", "not"].into_iter().filter(|it| schema[it].is_object()) {
+            self.node(&schema[keyword], &path.key(keyword), depth + 1, structural && keyword != "not");
+        }
+        for keyword in ["allOf", "anyOf", "oneOf"] {
+            for (index, branch) in schema[keyword].as_array().into_iter().flatten().enumerate() {
+                self.node(branch, &path.key(keyword).index(index), depth + 1, false);
+            }
+        }
+        if let Some(mut default) = schema.get("default").cloned().filter(|_| self.problems.len() == before) {
+            schema::settle(&mut default, schema);
+            for fault in self.checker.check(&default, schema, &path.key("default")) {
+                self.problem(fault.path, fault.message);
+            }
+        }
+    }
+
+    fn keywords(&mut self, keywords: &Map<String, Value>, path: &Path) {
+        for (keyword, value) in keywords {
+            match KEYWORDS.iter().find(|(names, _)| names.contains(&keyword.as_str())) {
+                Some((_, (fits, _))) if fits(value) => {}
+                Some((_, (_, shape))) => self.problem(path.key(keyword), format!("this must be {shape}")),
+                None => {
+                    let hint = suggest(keyword, KEYWORDS.iter().flat_map(|(names, _)| names.iter().copied()));
+                    let hint = if hint.contains("did you mean") { &hint } else { "; fields go under properties" };
+                    self.problem(path.key(keyword), format!("a schema has no keyword `{keyword}`{hint}"));
+                }
+            }
+        }
+        if keywords.get("pattern").and_then(Value::as_str).is_some_and(|it| regex::Regex::new(it).is_err()) {
+            self.problem(path.key("pattern"), "this is not a regular expression in RE2's syntax");
+        }
+        for (index, rule) in keywords.get(RULES).and_then(Value::as_array).into_iter().flatten().enumerate() {
+            if let Err(error) = Template::parse_bare(text(rule, "/rule")) {
+                self.problem(path.key(RULES).index(index).key("rule"), error.to_string());
+            } else if text(rule, "/rule").contains("oldSelf") {
+                self.problem(
+                    path.key(RULES).index(index).key("rule"),
+                    "a rule sees only the present parameters, not oldSelf",
+                );
+            }
+        }
+    }
+
+    fn structure(&mut self, schema: &Value, path: &Path) {
+        match text(schema, "/type") {
+            "" if schema[KEEPS_UNKNOWN] == true || schema[INT_OR_STRING] == true => {}
+            "" => self.problem(path.clone(), format!("set type to one of {}", TYPES.join(", "))),
+            "array" if schema["items"].is_null() => {
+                self.problem(path.clone(), "a list needs items, such as {type: string}")
+            }
+            known if TYPES.contains(&known) => {}
+            other => self.problem(path.key("type"), format!("there is no type `{other}`{}", suggest(other, TYPES))),
+        }
+        let Some(fields) = schema["properties"].as_object() else { return };
+        if schema["additionalProperties"].is_object() {
+            self.problem(path.key("additionalProperties"), "a map has either properties or additionalProperties");
+        }
+        for (index, name) in items(schema, "/required").iter().filter_map(Value::as_str).enumerate() {
+            if !fields.contains_key(name) {
+                let hint = suggest(name, fields.keys().map(String::as_str));
+                self.problem(path.key("required").index(index), format!("there is no property `{name}`{hint}"));
+            }
+        }
+    }
+}

@@ -1,0 +1,72 @@
+//! A release, with one Platform's patches and own components.
+
+use platform_api::{PlatformSpec, Release};
+use serde_json::Value;
+
+use crate::compile::Source;
+use crate::edit;
+use crate::problem::{Path, Problem, suggest};
+
+/// The first key of a path that leads into the Blueprint rather than into the Platform.
+pub const BLUEPRINT_ROOT: &str = "blueprint";
+
+/// A release whose fields stand under `spec`.
+pub(super) fn of_release(release: &Release, spec: &Path) -> Source {
+    let (components, outputs) = (spec.key("components"), spec.key("outputs"));
+    let component = |(index, it): (usize, &platform_api::Fields)| (components.index(index), it.0.clone().into());
+    Source {
+        components: release.components.iter().enumerate().map(component).collect(),
+        outputs: release.outputs.iter().map(|(name, it)| (name.clone(), outputs.key(name), it.0.clone())).collect(),
+        schema: release.schema.as_ref().map(|schema| schema.0.clone().into()),
+    }
+}
+
+/// Whether a Platform adds nothing to its release's program, and so can share it with others.
+pub fn is_plain(spec: &PlatformSpec) -> bool {
+    spec.patches.is_empty() && spec.components.is_empty() && spec.outputs.is_empty()
+}
+
+/// What to compile for a Platform that names no Blueprint.
+pub fn standalone(spec: &PlatformSpec) -> Result<Source, Vec<Problem>> {
+    if spec.patches.is_empty() {
+        return Ok(Source::of(spec));
+    }
+    let message = "patches change a Blueprint's components; set spec.blueprint, or edit the component itself";
+    Err(vec![Problem::new("InvalidPatch", Path::of("spec.patches"), message)])
+}
+
+/// What to compile for a Platform on a release.
+pub fn source(release: &Release, spec: &PlatformSpec) -> Result<Source, Vec<Problem>> {
+    let mut source = of_release(release, &Path::of(BLUEPRINT_ROOT).key("spec"));
+    let mut problems = Vec::new();
+    for (index, entry) in spec.patches.iter().enumerate() {
+        let path = Path::of("spec.patches").index(index);
+        let Some((place, component)) = source.components.iter_mut().find(|(_, it)| it["name"] == entry.component)
+        else {
+            let hint = suggest(&entry.component, release.components.iter().filter_map(|it| it.0.get("name")?.as_str()));
+            let message = format!("version {} has no component `{}`{hint}", release.version, entry.component);
+            problems.push(Problem::new("InvalidPatch", path.key("component"), message));
+            continue;
+        };
+        if entry.patch.0.get("name").is_some_and(|name| *name != entry.component) {
+            let message = "a patch cannot rename a component; to name its object, set objectName";
+            problems.push(Problem::new("InvalidPatch", path.key("patch").key("name"), message));
+        }
+        edit::merge(component, &Value::Object(entry.patch.0.clone()));
+        // The component was checked without the patch, so the patch is the place to look for a fault.
+        *place = path.key("patch");
+    }
+
+    let own = Source::of(spec);
+    for (path, component) in &own.components {
+        if source.components.iter().any(|(_, it)| it["name"] == component["name"]) {
+            let message =
+                format!("the Blueprint has a component named {}; to change it, use spec.patches", component["name"]);
+            problems.push(Problem::invalid(path.key("name"), message));
+        }
+    }
+    source.components.extend(own.components);
+    source.outputs.retain(|(name, ..)| !spec.outputs.contains_key(name));
+    source.outputs.extend(own.outputs);
+    if problems.is_empty() { Ok(source) } else { Err(problems) }
+}

@@ -1,0 +1,145 @@
+//! The little that a rollout needs to know of a Platform.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use platform_api::{Phase, Platform};
+
+use crate::ledger::{self, Ledger};
+use crate::plan::clean;
+
+const MESSAGE_LIMIT: usize = 400;
+
+/// The reasons with which the planner refuses a change that would harm data.
+const DATA_RULES: [&str; 15] = [
+    "BootstrapChange",
+    "ControllerChange",
+    "DataReplaced",
+    "FewerPartitions",
+    "KafkaDowngrade",
+    "MajorDowngrade",
+    "OldClaims",
+    "PoolNotEmpty",
+    "StorageClassChange",
+    "StorageNotExpandable",
+    "StorageShrink",
+    "StorageTypeChange",
+    "TopicRename",
+    "TopicReplicasChange",
+    "VolumeRemoval",
+];
+
+/// A Platform that names a Blueprint.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Member {
+    /// `namespace/name`.
+    pub id: String,
+    /// Its labels.
+    pub labels: BTreeMap<String, String>,
+    /// The version that it is pinned to.
+    pub pin: Option<String>,
+    /// Why it is not being worked on, if it is not.
+    pub rest: Option<Rest>,
+    /// The revision that `health` is about.
+    pub following: Option<String>,
+    /// The revision on which it was last Ready.
+    pub ready_on: Option<String>,
+    /// The revision in its ledger, which is written ahead of status and outlives it.
+    pub recorded: Option<String>,
+    /// How it is.
+    pub health: Health,
+    /// When it last turned Ready, or stopped being so.
+    pub since: Timestamp,
+    /// The reason of its `Ready` condition; empty while it is Ready.
+    pub reason: String,
+    /// The message that goes with `reason`.
+    pub message: String,
+}
+
+/// Why a Platform is not being worked on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[allow(missing_docs)]
+pub enum Rest {
+    Suspended,
+    Hibernated,
+    Deleting,
+}
+
+/// How a Platform is.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Health {
+    /// Ready.
+    Ready,
+    /// A change is under way.
+    #[default]
+    Working,
+    /// A change waits for a person.
+    AwaitingApproval,
+    /// Degraded, or something that can be named is in its way.
+    Troubled,
+    /// A step has failed.
+    Failed,
+    /// Its spec is invalid or would harm data, so nothing was changed.
+    Refused,
+}
+
+impl Health {
+    /// Whether it will not go on by itself.
+    pub fn is_stalled(self) -> bool {
+        matches!(self, Self::Failed | Self::Refused)
+    }
+}
+
+impl Member {
+    /// Sums up a Platform.
+    pub fn of(platform: &Platform) -> Self {
+        let (spec, status) = (&platform.spec, platform.status.as_ref());
+        let ready = status.and_then(|status| status.condition("Ready"));
+        let reason = ready.map_or("Progressing", |ready| &ready.reason);
+        let has = |phase| status.is_some_and(|status| status.steps.iter().any(|step| step.phase == phase));
+        let health = match status {
+            Some(status) if status.is("Ready") => Health::Ready,
+            Some(status) if status.is("Stalled") => {
+                let in_a_step = has(Phase::Failed) || has(Phase::AwaitingApproval);
+                if in_a_step && !DATA_RULES.contains(&reason) { Health::Failed } else { Health::Refused }
+            }
+            _ if has(Phase::AwaitingApproval) => Health::AwaitingApproval,
+            _ if reason == "Progressing" => Health::Working,
+            _ => Health::Troubled,
+        };
+        let rest = [
+            (platform.metadata.deletion_timestamp.is_some(), Rest::Deleting),
+            (spec.suspend, Rest::Suspended),
+            // Until status shows it waking, its Ready says only that it sleeps well.
+            (spec.hibernate || reason == "Hibernated", Rest::Hibernated),
+        ];
+        let unready = ready.filter(|_| health != Health::Ready);
+        Self {
+            id: ledger::platform_id(platform),
+            labels: platform.metadata.labels.clone().unwrap_or_default(),
+            pin: spec.blueprint.as_ref().and_then(|it| it.version.clone()),
+            rest: rest.into_iter().find_map(|(holds, rest)| holds.then_some(rest)),
+            following: status.and_then(|status| status.target_revision.clone()),
+            ready_on: status.and_then(|status| status.revision.clone()),
+            recorded: Ledger::of(platform).revision,
+            health,
+            since: ready.map(|ready| ready.last_transition_time).unwrap_or_default(),
+            reason: unready.map(|it| it.reason.clone()).unwrap_or_default(),
+            message: unready.map(|it| clean(&it.message, MESSAGE_LIMIT)).unwrap_or_default(),
+        }
+    }
+
+    /// The revisions that it may need.
+    pub fn revisions(&self) -> impl Iterator<Item = &str> {
+        [&self.following, &self.ready_on, &self.recorded].into_iter().filter_map(Option::as_deref)
+    }
+
+    pub(super) fn follows(&self, revision: &str) -> bool {
+        self.following.as_deref() == Some(revision)
+    }
+
+    /// Whether it has become Ready on a revision, and has not left it.
+    pub(super) fn has_reached(&self, revision: &str) -> bool {
+        self.follows(revision) && self.ready_on.as_deref() == Some(revision)
+    }
+}
