@@ -1,13 +1,15 @@
 //! The controller: watches, caches and requests around the engine's pure planner.
 //!
 //! A change in the cluster wakes the Platforms that follow it (`topics`), the `queue` gives each a turn, and
-//! `reconcile` runs the engine against the caches (`observe`) and sends the writes that it asks for.
+//! `reconcile` runs the engine against the caches (`observe`) and sends the writes that it asks for. `fleet` does
+//! the same for Blueprints.
 
 mod api;
 mod cache;
 pub mod crds;
 mod discovery;
 mod events;
+mod fleet;
 mod leader;
 pub mod logging;
 mod metrics;
@@ -76,6 +78,7 @@ struct Context {
     cache: cache::Cache,
     discovery: discovery::Discovery,
     events: events::Events,
+    fleet: fleet::Fleet,
     metrics: Arc<metrics::Metrics>,
     platforms: platforms::Platforms,
     programs: source::Programs,
@@ -95,6 +98,7 @@ impl Context {
             cache: cache::Cache::default(),
             discovery: discovery::Discovery::default(),
             events: events::Events::start(api.clone()),
+            fleet: fleet::Fleet::default(),
             platforms: platforms::Platforms::default(),
             programs: source::Programs::default(),
             rights: rights::Rights::default(),
@@ -195,6 +199,7 @@ async fn lead(cx: &Arc<Context>) -> Error {
     }
     tasks.spawn(workers::dispatch(cx.clone()));
     tasks.spawn(sweep(cx.clone()));
+    fleet::start(cx, &mut tasks);
     cx.ready.store(true, Ordering::Relaxed);
     tracing::info!(version = env!("CARGO_PKG_VERSION"), "controller started");
     tasks.join_next().await;

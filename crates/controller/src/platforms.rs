@@ -42,6 +42,7 @@ pub struct Stored {
 pub enum State {
     Ready,
     Progressing,
+    Degraded,
     Stalled,
     Suspended,
     Hibernated,
@@ -49,8 +50,15 @@ pub enum State {
 }
 
 impl State {
-    pub const ALL: [Self; 6] =
-        [Self::Ready, Self::Progressing, Self::Stalled, Self::Suspended, Self::Hibernated, Self::Deleting];
+    pub const ALL: [Self; 7] = [
+        Self::Ready,
+        Self::Progressing,
+        Self::Degraded,
+        Self::Stalled,
+        Self::Suspended,
+        Self::Hibernated,
+        Self::Deleting,
+    ];
 
     fn of(json: &Value) -> Self {
         let current = json["status"]["observedGeneration"] == json["metadata"]["generation"];
@@ -60,6 +68,7 @@ impl State {
             () if is("Stalled") => Self::Stalled,
             () if !json["metadata"]["deletionTimestamp"].is_null() => Self::Deleting,
             () if json["spec"]["suspend"] == true => Self::Suspended,
+            () if items(json, "/status/steps").iter().any(|step| step["phase"] == "Degraded") => Self::Degraded,
             () if !is("Ready") => Self::Progressing,
             () if json["spec"]["hibernate"] == true => Self::Hibernated,
             () => Self::Ready,
@@ -144,6 +153,7 @@ pub async fn follow(cx: Arc<Context>, namespace: String, listed: oneshot::Sender
     let mut events = watch::watch(&cx.api, &query);
     let (mut listed, mut seen, mut failures) = (Some(listed), HashSet::new(), 0);
     while let Some(event) = events.next().await {
+        crate::fleet::observe(&cx, &event);
         match event {
             Ok(Event::Init) => {
                 seen.clear();
@@ -206,6 +216,7 @@ fn arrive(cx: &Context, json: Value, lane: Lane) -> Key {
 }
 
 fn leave(cx: &Context, id: &str) {
+    crate::fleet::forget(cx, id);
     let mut all = cx.platforms.stored.lock();
     if let Some((key, _)) = all.remove_entry(id) {
         Topic::parts_of(&key).into_iter().for_each(|part| cx.topics.unfollow(part, &key));

@@ -4,13 +4,15 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use platform_api::Platform;
-use platform_engine::compile::{Program, Source, compile};
+use platform_api::{BlueprintRevision, Platform, PlatformSpec, PlatformStatus};
+use platform_engine::blueprint::{self, AWAITING_BLUEPRINT, Choice};
+use platform_engine::compile::{Program, compile};
 use platform_engine::digest;
-use platform_engine::problem::Problem;
+use platform_engine::problem::{Path, Problem};
 use serde_json::Value;
 
 use crate::Context;
+use crate::fleet::catalog;
 use crate::topics::Topic;
 
 /// How many programs stay compiled. Only those of Platforms that are changing are needed.
@@ -24,6 +26,22 @@ pub struct Resolved {
     pub params: Value,
     /// The BlueprintRevision that the program comes from.
     pub revision: Option<String>,
+    /// That revision is earlier than the one that the Platform's status describes.
+    back: bool,
+}
+
+impl Resolved {
+    fn refused(problems: Vec<Problem>, revision: Option<String>) -> Self {
+        Self { program: Arc::new(Err(problems)), params: Value::Null, revision, back: false }
+    }
+
+    /// Records the revision in the status that the planner is about to read.
+    pub fn enter(&self, status: &mut PlatformStatus) {
+        match self.revision.clone() {
+            Some(revision) => blueprint::enter(status, &Choice { revision, back: self.back }),
+            None => status.target_revision = None,
+        }
+    }
 }
 
 /// Compiled programs by the digest of their source, so that Platforms with the same components share one.
@@ -44,9 +62,58 @@ impl Programs {
 }
 
 /// `None` while what the Platform needs is still being read. `follow` wakes the Platform when a topic is announced.
-pub fn resolve(cx: &Context, platform: &Platform, _follow: &dyn Fn(Topic)) -> Option<Resolved> {
+pub fn resolve(cx: &Context, platform: &Platform, follow: &dyn Fn(Topic)) -> Option<Resolved> {
     let spec = &platform.spec;
-    let digest = digest::of_bytes(serde_json::to_vec(&(&spec.components, &spec.outputs)).unwrap_or_default());
-    let program = cx.programs.get_or_compile(digest, || compile(&Source::of(spec)));
-    Some(Resolved { program, params: serde_json::json!(spec.parameters), revision: None })
+    let Some(reference) = &spec.blueprint else { return Some(standalone(cx, spec)) };
+    let mut chosen = choose(cx, platform, &reference.name);
+    // Any other is woken by its move, so that a rollout costs the Platforms which stand still nothing.
+    if reference.version.is_some() || !matches!(chosen, Some(Ok(_))) {
+        [catalog::topic(&reference.name), catalog::whole()].into_iter().for_each(follow);
+        chosen = choose(cx, platform, &reference.name);
+    }
+    let (choice, revision) = match chosen? {
+        Ok(chosen) => chosen,
+        Err(problem) => return Some(Resolved::refused(vec![problem], blueprint::current_revision(platform))),
+    };
+    let release = &revision.spec.release;
+    // A revision's name stands for its content.
+    let own = (!blueprint::is_plain(spec)).then(|| digest_of(spec)).unwrap_or_default();
+    let program = cx
+        .programs
+        .get_or_compile(format!("{}/{own}", choice.revision), || compile(&blueprint::source(release, spec)?));
+    let (revision, back) = (Some(choice.revision), choice.back);
+    Some(match blueprint::parameters(release, &spec.parameters) {
+        Ok(params) => Resolved { program, params, revision, back },
+        Err(problems) => Resolved { back, ..Resolved::refused(problems, revision) },
+    })
+}
+
+fn digest_of(spec: &PlatformSpec) -> String {
+    digest::of_bytes(serde_json::to_vec(&(&spec.components, &spec.outputs, &spec.patches)).unwrap_or_default())
+}
+
+fn standalone(cx: &Context, spec: &PlatformSpec) -> Resolved {
+    let program = cx.programs.get_or_compile(digest_of(spec), || compile(&blueprint::standalone(spec)?));
+    Resolved { program, params: serde_json::json!(spec.parameters), revision: None, back: false }
+}
+
+fn choose(cx: &Context, platform: &Platform, name: &str) -> Option<Result<(Choice, Arc<BlueprintRevision>), Problem>> {
+    let entry = match cx.fleet.catalog.get(name)? {
+        Ok(entry) => entry,
+        Err(error) => {
+            let message =
+                format!("this controller cannot read Blueprints; set the chart's rbac.clusterReader: {error}");
+            return Some(Err(Problem::new("BlueprintUnreadable", Path::of("spec.blueprint"), message)));
+        }
+    };
+    match blueprint::follow(platform, entry.blueprint.as_deref(), &entry.revisions) {
+        Ok(choice) => entry.revisions.0.get(&choice.revision).cloned().map(|revision| Ok((choice, revision))),
+        Err(mut problem) => {
+            if problem.reason == AWAITING_BLUEPRINT && !cx.options.watch_namespace.is_empty() {
+                problem.message += "; this controller is limited to namespaces, and only one that serves them all \
+                                    makes revisions and runs rollouts";
+            }
+            Some(Err(problem))
+        }
+    }
 }

@@ -1,0 +1,118 @@
+//! A summary of every Platform that names a Blueprint, whichever shard serves it.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use platform_api::{DRIVEN_BY_ANNOTATION, Platform};
+use platform_engine::object::text;
+use platform_engine::rollout::Member;
+use serde::Deserialize;
+use serde_json::Value;
+use tokio::sync::Notify;
+
+use super::mirror::{self, Change, Copies};
+use crate::api::{ApiError, escape};
+use crate::{Context, platforms};
+
+#[derive(Default)]
+pub struct Roster {
+    /// By Blueprint, then by `namespace/name`.
+    members: Mutex<HashMap<String, HashMap<String, Arc<Member>>>>,
+    /// The Platforms that instances of own kinds drive.
+    pub driven: Copies,
+    /// Since when the watch has been unbroken; `None` until its first list.
+    watching_since: Mutex<Option<Timestamp>>,
+    wanted: Notify,
+}
+
+impl Roster {
+    /// `None` while the Platforms are being read.
+    pub fn watching_since(&self) -> Option<Timestamp> {
+        let since = *self.watching_since.lock();
+        if since.is_none() {
+            self.wanted.notify_one();
+        }
+        since
+    }
+
+    pub fn of(&self, blueprint: &str) -> Vec<Arc<Member>> {
+        self.members.lock().get(blueprint).into_iter().flat_map(HashMap::values).cloned().collect()
+    }
+}
+
+pub fn put(cx: &Context, json: &Value, listed: bool) {
+    let id = platforms::id_of(json);
+    match json["metadata"]["annotations"].get(DRIVEN_BY_ANNOTATION) {
+        Some(_) => drop(cx.fleet.roster.driven.put(json.clone(), listed)),
+        None => cx.fleet.roster.driven.remove(&id),
+    }
+    let member = json["spec"]["blueprint"]["name"].as_str().map(|blueprint| {
+        // One that cannot be read still holds its Blueprint.
+        let unread = |_| Member { id: id.clone(), ..Member::default() };
+        (blueprint, Platform::deserialize(json).map_or_else(unread, |platform| Member::of(&platform)))
+    });
+    record(cx, &id, member);
+}
+
+pub fn remove(cx: &Context, id: &str) {
+    cx.fleet.roster.driven.remove(id);
+    record(cx, id, None);
+}
+
+fn record(cx: &Context, id: &str, member: Option<(&str, Member)>) {
+    let mut changed = Vec::new();
+    let mut all = cx.fleet.roster.members.lock();
+    all.retain(|blueprint, members| {
+        if member.as_ref().is_none_or(|(own, _)| own != blueprint) && members.remove(id).is_some() {
+            changed.push(blueprint.clone());
+        }
+        !members.is_empty()
+    });
+    if let Some((blueprint, member)) = member.map(|(blueprint, member)| (blueprint, Arc::new(member)))
+        && all.entry(blueprint.into()).or_default().insert(id.into(), member.clone()) != Some(member)
+    {
+        changed.push(blueprint.into());
+    }
+    drop(all);
+    changed.iter().for_each(|blueprint| super::wake(cx, blueprint));
+    cx.fleet.kinds.wake_instances_named(id);
+}
+
+pub fn listed(cx: &Context) {
+    cx.fleet.roster.watching_since.lock().get_or_insert_with(Timestamp::now);
+    super::wake_all(cx);
+}
+
+pub fn interrupted(cx: &Context) {
+    cx.fleet.roster.watching_since.lock().iter_mut().for_each(|since| *since = Timestamp::now());
+}
+
+/// A shard's own watch shows only its part of the fleet. The one that runs a rollout needs a second.
+pub async fn follow_all_shards(cx: Arc<Context>) {
+    cx.fleet.roster.wanted.notified().await;
+    let report = |change| match change {
+        Change::Put(json, listed) => put(&cx, &json, listed),
+        Change::Gone(id) => remove(&cx, &id),
+        Change::Listed => listed(&cx),
+        Change::Failed(_) => interrupted(&cx),
+    };
+    mirror::follow(&cx.api, mirror::everywhere(platforms::endpoint(), ""), report).await;
+}
+
+/// Asks the API server, since a watch may lag and a Blueprint that is let go cannot be taken back.
+pub async fn is_in_use(cx: &Context, blueprint: &str) -> Result<bool, ApiError> {
+    let mut token = String::new();
+    loop {
+        let path = format!("{}?limit=200&continue={}", platforms::endpoint().collection(""), escape(&token));
+        let page = cx.api.get(&path).await?;
+        if page["items"].as_array().into_iter().flatten().any(|it| it["spec"]["blueprint"]["name"] == blueprint) {
+            return Ok(true);
+        }
+        token = text(&page, "/metadata/continue").into();
+        if token.is_empty() {
+            return Ok(false);
+        }
+    }
+}
