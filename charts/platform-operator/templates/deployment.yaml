@@ -35,7 +35,7 @@ spec:
             - run
             - --leader-elect
             - --leader-election-namespace=$(POD_NAMESPACE)
-            {{- /* Named here, so that the Lease stays the same when a new shard changes the main selector. */}}
+            {{- /* Platforms record their writer by this name, so it must not change when shards do. */}}
             - --leader-election-id={{ $instance.name }}
             - --health-addr={{ .Values.listenAddress }}:8081
             - --log-format={{ .Values.log.format }}

@@ -29,14 +29,15 @@ fn main() -> Result<()> {
     let namespace = |name: &str| Namespace {
         kubeconfig: kubeconfig.clone().into(),
         name: name.into(),
-        timeout: Duration::from_secs(300),
+        timeout: Duration::from_secs(120),
     };
     let test = Test { system: namespace("platform-operator"), shop: namespace("shop") };
     node(&["load", &args.image.to_string_lossy()])?;
     test.run().inspect_err(|_| {
         test.shop.describe();
         test.system.describe();
-        eprintln!("{}", test.controller_logs().unwrap_or_default());
+        let logs = test.controller_logs().unwrap_or_default();
+        logs.lines().skip(logs.lines().count().saturating_sub(20)).for_each(|line| eprintln!("{line}"));
     })
 }
 
@@ -63,7 +64,7 @@ impl Test {
         for metadata in [json!({"name": self.system.name, "labels": labels}), json!({"name": self.shop.name})] {
             self.system.apply(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}))?;
         }
-        self.system.helm(&["install", RELEASE, CHART, "--wait"])?;
+        self.system.helm(&["install", RELEASE, CHART, "--wait", "--timeout=2m"])?;
 
         for (role, verb, expected) in [("view", "list", true), ("view", "create", false), ("edit", "create", true)] {
             let user = format!("{role}-{verb}");
