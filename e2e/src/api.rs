@@ -189,7 +189,7 @@ impl Api {
     }
 
     /// Passes each event of a watch to `each`, until that returns false or the server ends the watch.
-    pub(crate) fn watch(&self, path: &str, each: &mut dyn FnMut(Value) -> bool) -> anyhow::Result<()> {
+    pub fn watch(&self, path: &str, each: &mut dyn FnMut(Value) -> bool) -> anyhow::Result<()> {
         let stream = RUNTIME.block_on(self.client.request_stream(http::Request::get(path).body(Vec::new())?))?;
         let mut lines = Box::pin(stream.lines());
         while let Some(line) = RUNTIME.block_on(lines.try_next())? {

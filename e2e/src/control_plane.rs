@@ -29,11 +29,17 @@ pub struct Options {
     pub operator_crds: bool,
     /// How long a stand-in takes to start a pod or to notice a change.
     pub pace: Duration,
+    /// Whether the stand-ins run, and with them Kubernetes' controllers for workloads.
+    pub workloads: bool,
+    /// Whether requests are recorded, as scenarios need.
+    pub audit: bool,
+    /// Whether API Priority and Fairness is on.
+    pub fairness: bool,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { operator_crds: true, pace: Duration::from_millis(100) }
+        Self { operator_crds: true, pace: Duration::from_millis(100), workloads: true, audit: true, fairness: false }
     }
 }
 
@@ -51,14 +57,14 @@ struct Servers {
     folder: PathBuf,
     port: u16,
     api_server: Mutex<(Command, Process)>,
-    _etcd: Process,
+    etcd: Process,
 }
 
 impl ControlPlane {
     /// Starts everything, and returns once pods can be created.
     pub fn start(options: Options) -> Result<Self> {
         // Someone else can take a free port before it is bound.
-        let servers = Servers::start().or_else(|_| Servers::start())?;
+        let servers = Servers::start(options).or_else(|_| Servers::start(options))?;
         let mut definitions = crds::basic()?;
         if options.operator_crds {
             definitions.extend(crds::operators()?);
@@ -72,10 +78,11 @@ impl ControlPlane {
         // Started after the CRDs, since the garbage collector looks for new kinds only twice a minute.
         let mut command = tool("kube-controller-manager")?;
         command.arg("--kubeconfig").arg(servers.folder.join("kube-controller-manager"));
-        command.arg(format!("--controllers={CONTROLLERS}"));
+        command.arg(format!("--controllers={}", if options.workloads { CONTROLLERS } else { "serviceaccount" }));
         command.args(["--leader-elect=false", "--secure-port=0", "--kube-api-qps=500", "--kube-api-burst=1000"]);
         let mut manager = Process::spawn(&mut command, &servers.folder.join("kube-controller-manager.log"))?;
-        let stand_ins = StandIns::start(api.as_user(&servers.folder.join("stand-in"))?, options.pace);
+        let stand_ins =
+            StandIns::start(api.as_user(&servers.folder.join("stand-in"))?, options.pace, options.workloads);
         manager.started("kube-controller-manager", &|_| has_default_account(&api, "default"))?;
         Ok(Self { api, stand_ins, _controller_manager: manager, servers })
     }
@@ -115,6 +122,11 @@ impl ControlPlane {
         self.servers.port
     }
 
+    /// The process ids of the API server and of etcd.
+    pub fn pids(&self) -> [u32; 2] {
+        [self.servers.api_server.lock().1.pid(), self.servers.etcd.pid()]
+    }
+
     /// Kills the API server. etcd keeps the objects.
     pub fn stop_api_server(&self) {
         self.servers.api_server.lock().1.kill();
@@ -136,12 +148,12 @@ impl ControlPlane {
 }
 
 impl Servers {
-    fn start() -> Result<Self> {
+    fn start(options: Options) -> Result<Self> {
         let folder = scratch("control-plane")?;
         let [client, peer] = [free_port(), free_port()].map(|port| format!("http://127.0.0.1:{port}"));
         let mut command = tool("etcd")?;
         command.current_dir(&folder).args(["--data-dir=etcd", "--unsafe-no-fsync", "--logger=zap"]);
-        command.args(["--heartbeat-interval=50", "--election-timeout=250"]);
+        command.args(["--heartbeat-interval=50", "--election-timeout=250", "--quota-backend-bytes=8000000000"]);
         command.args(["--listen-client-urls", &client, "--advertise-client-urls", &client]);
         command.args(["--listen-peer-urls", &peer, "--initial-advertise-peer-urls", &peer]);
         command.arg(format!("--initial-cluster=default={peer}"));
@@ -165,19 +177,20 @@ impl Servers {
             "--service-account-issuer=https://kubernetes.default.svc",
             "--token-auth-file=tokens.csv",
             "--authorization-mode=RBAC",
-            "--audit-policy-file=audit-policy.yaml",
-            "--audit-log-path=audit.log",
-            "--audit-log-maxsize=100000",
-            "--enable-priority-and-fairness=false",
             "--profiling=false",
             // etcd 3.4 cannot serve streaming lists.
             "--feature-gates=WatchList=false",
         ]);
+        command.arg(format!("--enable-priority-and-fairness={}", options.fairness));
+        if options.audit {
+            command.args(["--audit-policy-file=audit-policy.yaml", "--audit-log-path=audit.log"]);
+            command.arg("--audit-log-maxsize=100000");
+        }
         let mut process = Process::spawn(command.env("GOGC", "300"), &folder.join("kube-apiserver.log"))?;
         process.started("kube-apiserver", &|server| {
             server.log().contains("Version:") && folder.join("apiserver.key").exists()
         })?;
-        Ok(Self { folder, port, api_server: Mutex::new((command, process)), _etcd: etcd })
+        Ok(Self { folder, port, api_server: Mutex::new((command, process)), etcd })
     }
 
     /// Waits for the API server, and gives the admin's client.

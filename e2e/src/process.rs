@@ -202,13 +202,17 @@ pub fn free_port() -> u16 {
     ports.find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok()).expect("no loopback port is free")
 }
 
-/// Tries until `attempt` gives a value, for `E2E_TIMEOUT` seconds (100). Only a failing test waits that long.
+/// How long one wait may take: `E2E_TIMEOUT` seconds (100). Only a failing test waits that long.
+pub fn patience() -> Duration {
+    Duration::from_secs(env::var("E2E_TIMEOUT").ok().and_then(|seconds| seconds.parse().ok()).unwrap_or(100))
+}
+
+/// Tries until `attempt` gives a value, or [`patience`] ends.
 pub fn poll<T>(mut attempt: impl FnMut() -> Option<T>) -> Option<T> {
-    let seconds = env::var("E2E_TIMEOUT").ok().and_then(|seconds| seconds.parse().ok()).unwrap_or(100);
     let start = Instant::now();
     loop {
         let outcome = attempt();
-        if outcome.is_some() || start.elapsed() > Duration::from_secs(seconds) {
+        if outcome.is_some() || start.elapsed() > patience() {
             return outcome;
         }
         thread::sleep((start.elapsed() / 8).clamp(Duration::from_millis(10), Duration::from_millis(100)));

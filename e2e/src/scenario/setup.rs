@@ -39,6 +39,12 @@ impl Setup {
         self
     }
 
+    /// A control plane of its own, with API Priority and Fairness on.
+    pub fn with_fairness(mut self) -> Self {
+        self.own_plane.get_or_insert_default().fairness = true;
+        self
+    }
+
     /// A control plane of its own, and a controller that serves all namespaces.
     pub fn cluster_wide(self) -> Self {
         self.own_plane().values("watchNamespaces: []")

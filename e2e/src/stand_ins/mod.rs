@@ -91,9 +91,12 @@ struct Queue {
 }
 
 impl StandIns {
-    pub(crate) fn start(api: Api, pace: Duration) -> Self {
+    pub(crate) fn start(api: Api, pace: Duration, running: bool) -> Self {
         let (store, steering, memories, queue, queued, stopped) = Default::default();
         let shared = Arc::new(Shared { api, store, pace, steering, memories, queue, queued, stopped });
+        if !running {
+            return Self(shared);
+        }
         for kind in RECONCILERS.iter().map(|(kind, _)| *kind).chain(READ) {
             let shared = shared.clone();
             thread::spawn(move || store::follow(&shared, kind));
