@@ -11,14 +11,16 @@ use std::time::Duration;
 use jiff::Timestamp;
 use platform_engine::object::{Kind, text};
 use serde_json::{Value, json};
-use tokio::time::{Instant, sleep, timeout, timeout_at};
+use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 
 use crate::api::{Api, ApiError, Endpoint, Fence, Verb};
 
 const LEASE_DURATION: Duration = Duration::from_secs(15);
 const RENEW_DEADLINE: Duration = Duration::from_secs(10);
 const RENEW_EVERY: Duration = Duration::from_secs(2);
+const RETRY_AFTER: Duration = Duration::from_millis(500);
 const POLL_EVERY: Duration = Duration::from_secs(1);
+/// Short, so that a renewal on a dead connection leaves time for another.
 const REQUEST_DEADLINE: Duration = Duration::from_secs(4);
 
 pub struct Elector {
@@ -35,30 +37,34 @@ pub struct Elector {
 impl Elector {
     /// `api` must not be behind `fence`.
     pub fn new(api: Api, fence: Arc<Fence>, namespace: String, name: String) -> Self {
-        let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "platform-operator".into());
-        let identity = format!("{host}_{:016x}", fastrand::u64(..));
+        let host = std::env::var("HOSTNAME").or_else(|_| std::fs::read_to_string("/proc/sys/kernel/hostname"));
+        // A restarted container keeps its host name, and must not take its forerunner's term for its own.
+        let identity = format!("{}_{:016x}", host.as_deref().map_or("unknown", str::trim), fastrand::u64(..));
+        let api = api.within(REQUEST_DEADLINE);
         Self { api, fence, namespace, name, identity, lease: Value::Null, held_until: Instant::now() }
     }
 
     /// Waits until the Lease is ours. Meanwhile `reachable` says whether it can be read.
     pub async fn acquire(&mut self, reachable: &AtomicBool) {
         tracing::info!(lease = self.name, identity = self.identity, "waiting for the lease");
-        let mut unchanged_since = Instant::now();
+        let (mut unchanged_since, mut reported) = (Instant::now(), None);
         loop {
-            let result = self.try_acquire(&mut unchanged_since).await;
-            let failure = result.as_ref().err().filter(|error| !error.is_conflict());
+            let failure = match self.try_acquire(&mut unchanged_since).await {
+                Ok(true) => return tracing::info!(lease = self.name, "acquired the lease"),
+                Ok(false) => None,
+                Err(error) => Some(error).filter(|error| !error.is_conflict()),
+            };
             reachable.store(failure.is_none(), Ordering::Relaxed);
-            match (failure, &result) {
-                (_, Ok(true)) => return tracing::info!(lease = self.name, "acquired the lease"),
-                (Some(error), _) => tracing::warn!(lease = self.name, %error, "cannot read or take the lease"),
-                (None, _) => {}
+            if let Some(error) = failure.as_ref().filter(|_| failure != reported) {
+                tracing::warn!(lease = self.name, %error, "cannot read or take the lease");
             }
+            reported = failure;
             sleep(POLL_EVERY).await;
         }
     }
 
     async fn try_acquire(&mut self, unchanged_since: &mut Instant) -> Result<bool, ApiError> {
-        let lease = limited(self.api.find(&self.path())).await?.unwrap_or_default();
+        let lease = self.api.find(&self.path()).await?.unwrap_or_default();
         // If the Lease was deleted under a leader, that leader may still be writing.
         let was_held = !text(&self.lease, "/spec/holderIdentity").is_empty();
         if lease.is_null() && was_held && unchanged_since.elapsed() < LEASE_DURATION + RENEW_EVERY {
@@ -68,7 +74,9 @@ impl Elector {
             (self.lease, *unchanged_since) = (lease, Instant::now());
         }
         let holder = text(&self.lease, "/spec/holderIdentity");
-        if !holder.is_empty() && holder != self.identity && unchanged_since.elapsed() < LEASE_DURATION {
+        // During an upgrade the holder may be a release that counts on a longer term.
+        let term = Duration::from_secs(self.lease["spec"]["leaseDurationSeconds"].as_u64().unwrap_or(0));
+        if !holder.is_empty() && holder != self.identity && unchanged_since.elapsed() < term.max(LEASE_DURATION) {
             return Ok(false);
         }
         let transitions = self.lease["spec"]["leaseTransitions"].as_i64().map_or(0, |count| count + 1);
@@ -77,33 +85,38 @@ impl Elector {
 
     /// Renews the Lease, and returns only when it is lost, with the fence closed.
     pub async fn keep(&mut self) -> ApiError {
-        let mut last_error = ApiError::unanswered("it was not renewed in time");
-        let mut pause = RENEW_EVERY;
-        loop {
-            sleep(pause).await;
-            if Instant::now() >= self.held_until {
-                break;
-            }
-            match timeout_at(self.held_until, self.renew()).await {
-                Ok(Ok(true)) => pause = RENEW_EVERY,
-                Ok(Ok(false)) => {
-                    last_error = ApiError::unanswered("it was deleted, or another replica holds it");
-                    break;
+        let mut failure = None;
+        let lost = loop {
+            let pause = if failure.is_some() { RETRY_AFTER } else { RENEW_EVERY };
+            sleep_until(self.held_until.min(Instant::now() + pause)).await;
+            // A timeout polls its future once even when late, and a leader that was frozen should send nothing.
+            let in_time = Instant::now() < self.held_until;
+            match if in_time { timeout_at(self.held_until, self.renew()).await.ok() } else { None } {
+                Some(Ok(true)) => failure = None,
+                Some(Ok(false)) => break ApiError::unanswered("another replica has taken it"),
+                Some(Err(error)) => {
+                    tracing::warn!(lease = self.name, %error, "cannot renew the lease");
+                    failure = Some(error);
                 }
-                Ok(Err(error)) => (last_error, pause) = (error, POLL_EVERY / 2),
-                Err(_) => break,
+                None => break failure.unwrap_or_else(|| ApiError::unanswered("it was not renewed in time")),
             }
-        }
+        };
         self.fence.close();
-        last_error
+        lost
     }
 
+    /// Says whether the Lease is still ours.
     async fn renew(&mut self) -> Result<bool, ApiError> {
-        match self.hold(self.lease["spec"].clone()).await {
-            // A renewal whose answer was lost, or a label that someone added, changes only the version.
+        let spec = self.lease["spec"].clone();
+        match self.hold(spec.clone()).await {
+            // A renewal whose answer was lost, or a label that someone added, changes only the version. A deleted
+            // Lease is made again: the standbys wait for that, and the server lets only one replica create it.
             Err(error) if error.is_conflict() || error.is_not_found() => {
-                let is_ours = self.refresh().await?;
-                if is_ours { Err(error) } else { Ok(false) }
+                if self.refresh().await? || self.lease.is_null() {
+                    self.hold(spec).await.map(|()| true)
+                } else {
+                    Ok(false)
+                }
             }
             result => result.map(|()| true),
         }
@@ -111,7 +124,7 @@ impl Elector {
 
     /// Reads the Lease, and says whether it is ours.
     async fn refresh(&mut self) -> Result<bool, ApiError> {
-        self.lease = limited(self.api.find(&self.path())).await?.unwrap_or_default();
+        self.lease = self.api.find(&self.path()).await?.unwrap_or_default();
         Ok(self.lease["spec"]["holderIdentity"] == self.identity)
     }
 
@@ -119,7 +132,7 @@ impl Elector {
     pub async fn release(&mut self) -> Result<(), ApiError> {
         if self.refresh().await? {
             self.lease["spec"]["holderIdentity"] = "".into();
-            limited(self.api.send(Verb::Replace, &self.path(), &self.lease)).await?;
+            self.api.send(Verb::Replace, &self.path(), &self.lease).await?;
         }
         Ok(())
     }
@@ -133,7 +146,7 @@ impl Elector {
             lease => (Verb::Replace, self.path(), lease["metadata"].clone()),
         };
         let sent_at = Instant::now();
-        self.lease = limited(self.api.send(verb, &path, &json!({"metadata": metadata, "spec": spec}))).await?;
+        self.lease = self.api.send(verb, &path, &json!({"metadata": metadata, "spec": spec})).await?;
         self.held_until = sent_at + RENEW_DEADLINE;
         self.fence.open_until(self.held_until);
         Ok(())
@@ -150,10 +163,4 @@ fn leases() -> Endpoint {
 
 fn now() -> String {
     format!("{:.6}", Timestamp::now())
-}
-
-async fn limited<T>(request: impl Future<Output = Result<T, ApiError>>) -> Result<T, ApiError> {
-    timeout(REQUEST_DEADLINE, request)
-        .await
-        .unwrap_or_else(|_| Err(ApiError::unanswered("the API server did not answer")))
 }

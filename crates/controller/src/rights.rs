@@ -9,7 +9,7 @@ use serde_json::json;
 use crate::api::{Account, Api, ApiError, Verb};
 
 /// A revoked right stops cached reads within this time. Writes are checked by the API server each time.
-const GRANT_LASTS: Duration = Duration::from_secs(60);
+const GRANT_LASTS: Duration = Duration::from_secs(30);
 const REFUSAL_LASTS: Duration = Duration::from_secs(2);
 
 /// The right to `get` one object or, with no name, any of a resource.

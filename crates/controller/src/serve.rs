@@ -27,7 +27,8 @@ pub enum Pages {
 pub async fn start(cx: Arc<Context>, address: SocketAddr, pages: Pages) -> Result<(), Error> {
     let failed = |source| Error::Listen { address, source };
     let listener = TcpListener::bind(address).await.map_err(failed)?;
-    tracing::info!(address = %listener.local_addr().map_err(failed)?, ?pages, "listening");
+    let serves = format!("{pages:?}").to_lowercase();
+    tracing::info!(address = %listener.local_addr().map_err(failed)?, serves, "listening");
     tokio::spawn(async move {
         loop {
             let Ok((stream, _)) = listener.accept().await else {
@@ -76,6 +77,6 @@ fn ready(cx: &Context) -> Result<(), String> {
     match cx.platforms.failure().filter(|(at, _)| at.elapsed() < RECENT) {
         Some((_, error)) => Err(format!("cannot watch Platforms: {error}")),
         None if cx.ready.load(Ordering::Relaxed) => Ok(()),
-        None => Err("has not yet read the lease or the Platforms".into()),
+        None => Err("cannot read the lease, or has not listed the Platforms yet".into()),
     }
 }

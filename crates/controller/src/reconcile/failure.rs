@@ -25,7 +25,11 @@ pub fn classify(error: &ApiError) -> Failure {
         _ => FailureKind::Unavailable,
     };
     let message = match error.message.strip_prefix("failed to create typed patch object") {
-        Some(rest) => rest.split_once("): ").map_or(rest, |(_, what)| what).to_owned(),
+        Some(rest) => {
+            let what = rest.split_once("): ").map_or(rest, |(_, what)| what);
+            // What follows is a Go dump of the value, which may be a Secret's.
+            what.split_once(", got &").map_or(what, |(expected, _)| expected).to_owned()
+        }
         None => error.message.clone(),
     };
     Failure { kind, message }
@@ -66,6 +70,14 @@ mod tests {
             let error = ApiError { code: http::StatusCode::from_u16(code).ok(), message: message.into() };
             assert_eq!(classify(&error).kind, kind, "{message}");
         }
+    }
+
+    #[test]
+    fn names_a_mistyped_field_without_its_value() {
+        let message = "failed to create typed patch object (n/a; /v1, Kind=Secret): .stringData.pin: expected string, \
+                       got &value.valueUnstructured{Value:123456}";
+        let error = ApiError { code: http::StatusCode::from_u16(500).ok(), message: message.into() };
+        assert_eq!(classify(&error).message, ".stringData.pin: expected string");
     }
 
     #[test]
