@@ -67,6 +67,8 @@ impl Access {
         const FIX: &str = "set spec.serviceAccountName to an account that may manage it";
         if platform.spec.service_account_name.is_some() {
             Ok(())
+        } else if self.require_service_account {
+            Err("this controller acts only as a Platform's account; set spec.serviceAccountName".into())
         } else if key.namespace.is_empty() {
             Err(format!("{} is cluster-scoped; {FIX}", key.kind))
         } else if key.namespace != ledger::namespace(platform) {
