@@ -31,12 +31,12 @@ if spec.suspend then return verdict("Suspended", "spec.suspend is set") end
 local ready, stalled = condition(status, "Ready"), condition(status, "Stalled")
 if ready.status == "True" then return verdict("Healthy", ready.message) end
 
+-- Waiting for a person stalls the Platform but is no failure. An invalid spec leaves the steps as they last were.
+local waiting = step_in("AwaitingApproval")
+local only_waits = waiting and condition(waiting, "Ready").reason == stalled.reason
+if stalled.status == "True" and not only_waits then return verdict("Degraded", stalled.message) end
+
 local broken = step_in("Failed") or step_in("Degraded")
 if broken then return blame("Degraded", broken) end
-
--- Waiting for a person is not a failure, though it stalls the Platform.
-local waiting = step_in("AwaitingApproval")
 if waiting then return blame("Suspended", waiting) end
-
-if stalled.status == "True" then return verdict("Degraded", stalled.message) end
 return verdict("Progressing", ready.message)

@@ -20,6 +20,8 @@ end
 
 local stale = platform("True", "False", "Ready")
 stale.metadata.generation = 3
+local mistaken = platform("False", "True", "AwaitingApproval")
+mistaken.status.conditions[2].reason = "InvalidSpec"
 local unseen = "Waiting for the controller to see this generation"
 
 local platforms = {
@@ -31,7 +33,8 @@ local platforms = {
   { "Ready", platform("True", "False", "Ready"), "Healthy", "from Ready" },
   { "suspended", platform("True", "False", "Ready", { suspend = true }), "Suspended", "spec.suspend is set" },
   { "awaiting approval", platform("False", "True", "AwaitingApproval"), "Suspended", "db.cluster: from the step" },
-  { "a failed step", platform("False", "True", "Failed"), "Degraded", "db.cluster: from the step" },
+  { "a failed step", platform("False", "True", "Failed"), "Degraded", "from Stalled" },
+  { "an invalid spec while awaiting approval", mistaken, "Degraded", "from Stalled" },
   { "a step that broke later", platform("False", "False", "Degraded"), "Degraded", "db.cluster: from the step" },
   { "an invalid spec", platform("False", "True"), "Degraded", "from Stalled" },
 }
