@@ -1,6 +1,5 @@
 //! A blocking client for the API server. Commands ask a few questions in a row, so they read best without async.
 
-use std::cell::RefCell;
 use std::collections::{BTreeSet, HashMap};
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -13,13 +12,18 @@ use http::Method;
 use kube::api::{Api, ApiResource, DynamicObject, GroupVersionKind};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::runtime::{WatchStreamExt, watcher};
+use parking_lot::Mutex;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use platform_engine::object::{Kind, Object, ObjectKey, items, text};
+use platform_engine::problem::suggest;
 use platform_engine::view::ApiInfo;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 pub const PLATFORM: Kind = Kind::known("platform-operator.dev", "Platform");
-const PLATFORM_VERSION: &str = "v1alpha1";
+pub const BLUEPRINT: Kind = Kind::known("platform-operator.dev", "Blueprint");
+pub const REVISION: Kind = Kind::known("platform-operator.dev", "BlueprintRevision");
+const OUR_VERSION: &str = "v1alpha1";
 pub const CRD: Kind = Kind::known("apiextensions.k8s.io", "CustomResourceDefinition");
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
@@ -72,7 +76,7 @@ pub struct Cluster {
     server: String,
     timeout: Duration,
     client: kube::Client,
-    discovery: RefCell<HashMap<String, Value>>,
+    discovery: Mutex<HashMap<String, Value>>,
     runtime: tokio::runtime::Runtime,
 }
 
@@ -99,7 +103,7 @@ impl Cluster {
         let namespace = namespace.unwrap_or_else(|| config.default_namespace.clone());
         let server = config.cluster_url.to_string();
         let client = runtime.block_on(async { kube::Client::try_from(config) })?;
-        Ok(Self { namespace, server, timeout: options.request_timeout, client, discovery: RefCell::default(), runtime })
+        Ok(Self { namespace, server, timeout: options.request_timeout, client, discovery: Mutex::default(), runtime })
     }
 
     fn send(&self, method: Method, url: &str, content_type: &str, body: Vec<u8>) -> Result<Vec<u8>> {
@@ -139,11 +143,11 @@ impl Cluster {
     }
 
     fn discover(&self, url: &str) -> Result<Value> {
-        if let Some(known) = self.discovery.borrow().get(url) {
+        if let Some(known) = self.discovery.lock().get(url) {
             return Ok(known.clone());
         }
         let found = self.fetch(url)?.unwrap_or_default();
-        self.discovery.borrow_mut().insert(url.to_owned(), found.clone());
+        self.discovery.lock().insert(url.to_owned(), found.clone());
         Ok(found)
     }
 
@@ -243,6 +247,19 @@ impl Cluster {
         }
     }
 
+    /// The objects of one of our kinds, in every namespace.
+    pub fn all<T: DeserializeOwned>(&self, kind: &Kind, labels: &str) -> Result<Vec<T>> {
+        let objects = self.list(kind, "", labels, "")?.into_iter().map(serde_json::from_value);
+        objects
+            .collect::<Result<_, _>>()
+            .with_context(|| format!("cannot read a {}; upgrade kubectl-platform", kind.name))
+    }
+
+    pub fn replace(&self, object: &Value) -> Result<Value> {
+        let url = self.url(&ObjectKey::of(object), None)? + "?fieldManager=kubectl-platform";
+        self.exchange(Method::PUT, &url, "application/json", Some(object))
+    }
+
     pub fn merge(&self, key: &ObjectKey, patch: &Value) -> Result<Value> {
         let url = self.url(key, None)? + "?fieldManager=kubectl-platform";
         self.exchange(Method::PATCH, &url, "application/merge-patch+json", Some(patch))
@@ -285,7 +302,7 @@ impl Cluster {
     /// A Platform in the chosen namespace, named `acme` or, as `kubectl get -o name` prints it, `platform/acme`.
     pub fn platform(&self, name: &str) -> Result<Object> {
         self.require_platforms()?;
-        let name = name.split_once('/').filter(|(kind, _)| kind.starts_with("platform")).map_or(name, |(_, name)| name);
+        let name = without_kind(name, "platform");
         if let Some(platform) = self.get(&ObjectKey::new(PLATFORM, &self.namespace, name))? {
             return Ok(platform.into());
         }
@@ -297,12 +314,26 @@ impl Cluster {
         bail!("there is no Platform \"{name}\" in namespace {}; {hint}", self.namespace)
     }
 
-    /// Follows one Platform. The watch outlives restarts of the API server.
-    pub fn watch(&self, platform: &Object) -> Watch<'_> {
-        let kind = GroupVersionKind::gvk(&PLATFORM.group, PLATFORM_VERSION, &PLATFORM.name);
+    /// A Blueprint, named `shop` or `blueprint/shop`.
+    pub fn blueprint(&self, name: &str) -> Result<Object> {
+        self.require_platforms()?;
+        let name = without_kind(name, "blueprint");
+        if let Some(blueprint) = self.get(&ObjectKey::new(BLUEPRINT, "", name))? {
+            return Ok(blueprint.into());
+        }
+        let known = self.list(&BLUEPRINT, "", "", "").unwrap_or_default();
+        bail!("there is no Blueprint \"{name}\"{}", suggest(name, known.iter().map(|it| text(it, "/metadata/name"))))
+    }
+
+    /// Follows one Platform or Blueprint. The watch outlives restarts of the API server.
+    pub fn watch(&self, object: &Object) -> Watch<'_> {
+        let kind = GroupVersionKind::gvk(&PLATFORM.group, OUR_VERSION, object.text("/kind"));
         let resource = ApiResource::from_gvk(&kind);
-        let api = Api::<DynamicObject>::namespaced_with(self.client.clone(), platform.namespace(), &resource);
-        let config = watcher::Config::default().fields(&format!("metadata.name={}", platform.name()));
+        let api: Api<DynamicObject> = match object.namespace() {
+            "" => Api::all_with(self.client.clone(), &resource),
+            namespace => Api::namespaced_with(self.client.clone(), namespace, &resource),
+        };
+        let config = watcher::Config::default().fields(&format!("metadata.name={}", object.name()));
         Watch { cluster: self, events: watcher(api, config).default_backoff().boxed(), listed: false }
     }
 }
@@ -341,12 +372,16 @@ impl Watch<'_> {
                 let error = anyhow::Error::from(error);
                 let forbidden = |cause: &kube::Error| matches!(cause, kube::Error::Api(status) if status.code == 403);
                 if error.chain().filter_map(|cause| cause.downcast_ref()).any(forbidden) {
-                    bail!("cannot watch the Platform: {}", error.root_cause());
+                    bail!("cannot watch it: {}", error.root_cause());
                 }
                 Change::Interrupted(error.root_cause().to_string())
             }
         })
     }
+}
+
+fn without_kind<'a>(name: &'a str, kind: &str) -> &'a str {
+    name.split_once('/').filter(|(written, _)| written.to_lowercase().starts_with(kind)).map_or(name, |(_, name)| name)
 }
 
 fn root(group: &str, version: &str) -> String {

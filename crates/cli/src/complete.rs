@@ -3,11 +3,16 @@
 
 use anyhow::Result;
 use clap::{Arg, Command};
+use platform_engine::object::Kind;
 
+use crate::cluster::{BLUEPRINT, PLATFORM};
 use crate::term::{self, Line};
 
 const FILES: &str = ":0";
 const NO_FILES: &str = ":4";
+
+/// Gives the names of a kind's objects in the cluster that some flags select.
+type Names = dyn Fn(&Kind, &[String]) -> Vec<String>;
 
 /// Whether this program was started under the name that kubectl completes with.
 pub fn is_wanted() -> bool {
@@ -15,15 +20,15 @@ pub fn is_wanted() -> bool {
     program.file_stem().is_some_and(|stem| stem == "kubectl_complete-platform")
 }
 
-/// Prints the candidates for the last word. `platforms` gives the names in the cluster that the other words select.
-pub fn run(root: Command, words: &[String], platforms: &dyn Fn(&[String]) -> Vec<String>) -> Result<()> {
-    term::print(answer(root, words, platforms).into_iter().map(Line::plain))
+/// Prints the candidates for the last word.
+pub fn run(root: Command, words: &[String], names: &Names) -> Result<()> {
+    term::print(answer(root, words, names).into_iter().map(Line::plain))
 }
 
-fn answer(mut root: Command, words: &[String], platforms: &dyn Fn(&[String]) -> Vec<String>) -> Vec<String> {
+fn answer(mut root: Command, words: &[String], names: &Names) -> Vec<String> {
     root.build();
     let (typed, before) = words.split_last().map_or(("", words), |(last, before)| (last, before));
-    let command = before.iter().find_map(|word| root.find_subcommand(word)).unwrap_or(&root);
+    let command = before.iter().fold(&root, |command, word| command.find_subcommand(word).unwrap_or(command));
     let spellings =
         |arg: &Arg| [arg.get_long().map(|long| format!("--{long}")), arg.get_short().map(|short| format!("-{short}"))];
     let expecting = |word: Option<&String>| {
@@ -35,13 +40,16 @@ fn answer(mut root: Command, words: &[String], platforms: &dyn Fn(&[String]) -> 
         (Some(arg), _) if arg.get_value_hint() == clap::ValueHint::AnyPath => return vec![FILES.into()],
         (Some(arg), _) => choices(arg),
         _ if typed.starts_with('-') => command.get_arguments().filter_map(|arg| spellings(arg)[0].clone()).collect(),
-        (None, Some(arg)) if arg.get_id().as_str().starts_with("name") && command.get_name() != "init" => {
+        (None, Some(arg))
+            if ["name", "names", "blueprint"].contains(&arg.get_id().as_str()) && command.get_name() != "init" =>
+        {
             let flags = before.windows(2).filter(|pair| expecting(Some(&pair[0])).is_some_and(Arg::is_global_set));
             let joined = before.iter().filter(|word| {
                 let flag = word.split_once('=').map(|(flag, _)| flag.to_owned());
                 expecting(flag.as_ref()).is_some_and(Arg::is_global_set)
             });
-            platforms(&flags.flatten().chain(joined).cloned().collect::<Vec<_>>())
+            let kind = if arg.get_id() == "blueprint" { BLUEPRINT } else { PLATFORM };
+            names(&kind, &flags.flatten().chain(joined).cloned().collect::<Vec<_>>())
         }
         (None, Some(arg)) => choices(arg),
         (None, None) => command.get_subcommands().map(|it| it.get_name().to_owned()).collect(),
@@ -62,11 +70,13 @@ mod tests {
             ("status --wa", "--watch --wait :4"),
             ("graph -o m", "mermaid :4"),
             ("validate -f ", ":0"),
-            ("why -n shop --tail 3 --context=b ", "acme -n shop --context=b :4"),
+            ("why -n shop --tail 3 --context=b ", "Platform -n shop --context=b :4"),
+            ("rollout p", "pause promote :4"),
+            ("rollout status ", "Blueprint :4"),
         ] {
             let words: Vec<_> = line.split(' ').map(str::to_owned).collect();
-            let platforms = |flags: &[String]| [&["acme".to_owned()], flags].concat();
-            assert_eq!(super::answer(crate::Cli::command(), &words, &platforms).join(" "), expected);
+            let names = |kind: &super::Kind, flags: &[String]| [&[kind.name.to_string()], flags].concat();
+            assert_eq!(super::answer(crate::Cli::command(), &words, &names).join(" "), expected);
         }
     }
 }

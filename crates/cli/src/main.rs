@@ -4,16 +4,18 @@
 //! a terminal.
 
 mod advice;
+mod change;
 mod cluster;
 mod commands;
 mod complete;
+mod family;
+mod follow;
 mod input;
 mod live;
 mod manifest;
 mod operators;
 mod preview;
 mod redact;
-mod schema;
 mod term;
 mod tracked;
 
@@ -22,9 +24,10 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
+use platform_engine::object::{Kind, text};
 
 use crate::cluster::{Cluster, Connection};
-use crate::commands::{act, bundle, doctor, graph, init, list, plan, render, status, validate, why};
+use crate::commands::{act, bundle, doctor, graph, init, list, plan, render, rollout, status, validate, why};
 use crate::term::{Line, PLAIN, RED};
 
 /// See a Platform's graph, preview a change, and learn why it is stuck.
@@ -64,6 +67,9 @@ enum Command {
     Suspend(act::Targets),
     /// Undo suspend
     Resume(act::Targets),
+    /// Watch and steer the rollout of a Blueprint
+    #[command(subcommand)]
+    Rollout(rollout::Command),
     /// Drop our finalizer, for when the controller is gone
     Release(act::Release),
     /// Check that the cluster has what Platforms need
@@ -87,8 +93,9 @@ fn run(Cli { command, connection }: &Cli) -> Result<ExitCode> {
         Command::List(args) => list::run(args, &cluster()?),
         Command::Approve(args) => act::approve(args, &cluster()?),
         Command::Retry(args) => act::retry(args, &cluster()?),
-        Command::Suspend(args) => act::suspend(args, &cluster()?),
-        Command::Resume(args) => act::resume(args, &cluster()?),
+        Command::Suspend(args) => act::suspend(args, &cluster()?, true),
+        Command::Resume(args) => act::suspend(args, &cluster()?, false),
+        Command::Rollout(command) => rollout::run(command, &cluster()?),
         Command::Release(args) => act::release(args, &cluster()?),
         Command::Doctor(args) => doctor::run(args, &cluster()?),
         Command::SupportBundle(args) => bundle::run(args, &cluster()?),
@@ -110,13 +117,14 @@ fn fail(error: &anyhow::Error) -> ExitCode {
     2.into()
 }
 
-/// The names of the Platforms in the cluster that some flags select; none if it does not answer soon.
-fn platform_names(flags: &[String]) -> Vec<String> {
+/// The names of a kind's objects in the cluster that some flags select; none if it does not answer soon.
+fn names(kind: &Kind, flags: &[String]) -> Vec<String> {
     let words = ["kubectl-platform", "list"].into_iter().chain(flags.iter().map(String::as_str));
     let names = || {
         let request_timeout = std::time::Duration::from_secs(3);
         let cluster = Cluster::connect(&Connection { request_timeout, ..Cli::try_parse_from(words)?.connection })?;
-        anyhow::Ok(cluster.platforms(&cluster.namespace, "")?.iter().map(|it| it.name().to_owned()).collect())
+        let objects = cluster.list(kind, &cluster.namespace, "", "")?;
+        anyhow::Ok(objects.iter().map(|it| text(it, "/metadata/name").to_owned()).collect())
     };
     names().unwrap_or_default()
 }
@@ -124,7 +132,7 @@ fn platform_names(flags: &[String]) -> Vec<String> {
 fn main() -> ExitCode {
     if complete::is_wanted() {
         let words: Vec<_> = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()).collect();
-        return complete::run(Cli::command(), &words, &platform_names).map_or_else(|error| fail(&error), |()| 0.into());
+        return complete::run(Cli::command(), &words, &names).map_or_else(|error| fail(&error), |()| 0.into());
     }
     run(&Cli::parse()).unwrap_or_else(|error| fail(&error))
 }

@@ -120,6 +120,22 @@ pub struct Size {
     pub rows: usize,
 }
 
+impl Size {
+    /// A width, with no limit to the height.
+    pub fn tall(columns: usize) -> Self {
+        Self { columns, rows: usize::MAX }
+    }
+
+    pub fn is_tall(self) -> bool {
+        self.rows == usize::MAX
+    }
+
+    /// What is left under some lines.
+    pub fn below(self, lines: usize) -> Self {
+        if self.is_tall() { self } else { Self { rows: self.rows.saturating_sub(lines), ..self } }
+    }
+}
+
 /// The terminal's size; `None` when output goes elsewhere, or to a terminal that cannot move its cursor.
 pub fn size() -> Option<Size> {
     if !io::stdout().is_terminal() || std::env::var("TERM").is_ok_and(|term| term == "dumb") {
@@ -221,6 +237,30 @@ pub fn elapsed(from: Timestamp, to: Timestamp) -> String {
         seconds @ ..10_800 => format!("{}m", seconds / 60),
         seconds @ ..172_800 => format!("{}h", seconds / 3600),
         seconds => format!("{}d", seconds / 86_400),
+    }
+}
+
+/// The time since a moment that an API object gives.
+pub fn age(since: Option<&str>, now: Timestamp) -> String {
+    since.and_then(|time| time.parse().ok()).map(|since| elapsed(since, now)).unwrap_or_default()
+}
+
+/// A bar for progress such as `5/8`, after a gap; nothing if there is none to make.
+pub fn progress(fraction: &str, style: Style, what: &str) -> Line {
+    const BAR: usize = 20;
+    let parsed = fraction.split_once('/').map(|(done, all)| (done.parse::<usize>(), all.parse::<usize>()));
+    let Some((Ok(done), Ok(all @ 1..))) = parsed else { return Line::default() };
+    let filled = done.min(all).saturating_mul(BAR) / all;
+    let bar = Line::new(style, format!("  {}", "█".repeat(filled))).add(DIM, "░".repeat(BAR - filled));
+    bar.add(PLAIN, format!("  {fraction} {what}"))
+}
+
+/// The first few names, and how many more there are.
+pub fn some_of(names: &[String]) -> String {
+    const MOST: usize = 4;
+    match names.split_at_checked(MOST) {
+        Some((first, rest @ [_, _, ..])) => format!("{} and {} more", first.join(", "), rest.len()),
+        _ => names.join(", "),
     }
 }
 

@@ -10,6 +10,19 @@ use serde::{Deserialize, Serialize};
 
 use crate::term::{CYAN, DIM, GREEN, RED, YELLOW};
 
+/// The reasons of a Platform that needs only time.
+const UNDER_WAY: [&str; 9] = [
+    "Progressing",
+    "Unobserved",
+    "Hibernating",
+    "Hibernated",
+    "AwaitingBlueprint",
+    "DependencyNotReady",
+    "EarlierRunActive",
+    "AwaitingDependents",
+    "AwaitingRender",
+];
+
 pub struct Tracked {
     pub object: Arc<Object>,
     pub status: PlatformStatus,
@@ -20,6 +33,8 @@ pub struct Tracked {
 pub enum Health {
     Stalled,
     Degraded,
+    /// On its way, but something that can be named holds it up.
+    Blocked,
     AwaitingApproval,
     /// The controller has not reported on the current spec, or on the latest retry.
     Unobserved,
@@ -32,7 +47,7 @@ pub enum Health {
 impl Health {
     pub fn style(self) -> Style {
         match self {
-            Self::Stalled | Self::Degraded => RED,
+            Self::Stalled | Self::Degraded | Self::Blocked => RED,
             Self::AwaitingApproval | Self::Unobserved | Self::Deleting | Self::Suspended => YELLOW,
             Self::Progressing => CYAN,
             Self::Ready => GREEN,
@@ -74,6 +89,7 @@ impl Tracked {
             () if self.is_suspended() => Health::Suspended,
             () if any(Phase::AwaitingApproval) => Health::AwaitingApproval,
             () if self.is_ready() => Health::Ready,
+            () if self.status.condition("Ready").is_some_and(|it| !UNDER_WAY.contains(&&*it.reason)) => Health::Blocked,
             () => Health::Progressing,
         }
     }
@@ -88,10 +104,12 @@ impl Tracked {
         self.headline().map_or("Waiting for the controller", |condition| &condition.message)
     }
 
-    /// Steps that are ready, and steps in all.
-    pub fn progress(&self) -> Option<(usize, usize)> {
-        let (ready, all) = self.status.progress.split_once('/')?;
-        Some((ready.parse().ok()?, all.parse().ok()?))
+    /// The revision of its Blueprint that it runs, and the one that it is headed for.
+    pub fn revisions(&self) -> Option<String> {
+        let target = self.status.target_revision.as_ref()?;
+        let from = self.status.revision.as_ref().filter(|from| *from != target).map(|from| format!("{from} → "));
+        let pinned = if self.object.at("/spec/blueprint/version").is_string() { " (pinned)" } else { "" };
+        Some(format!("Revision {}{target}{pinned}", from.unwrap_or_default()))
     }
 
     pub fn key_of(&self, step: &StepStatus) -> Option<ObjectKey> {

@@ -1,13 +1,16 @@
-//! The commands that change a Platform. Each is one merge patch, which plain kubectl could send too.
+//! The commands that change a Platform.
 
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
 use jiff::Timestamp;
-use platform_api::{Phase, StepStatus, names};
-use serde_json::{Value, json};
+use platform_api::{DRIVEN_BY_ANNOTATION, Phase, StepStatus, names};
+use platform_engine::blueprint::own_kind;
+use platform_engine::object::{Kind, Object, ObjectKey};
+use serde_json::json;
 
-use crate::cluster::{self, Cluster};
+use crate::change::{self, Edit};
+use crate::cluster::Cluster;
 use crate::term::{self, Line};
 use crate::tracked::{self, Tracked};
 
@@ -52,31 +55,17 @@ pub struct Release {
     force: bool,
 }
 
-/// A patch, and the word for what it did.
-type Edit = (Value, String);
-
-/// Patches a Platform as it was read. The controller writes status all the time, so a conflict means "read again".
-fn edit(cluster: &Cluster, mut platform: Tracked, decide: &dyn Fn(&Tracked) -> Result<Edit>) -> Result<()> {
-    const ATTEMPTS: usize = 10;
-    let key = platform.object.key();
-    for _ in 0..ATTEMPTS {
-        let (mut patch, done) = decide(&platform)?;
-        patch["metadata"]["resourceVersion"] = platform.object.resource_version().into();
-        match cluster.merge(&key, &patch) {
-            Ok(_) => return term::print([Line::plain(format!("platform/{} {done}", key.name))]),
-            Err(error) if cluster::code(&error) != Some(409) => return Err(error),
-            Err(_) => match cluster.get(&key)?.map(platform_engine::object::Object::from) {
-                Some(object) if object.uid() == platform.object.uid() => platform = Tracked::new(object)?,
-                _ => bail!("{} was deleted meanwhile", key.name),
-            },
-        }
-    }
-    bail!("{} keeps changing; try again", key.name)
+fn edit(cluster: &Cluster, platform: Object, decide: &dyn Fn(&Tracked) -> Result<Edit>) -> Result<()> {
+    change::apply(cluster, platform, &|object| decide(&Tracked::new(object)?))
 }
 
 impl Targets {
-    /// Edits each target. One that fails does not keep the others from their turn.
     fn edit(&self, cluster: &Cluster, decide: &dyn Fn(&Tracked) -> Result<Edit>) -> Result<ExitCode> {
+        self.each(cluster, &|platform| edit(cluster, platform, decide))
+    }
+
+    /// A target that fails does not keep the others from their turn.
+    fn each(&self, cluster: &Cluster, act: &dyn Fn(Object) -> Result<()>) -> Result<ExitCode> {
         let objects = if self.names.is_empty() {
             let namespace = if self.all_namespaces { "" } else { &cluster.namespace };
             cluster.platforms(namespace, self.selector.as_deref().unwrap_or_default())?
@@ -86,27 +75,29 @@ impl Targets {
         if objects.is_empty() {
             term::note(Line::plain("No Platform matches."));
         }
-        let results = objects.into_iter().map(|object| edit(cluster, Tracked::new(object)?, decide));
+        let results = objects.into_iter().map(act);
         Ok(results.filter_map(Result::err).map(|error| crate::fail(&error)).fold(ExitCode::SUCCESS, |_, code| code))
     }
 }
 
-fn annotate(key: &str, value: &str) -> Value {
-    json!({"metadata": {"annotations": {key: value}}})
-}
-
-pub fn suspend(targets: &Targets, cluster: &Cluster) -> Result<ExitCode> {
-    targets.edit(cluster, &|_| Ok((json!({"spec": {"suspend": true}}), "suspended".into())))
-}
-
-pub fn resume(targets: &Targets, cluster: &Cluster) -> Result<ExitCode> {
-    targets.edit(cluster, &|_| Ok((json!({"spec": {"suspend": null}}), "resumed".into())))
+/// Sets or removes `spec.suspend`: in the object that drives the Platform, if one does, since that has the last word.
+pub fn suspend(targets: &Targets, cluster: &Cluster, suspend: bool) -> Result<ExitCode> {
+    let (fields, done) = (json!({"suspend": suspend.then_some(true)}), if suspend { "suspended" } else { "resumed" });
+    targets.each(cluster, &|platform| {
+        let kind = platform.annotation(DRIVEN_BY_ANNOTATION).and_then(Kind::parse);
+        let driver = kind.map(|kind| cluster.get(&ObjectKey { kind, ..platform.key() })).transpose()?.flatten();
+        let (object, spec) = match driver {
+            Some(driver) => (driver.into(), json!({own_kind::PLATFORM_FIELD: fields})),
+            None => (platform, fields.clone()),
+        };
+        change::apply(cluster, object, &|_| Ok(Edit::merge(json!({"spec": spec}), done)))
+    })
 }
 
 pub fn retry(targets: &Targets, cluster: &Cluster) -> Result<ExitCode> {
     targets.edit(cluster, &|platform| {
         let done = if platform.is_suspended() { "will be retried once it is resumed" } else { "will be retried" };
-        Ok((annotate(names::RETRY, &Timestamp::now().to_string()), done.into()))
+        Ok(Edit::annotate(names::RETRY, &Timestamp::now().to_string(), done))
     })
 }
 
@@ -118,13 +109,13 @@ pub fn release(args: &Release, cluster: &Cluster) -> Result<ExitCode> {
         }
         let others: Vec<_> =
             platform.object.items("/metadata/finalizers").iter().filter(|it| *it != names::FINALIZER).collect();
-        Ok((json!({"metadata": {"finalizers": others}}), "released; its objects stay as they are".into()))
+        Ok(Edit::merge(json!({"metadata": {"finalizers": others}}), "released; its objects stay as they are"))
     })
 }
 
 pub fn approve(args: &Approve, cluster: &Cluster) -> Result<ExitCode> {
-    let platform = Tracked::new(cluster.platform(&args.name)?)?;
-    let generation = platform.object.generation();
+    let platform = cluster.platform(&args.name)?;
+    let generation = platform.generation();
     edit(cluster, platform, &|platform| {
         if platform.object.generation() != generation || !platform.is_observed() {
             bail!("the controller has not reported on the latest spec; look again: {}", platform.command("status"));
@@ -146,7 +137,7 @@ fn skip_wait(platform: &Tracked, component: &str) -> Result<Edit> {
     }
     let generation = platform.object.generation();
     let done = format!("{component} will not wait for its dependencies in generation {generation}");
-    Ok((annotate(names::SKIP_WAIT, &format!("{component}@{generation}")), done))
+    Ok(Edit::annotate(names::SKIP_WAIT, &format!("{component}@{generation}"), done))
 }
 
 fn approval(platform: &Tracked, args: &Approve) -> Result<Edit> {
@@ -167,13 +158,7 @@ fn approval(platform: &Tracked, args: &Approve) -> Result<Edit> {
     if args.components.is_empty() && !args.all && chosen.iter().any(|step| step.component() != chosen[0].component()) {
         bail!("several changes await approval: {listing}; name the components, or pass --all");
     }
-    // Earlier tokens stay: the controller may not have finished acting on them.
-    const KEPT: usize = 50;
-    let mut tokens: Vec<_> = chosen.iter().filter_map(|step| step.approval.as_deref()).collect();
-    let earlier = platform.object.annotation(names::APPROVE).unwrap_or_default().split(',').map(str::trim);
-    tokens.extend(earlier.filter(|token| !token.is_empty()).take(KEPT));
-    let mut seen = std::collections::HashSet::new();
-    tokens.retain(|token| seen.insert(*token));
+    let tokens = chosen.iter().filter_map(|step| step.approval.as_deref()).collect();
     let what: Vec<_> = chosen.iter().map(|step| format!("{} ({})", step.name, tracked::message(step))).collect();
-    Ok((annotate(names::APPROVE, &tokens.join(",")), format!("approved: {}", what.join(", "))))
+    Ok(Edit::approve(&platform.object, tokens, format!("approved: {}", what.join(", "))))
 }

@@ -13,10 +13,11 @@ use platform_engine::kinds;
 use platform_engine::object::{Object, ObjectKey, text};
 use serde_json::Value;
 
-use super::{doctor, status, why};
-use crate::cluster::Cluster;
+use super::{doctor, why};
+use crate::cluster::{Cluster, REVISION};
+use crate::follow::Subject;
 use crate::redact::Redactor;
-use crate::term::{self, Format, Line};
+use crate::term::{self, Format, Line, Size};
 use crate::tracked::Tracked;
 
 const LOG_LINES: usize = 500;
@@ -49,7 +50,7 @@ pub fn run(args: &Args, cluster: &Cluster) -> Result<ExitCode> {
     let plain = |lines: Vec<Line>| redactor.text(&lines.iter().map(|line| format!("{line:#}\n")).collect::<String>());
     let checks = doctor::examine(cluster, std::slice::from_ref(&platform.object.json))?;
     let mut files = BTreeMap::from([
-        ("status.txt".to_owned(), plain(status::report(&platform, now, usize::MAX, usize::MAX))),
+        ("status.txt".to_owned(), plain(platform.picture(now, Size::tall(usize::MAX)))),
         ("why.txt".to_owned(), plain(why::explain(cluster, &platform, 0).lines(usize::MAX))),
         ("doctor.txt".to_owned(), plain(doctor::lines(&checks, usize::MAX))),
     ]);
@@ -108,6 +109,10 @@ impl Collector<'_> {
     fn gather(&mut self, platform: &Tracked) {
         let (cluster, namespace) = (self.cluster, platform.object.namespace());
         self.objects.insert(platform.object.key(), (*platform.object).clone());
+        // Not the Blueprint itself: its status names other customers.
+        for revision in [&platform.status.revision, &platform.status.target_revision].into_iter().flatten() {
+            self.add(cluster.get(&ObjectKey::new(REVISION, "", revision)));
+        }
         let mut selectors = BTreeSet::from([format!("{}={}", names::PLATFORM, platform.object.name())]);
         for key in platform.status.steps.iter().filter_map(|step| platform.key_of(step)) {
             self.add(cluster.get(&key));

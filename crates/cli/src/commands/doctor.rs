@@ -1,14 +1,15 @@
 //! `doctor`: whether a cluster has what Platforms need.
 
+use std::collections::BTreeSet;
 use std::process::ExitCode;
 
 use anyhow::Result;
 use platform_engine::kinds;
-use platform_engine::object::{Kind, Object, items, text};
+use platform_engine::object::{Kind, Object, ObjectKey, items, text};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::cluster::{Cluster, PLATFORM};
+use crate::cluster::{BLUEPRINT, Cluster, PLATFORM};
 use crate::input::{self, Files};
 use crate::operators::{self, Operator};
 use crate::term::{self, BOLD, Format, GREEN, Line, PLAIN, RED, YELLOW};
@@ -49,7 +50,11 @@ pub fn run(args: &Args, cluster: &Cluster) -> Result<ExitCode> {
         let (documents, problems) = args.files.read()?;
         input::report(&problems);
         anyhow::ensure!(problems.is_empty(), "cannot read the manifests");
-        documents.into_iter().filter(|document| document.kind() == PLATFORM).map(|document| document.value).collect()
+        documents
+            .into_iter()
+            .filter(|document| [PLATFORM, BLUEPRINT].contains(&document.kind()))
+            .map(|document| document.value)
+            .collect()
     };
     let checks = examine(cluster, &platforms)?;
     match args.output {
@@ -73,7 +78,12 @@ pub fn lines(checks: &[Check], width: usize) -> Vec<Line> {
 
 /// Runs every check. Something missing is a failure if one of the Platforms needs it, and a warning otherwise.
 pub fn examine(cluster: &Cluster, platforms: &[Value]) -> Result<Vec<Check>> {
-    let components: Vec<_> = platforms.iter().flat_map(|platform| items(platform, "/spec/components")).collect();
+    let used: BTreeSet<_> = platforms.iter().map(|platform| text(platform, "/spec/blueprint/name")).collect();
+    let blueprints = used.iter().filter_map(|name| cluster.get(&ObjectKey::new(BLUEPRINT, "", name)).ok().flatten());
+    let blueprints: Vec<_> = blueprints.collect();
+    let components = platforms.iter().chain(&blueprints).flat_map(|manifest| items(manifest, "/spec/components"));
+    // Whether a component with `when` is needed depends on who asks.
+    let components: Vec<_> = components.filter(|component| component.get("when").is_none()).collect();
     let managed = |type_: &str| -> Vec<&Value> {
         let bodies = components.iter().filter_map(|component| component.get(type_));
         bodies.filter(|body| body.get("external").is_none()).collect()

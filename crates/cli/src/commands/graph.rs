@@ -10,7 +10,7 @@ use platform_engine::render::{Body, Group, Step, Wait};
 use serde_json::{Value, json};
 
 use crate::cluster::Connection;
-use crate::manifest::{Expanded, Sources, waves};
+use crate::manifest::{Expanded, Purpose, Sources, waves};
 use crate::term::{self, BOLD, CYAN, DIM, Format, Line, PLAIN, count};
 
 #[derive(clap::Args)]
@@ -32,7 +32,7 @@ enum Drawing {
 }
 
 pub fn run(args: &Args, connection: &Connection) -> Result<ExitCode> {
-    let platforms = args.sources.load(connection)?.valid()?;
+    let platforms = args.sources.load(connection, Purpose::Show)?.valid()?.platforms;
     let items = || json!({"items": platforms.iter().map(data).collect::<Value>()});
     match args.output {
         Drawing::Text => term::print_fitted(platforms.iter().map(text).collect::<Vec<_>>().join(&Line::default()))?,
@@ -42,10 +42,6 @@ pub fn run(args: &Args, connection: &Connection) -> Result<ExitCode> {
         Drawing::Yaml => Format::Yaml.print(&items())?,
     }
     Ok(ExitCode::SUCCESS)
-}
-
-fn name(platform: &Expanded) -> &str {
-    platform.platform.metadata.name.as_deref().unwrap_or_default()
 }
 
 /// A step's name within its component.
@@ -69,7 +65,7 @@ fn text(platform: &Expanded) -> Vec<Line> {
     let Expanded { groups, steps, .. } = platform;
     let waves = waves(groups);
     let summary = format!(": {}, {}", count(groups.len(), "component"), count(steps.len(), "step"));
-    let mut lines = vec![Line::new(BOLD, name(platform)).add(PLAIN, summary)];
+    let mut lines = vec![Line::new(BOLD, platform.name()).add(PLAIN, summary)];
     let width = steps.iter().map(|step| short(step, &groups[step.group]).len()).max().unwrap_or(0).min(30);
     for wave in 0..waves.iter().max().map_or(0, |last| last + 1) {
         lines.extend([Line::default(), Line::new(DIM, format!("Wave {}", wave + 1))]);
@@ -98,11 +94,11 @@ fn data(platform: &Expanded) -> Value {
         let after: Vec<_> = group.depends_on.iter().map(|other| &groups[*other].name).collect();
         json!({"name": group.name, "type": group.type_name, "wave": wave + 1, "dependsOn": after, "steps": own.collect::<Value>()})
     });
-    json!({"name": name(platform), "components": components.collect::<Value>()})
+    json!({"name": platform.name(), "components": components.collect::<Value>()})
 }
 
 fn title(platforms: &[Expanded], platform: &Expanded, group: &Group) -> String {
-    let owner = if platforms.len() > 1 { format!("{}/", name(platform)) } else { String::new() };
+    let owner = if platforms.len() > 1 { format!("{}/", platform.name()) } else { String::new() };
     format!("{owner}{} ({})", group.name, group.type_name)
 }
 

@@ -49,10 +49,7 @@ pub fn run(args: &Args, cluster: &Cluster) -> Result<ExitCode> {
         table.extend(rows.iter().map(|(health, row)| {
             let cell = |column: &str| match (column, row[column].as_str().unwrap_or_default(), health) {
                 ("state", text, Some(health)) => Line::new(health.style(), text),
-                ("age", ..) => {
-                    let created = row["created"].as_str().and_then(|time| time.parse().ok());
-                    Line::plain(created.map(|created| term::elapsed(created, Timestamp::now())).unwrap_or_default())
-                }
+                ("age", ..) => Line::plain(term::age(row["created"].as_str(), Timestamp::now())),
                 (_, text, _) => Line::plain(text),
             };
             columns.iter().map(|column| cell(column)).collect()

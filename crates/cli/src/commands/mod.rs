@@ -8,6 +8,7 @@ pub mod init;
 pub mod list;
 pub mod plan;
 pub mod render;
+pub mod rollout;
 pub mod status;
 pub mod validate;
 pub mod why;

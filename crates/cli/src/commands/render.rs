@@ -9,7 +9,7 @@ use platform_engine::render::{Body, Desired, Step, UNKNOWN};
 use serde_json::{Value, json};
 
 use crate::cluster::Connection;
-use crate::manifest::Sources;
+use crate::manifest::{Purpose, Sources};
 use crate::term::{self, Format, Line};
 
 #[derive(clap::Args)]
@@ -25,7 +25,7 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, connection: &Connection) -> Result<ExitCode> {
-    let platforms = args.sources.load(connection)?.valid()?;
+    let platforms = args.sources.load(connection, Purpose::Show)?.valid()?.platforms;
     let steps: Vec<_> = platforms.iter().flat_map(|platform| &platform.steps).collect();
     for step in steps.iter().filter(|step| matches!(step.body, Body::Undecided)) {
         term::warn(format!("{} is left out: {}", step.name, step.waiting.as_deref().unwrap_or_default()));

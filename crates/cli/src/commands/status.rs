@@ -1,143 +1,91 @@
-//! `status`: the steps as a tree, redrawn in place on a terminal and as one line per change elsewhere.
+//! `status`: a Platform's steps as a tree.
 
-use std::collections::HashMap;
 use std::process::ExitCode;
-use std::time::{Duration, Instant};
+use std::sync::Arc;
 
 use anyhow::Result;
 use jiff::Timestamp;
 use platform_api::{Phase, StepStatus};
+use platform_engine::object::Object;
 
-use crate::cluster::{self, Change, Cluster};
-use crate::term::{self, BOLD, DIM, Format, Line, PLAIN, Screen};
+use crate::cluster::Cluster;
+use crate::follow::{self, Fate, Subject};
+use crate::term::{self, BOLD, DIM, Line, PLAIN, Size};
 use crate::tracked::{self, Health, Tracked, look};
-
-const STALLED: u8 = 1;
-const TIMED_OUT: u8 = 3;
-const DELETED: u8 = 4;
 
 #[derive(clap::Args)]
 pub struct Args {
     /// The Platform
     name: String,
-    /// Keep showing changes
-    #[arg(short, long)]
-    watch: bool,
-    /// Show changes until the Platform is Ready (exit 0), is Stalled (1), times out (3) or is deleted (4)
-    #[arg(long)]
-    wait: bool,
-    /// How long to wait; 0 means for ever
-    #[arg(long, default_value = "30m", value_name = "DURATION", value_parser = cluster::duration, requires = "wait")]
-    timeout: Duration,
-    /// Print the status as data
-    #[arg(short, long, value_name = "FORMAT")]
-    output: Option<Format>,
+    #[command(flatten)]
+    options: follow::Options,
 }
 
 pub fn run(args: &Args, cluster: &Cluster) -> Result<ExitCode> {
-    let mut platform = Tracked::new(cluster.platform(&args.name)?)?;
-    if !args.watch && !args.wait {
-        match args.output {
-            Some(format) => format.print(platform.object.at("/status"))?,
-            None => term::print_fitted(report(&platform, Timestamp::now(), term::width(), usize::MAX))?,
-        }
-        return Ok(ExitCode::SUCCESS);
+    follow::show::<Tracked>(&args.options, cluster, cluster.platform(&args.name)?)
+}
+
+impl Subject for Tracked {
+    fn read(object: Arc<Object>) -> Result<Self> {
+        Self::new(object)
     }
 
-    let started = Instant::now();
-    let mut watch = cluster.watch(&platform.object);
-    let (mut screen, mut journal, mut interruption) = (Screen::default(), Journal::default(), None);
-    let mut changed = true;
-    loop {
-        let ending = match platform.health() {
-            _ if !args.wait => None,
-            _ if platform.is_ready() => Some((0, "")),
-            Health::Stalled => Some((STALLED, "is stalled")),
-            _ => (started.elapsed() >= args.timeout).then_some((TIMED_OUT, "is not ready in time")),
+    fn fate(&self) -> Fate {
+        match self.health() {
+            _ if self.is_ready() => Fate::Ready,
+            Health::Stalled => Fate::Stalled,
+            _ => Fate::Open,
+        }
+    }
+
+    fn picture(&self, now: Timestamp, room: Size) -> Vec<Line> {
+        let (health, status) = (self.health(), &self.status);
+        let heading = Line::new(BOLD, self.object.name()).add(health.style().bold(), format!("  {health:?}"));
+        let mut lines = vec![heading.join(term::progress(&status.progress, health.style(), "steps ready"))];
+        lines.extend(self.revisions().map(|text| Line::new(DIM, text)));
+        if health != Health::Ready {
+            let explanation = Line::default().wrap(PLAIN, self.message(), room.columns);
+            lines.extend(explanation.into_iter().take(if room.is_tall() { room.rows } else { 2 }));
+        }
+        if !status.steps.is_empty() {
+            lines.push(Line::default());
+            lines.extend(tree(&status.steps, now, room.below(lines.len())));
+        }
+        let backups = status.condition("BackupHealthy").filter(|condition| !condition.is_true());
+        let mut footer = Vec::from_iter(backups.map(|it| Line::new(term::YELLOW, "Backups: ").add(PLAIN, &it.message)));
+        footer.extend(status.outputs.iter().map(|(name, value)| {
+            let text = value.0.as_str().map_or_else(|| value.0.to_string(), str::to_owned);
+            Line::new(BOLD, format!("{name}: ")).add(PLAIN, text)
+        }));
+        if !footer.is_empty() {
+            lines.push(Line::default());
+            lines.extend(footer);
+        }
+        lines
+    }
+
+    fn parts(&self) -> Vec<(String, String)> {
+        let state = |step: &StepStatus| format!("{:11}  {}", format!("{:?}", step.phase), tracked::message(step));
+        self.status.steps.iter().map(|step| (step.name.clone(), state(step))).collect()
+    }
+
+    fn summary(&self) -> String {
+        let detail = match self.health() {
+            Health::Ready => format!(" ({} steps)", self.status.progress),
+            Health::Stalled | Health::Blocked | Health::Unobserved => format!(": {}", self.message()),
+            _ => String::new(),
         };
-        match (args.output, term::size()) {
-            (Some(format), _) if ending.is_some() || changed && !args.wait => {
-                term::write(if format == Format::Yaml && !args.wait { "---\n" } else { "" })?;
-                format.print(platform.object.at("/status"))?;
-            }
-            (Some(_), _) => {}
-            (None, Some(size)) => {
-                // The last frame is never redrawn, so it may be taller than the screen.
-                let height = if ending.is_some() { usize::MAX } else { size.rows.saturating_sub(2) };
-                let mut lines = report(&platform, Timestamp::now(), size.columns.saturating_sub(1), height);
-                lines
-                    .extend(interruption.iter().map(|cause| Line::new(term::YELLOW, format!("Reconnecting: {cause}"))));
-                screen.draw(lines, size)?;
-            }
-            (None, None) => term::print(journal.news(&platform, started.elapsed()))?,
-        }
-        if let Some((code, what)) = ending {
-            if code != 0 {
-                term::note(Line::plain(format!("{} {what}; run: {}", platform.object.name(), platform.command("why"))));
-            }
-            return Ok(code.into());
-        }
+        format!("{} is {:?}{detail}", self.object.name(), self.health())
+    }
 
-        changed = false;
-        match watch.next(Duration::from_millis(250))? {
-            Change::None => {}
-            Change::Became(object) if object.uid() == platform.object.uid() => {
-                changed = object.at("/status") != platform.object.at("/status");
-                (platform, interruption) = (Tracked::new(object)?, None);
-            }
-            Change::Interrupted(cause) => {
-                if interruption.is_none() && term::size().is_none() {
-                    term::warn(format!("reconnecting: {cause}"));
-                }
-                interruption = Some(cause);
-            }
-            Change::Became(_) | Change::Gone => {
-                term::note(Line::plain(format!("{} was deleted", platform.object.name())));
-                return Ok(if args.wait { DELETED.into() } else { ExitCode::SUCCESS });
-            }
-        }
+    fn next_command(&self) -> String {
+        self.command("why")
     }
-}
-
-/// The whole picture in at most `height` lines.
-pub fn report(platform: &Tracked, now: Timestamp, width: usize, height: usize) -> Vec<Line> {
-    let mut lines = vec![heading(platform)];
-    if platform.health() != Health::Ready {
-        let explanation = Line::default().wrap(PLAIN, platform.message(), width);
-        lines.extend(explanation.into_iter().take(if height == usize::MAX { height } else { 2 }));
-    }
-    if !platform.status.steps.is_empty() {
-        lines.push(Line::default());
-        lines.extend(tree(&platform.status.steps, now, height.saturating_sub(lines.len())));
-    }
-    let warnings = platform.status.condition("BackupHealthy").filter(|condition| !condition.is_true());
-    let mut footer: Vec<_> =
-        warnings.iter().map(|it| Line::new(term::YELLOW, "Backups: ").add(PLAIN, &it.message)).collect();
-    footer.extend(platform.status.outputs.iter().map(|(name, value)| {
-        let text = value.0.as_str().map_or_else(|| value.0.to_string(), str::to_owned);
-        Line::new(BOLD, format!("{name}: ")).add(PLAIN, text)
-    }));
-    if !footer.is_empty() {
-        lines.push(Line::default());
-        lines.extend(footer);
-    }
-    lines.truncate(height);
-    lines
-}
-
-fn heading(platform: &Tracked) -> Line {
-    const BAR: usize = 20;
-    let health = platform.health();
-    let line = Line::new(BOLD, platform.object.name()).add(health.style().bold(), format!("  {health:?}"));
-    let Some((ready, all @ 1..)) = platform.progress() else { return line };
-    let done = ready.min(all).saturating_mul(BAR) / all;
-    line.add(health.style(), format!("  {}", "█".repeat(done)))
-        .add(DIM, "░".repeat(BAR - done))
-        .add(PLAIN, format!("  {ready}/{all} steps ready"))
 }
 
 /// Components in graph order, each with its steps. When that is too tall, quiet steps fold into their component.
-fn tree(steps: &[StepStatus], now: Timestamp, height: usize) -> Vec<Line> {
+fn tree(steps: &[StepStatus], now: Timestamp, room: Size) -> Vec<Line> {
+    let height = room.rows;
     let mut units: Vec<Vec<&StepStatus>> = Vec::new();
     for step in steps {
         match units.iter_mut().find(|unit| unit[0].unit() == step.unit()) {
@@ -148,28 +96,46 @@ fn tree(steps: &[StepStatus], now: Timestamp, height: usize) -> Vec<Line> {
     let rows = |fold: bool| units.iter().flat_map(|unit| branch(unit, now, fold)).collect::<Vec<_>>();
     let mut rows = Some(rows(false)).filter(|rows| rows.len() <= height).unwrap_or_else(|| rows(true));
     if rows.len() <= height {
-        return term::table(rows.into_iter().map(|(_, cells)| cells).collect());
+        return table(rows, room);
     }
     let hidden = rows.len() + 1 - height;
     let mut order: Vec<_> = (0..rows.len()).collect();
-    order.sort_by_key(|index| tracked::urgency(rows[*index].0));
+    order.sort_by_key(|index| tracked::urgency(rows[*index].phase));
     order.truncate(height.saturating_sub(1));
     order.sort_unstable();
-    let mut lines = term::table(order.into_iter().map(|index| std::mem::take(&mut rows[index].1)).collect());
+    let mut lines = table(order.into_iter().map(|index| std::mem::take(&mut rows[index])).collect(), room);
     lines.push(Line::new(DIM, format!("... and {hidden} more")));
     lines
 }
 
-fn branch(unit: &[&StepStatus], now: Timestamp, fold: bool) -> Vec<(Phase, Vec<Line>)> {
+#[derive(Default)]
+struct Row {
+    phase: Phase,
+    cells: Vec<Line>,
+    message: String,
+}
+
+/// Messages wrap where there is room for that, in height and in width.
+fn table(mut rows: Vec<Row>, room: Size) -> Vec<Line> {
+    const NARROWEST: usize = 30;
+    let starts = term::table(rows.iter_mut().map(|row| std::mem::take(&mut row.cells)).collect());
+    let lines = starts.into_iter().zip(rows).flat_map(|(start, Row { phase, message, .. })| {
+        let style = if matches!(phase, Phase::Ready | Phase::Pending | Phase::Skipped) { DIM } else { PLAIN };
+        let wraps = room.is_tall() && start.width() + NARROWEST <= room.columns;
+        start.wrap(style, &message, if wraps { room.columns } else { usize::MAX })
+    });
+    lines.collect()
+}
+
+fn branch(unit: &[&StepStatus], now: Timestamp, fold: bool) -> Vec<Row> {
     let row = |prefix: &str, name: &str, phase: Phase, time: String, message: &str| {
         let (symbol, style) = look(phase);
         let name = Line::new(DIM, prefix)
             .add(style, symbol)
             .add(PLAIN, " ")
             .add(if prefix.is_empty() { BOLD } else { PLAIN }, name);
-        let quiet = matches!(phase, Phase::Ready | Phase::Pending | Phase::Skipped);
-        let message = Line::new(if quiet { DIM } else { PLAIN }, message);
-        (phase, vec![name.fit(40), Line::new(style, format!("{phase:?}")), Line::new(DIM, time), message])
+        let cells = vec![name.fit(40), Line::new(style, format!("{phase:?}")), Line::new(DIM, time), Line::default()];
+        Row { phase, cells, message: message.into() }
     };
     if let [step] = unit {
         return vec![row("", &step.name, step.phase, duration(step, now), tracked::message(step))];
@@ -199,47 +165,6 @@ pub fn duration(step: &StepStatus, now: Timestamp) -> String {
     span.map(|(start, end)| term::elapsed(start, end)).unwrap_or_default()
 }
 
-/// What has been printed so far, so that only changes are.
-#[derive(Default)]
-struct Journal {
-    steps: HashMap<String, (Phase, String)>,
-    heading: String,
-}
-
-impl Journal {
-    fn news(&mut self, platform: &Tracked, elapsed: Duration) -> Vec<Line> {
-        let width = platform.status.steps.iter().map(|step| step.name.len()).max().unwrap_or(0).min(40);
-        let stamp = || Line::plain(format!("{:>4}s  ", elapsed.as_secs()));
-        let mut lines = Vec::new();
-        let mut before = std::mem::take(&mut self.steps);
-        for step in &platform.status.steps {
-            let state = (step.phase, tracked::message(step).to_owned());
-            if before.remove(&step.name).as_ref() != Some(&state) {
-                lines.push(
-                    stamp().add(PLAIN, format!("{:width$}  {:11}  {}", step.name, format!("{:?}", state.0), state.1)),
-                );
-            }
-            self.steps.insert(step.name.clone(), state);
-        }
-        let mut gone: Vec<_> = before.into_keys().collect();
-        gone.sort();
-        lines.extend(gone.iter().map(|name| stamp().add(PLAIN, format!("{name:width$}  Gone"))));
-
-        let health = platform.health();
-        let mut heading = format!("{} is {health:?}", platform.object.name());
-        if let (Health::Ready, Some((ready, all))) = (health, platform.progress()) {
-            heading += &format!(" ({ready}/{all} steps)");
-        } else if matches!(health, Health::Stalled | Health::Unobserved) {
-            heading += &format!(": {}", platform.message());
-        }
-        if heading != self.heading {
-            lines.push(stamp().add(PLAIN, &heading));
-            self.heading = heading;
-        }
-        lines
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -253,7 +178,7 @@ mod tests {
         };
         let steps: Vec<_> = (0..500).map(step).collect();
         for height in [3, 20, 101, 600] {
-            let lines = tree(&steps, Timestamp::UNIX_EPOCH, height);
+            let lines = tree(&steps, Timestamp::UNIX_EPOCH, Size { columns: 80, rows: height });
             assert!(lines.len() <= height);
             assert!(lines.iter().any(|line| format!("{line:#}").contains("✗ s403")), "{height}");
         }

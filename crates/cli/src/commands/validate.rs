@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::cluster::Connection;
 use crate::input::{self, Problem};
-use crate::manifest::Sources;
+use crate::manifest::{Purpose, Sources};
 use crate::term::{self, Format, GREEN, Line, PLAIN, RED, count};
 
 #[derive(clap::Args)]
@@ -23,7 +23,7 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, connection: &Connection) -> Result<ExitCode> {
-    let loaded = args.sources.load(connection)?;
+    let loaded = args.sources.load(connection, Purpose::Check)?;
     let (errors, all) = (loaded.errors(), loaded.problems.len());
     let valid = if args.strict { all == 0 } else { errors == 0 };
     if let Some(format) = args.output {
@@ -31,11 +31,19 @@ pub fn run(args: &Args, connection: &Connection) -> Result<ExitCode> {
         format.print(&json!({"valid": valid, "problems": problems}))?;
     } else {
         input::report(&loaded.problems);
-        term::print(loaded.platforms.iter().map(|it| {
-            let (components, steps) = (count(it.groups.len(), "component"), count(it.steps.len(), "step"));
-            let name = it.platform.metadata.name.as_deref().unwrap_or_default();
-            Line::new(GREEN, "✓").add(PLAIN, format!(" {name} is valid: {components}, {steps}"))
-        }))?;
+        let blueprints = loaded.blueprints.iter().map(|it| {
+            let (name, release) = (it.metadata.name.as_deref().unwrap_or_default(), &it.spec.release);
+            format!("Blueprint {name} {} is valid: {}", release.version, count(release.components.len(), "component"))
+        });
+        let platforms = loaded.platforms.iter().map(|it| {
+            format!(
+                "{} is valid: {}, {}",
+                it.name(),
+                count(it.groups.len(), "component"),
+                count(it.steps.len(), "step")
+            )
+        });
+        term::print(blueprints.chain(platforms).map(|text| Line::new(GREEN, "✓ ").add(PLAIN, text)))?;
         if !valid {
             let warnings = if all > errors { format!(", {}", count(all - errors, "warning")) } else { String::new() };
             term::note(Line::new(RED, "✗").add(PLAIN, format!(" {}{warnings}", count(errors, "error"))));

@@ -19,7 +19,7 @@ use crate::advice;
 use crate::cluster::Cluster;
 use crate::live::LiveView;
 use crate::operators::{CONTROLLER, Operator};
-use crate::term::{self, BOLD, CYAN, DIM, Format, Line, PLAIN};
+use crate::term::{self, BOLD, CYAN, DIM, Format, Line, PLAIN, some_of};
 use crate::tracked::{self, Health, Tracked};
 
 /// How many causes are shown in full.
@@ -42,6 +42,8 @@ pub struct Explanation {
     name: String,
     state: Health,
     progress: String,
+    #[serde(skip)]
+    revisions: Option<String>,
     causes: Vec<Finding>,
     /// What could not be looked at.
     unread: Vec<String>,
@@ -57,13 +59,18 @@ struct Finding {
     message: String,
     /// The step's object, then the one at fault below it.
     objects: Vec<String>,
-    /// The steps that wait for this one.
+    /// Other steps with the same fault.
+    likewise: Vec<String>,
+    /// The steps that wait for these.
     blocks: Vec<String>,
     events: Vec<String>,
     log: Vec<String>,
     next: Vec<String>,
     /// Whether something is wrong, rather than under way.
     fault: bool,
+    /// The message without the name of the object at fault.
+    #[serde(skip)]
+    gist: String,
 }
 
 pub fn run(args: &Args, cluster: &Cluster) -> Result<ExitCode> {
@@ -86,9 +93,7 @@ pub fn explain(cluster: &Cluster, platform: &Tracked, tail: usize) -> Explanatio
     if let Some(finding) = inquiry.whole(&causes) {
         causes.insert(0, finding);
     }
-    // Steps are in graph order, so a cause comes before its effects, and the first to name a fault keeps it.
-    let mut seen = HashSet::new();
-    causes.retain(|finding| !finding.fault || seen.insert((finding.message.clone(), finding.next.clone())));
+    let mut causes = fold(causes);
     if causes.iter().any(|finding| finding.fault) {
         causes.retain(|finding| finding.fault);
     }
@@ -96,9 +101,30 @@ pub fn explain(cluster: &Cluster, platform: &Tracked, tail: usize) -> Explanatio
         name: platform.object.name().to_owned(),
         state: platform.health(),
         progress: platform.status.progress.clone(),
+        revisions: platform.revisions(),
         causes,
         unread: inquiry.view.failures(),
     }
+}
+
+/// Steps are in graph order, so a cause comes before its effects, and the first to name a fault keeps it.
+fn fold(findings: Vec<Finding>) -> Vec<Finding> {
+    let mut kept: Vec<Finding> = Vec::new();
+    for finding in findings {
+        let same = |it: &&mut Finding| {
+            it.fault
+                && finding.fault
+                && (&it.gist, &it.log, it.next.first()) == (&finding.gist, &finding.log, finding.next.first())
+        };
+        let Some(first) = kept.iter_mut().find(same) else {
+            kept.push(finding);
+            continue;
+        };
+        first.likewise.extend(finding.step);
+        let blocked: Vec<_> = finding.blocks.into_iter().filter(|step| !first.blocks.contains(step)).collect();
+        first.blocks.extend(blocked);
+    }
+    kept
 }
 
 /// Whether a step is unsettled for a reason of its own, rather than behind another.
@@ -194,6 +220,7 @@ impl Inquiry<'_> {
             duration: status::duration(step, self.now),
             reason: reason.to_owned(),
             message: message.to_owned(),
+            gist: message.to_owned(),
             objects: key.iter().map(ToString::to_string).collect(),
             blocks: blocked_by(step, &self.platform.status.steps),
             next: advice::next(reason, self.platform, Some(step)),
@@ -219,6 +246,7 @@ impl Inquiry<'_> {
             (finding.message, finding.next) = (problem, vec![fix]);
         }
         if let Some(culprit) = &cause.culprit {
+            finding.gist = finding.message.replacen(&format!(" {}", culprit.name), "", 1);
             finding.objects.extend((*culprit != object.key()).then(|| culprit.to_string()));
             self.look_at(culprit, cause.container.as_deref(), &mut finding);
         }
@@ -241,8 +269,11 @@ impl Inquiry<'_> {
                 && finding.reason != "ProbeFailing"
         };
         let Some(status) = status.filter(|status| previous(status) || status["state"].get("waiting").is_none()) else {
-            finding.events =
-                self.events(&culprit).into_iter().filter(|event| !repeats(event, &finding.message)).collect();
+            // The event about a missing class says nothing more.
+            if finding.reason != "StorageClassMissing" {
+                finding.events = self.events(&culprit);
+                finding.events.retain(|event| !repeats(event, &finding.message));
+            }
             finding.next.push(advice::describe(key));
             return;
         };
@@ -286,6 +317,7 @@ impl Explanation {
             if self.progress.is_empty() { String::new() } else { format!(" ({} steps ready)", self.progress) };
         let state = Line::new(self.state.style().bold(), format!("{:?}", self.state));
         let mut lines = vec![Line::new(BOLD, &self.name).add(PLAIN, " is ").join(state).add(PLAIN, progress)];
+        lines.extend(self.revisions.iter().map(|text| Line::new(DIM, text)));
         for finding in self.causes.iter().take(SHOWN) {
             lines.push(Line::default());
             lines.extend(finding.lines(width));
@@ -293,7 +325,11 @@ impl Explanation {
         if let Some(rest @ [_, ..]) = self.causes.get(SHOWN..) {
             let names: Vec<_> = rest.iter().filter_map(|finding| finding.step.clone()).collect();
             lines.push(Line::default());
-            lines.extend(Line::new(DIM, "Also: ").wrap(PLAIN, &format!("{} (see -o yaml)", some_of(&names)), width));
+            lines.extend(Line::new(DIM, "Other causes: ").wrap(
+                PLAIN,
+                &format!("{} (see -o yaml)", some_of(&names)),
+                width,
+            ));
         }
         lines.extend(
             self.unread.iter().flat_map(|error| Line::new(term::YELLOW, "Not checked: ").wrap(PLAIN, error, width)),
@@ -318,7 +354,11 @@ impl Finding {
         lines.push(Line::default());
 
         let label = |name: &str, row: usize| Line::new(DIM, format!("  {:8}", if row == 0 { name } else { "" }));
-        for (name, text) in [("Where", self.objects.join(" → ")), ("Blocks", some_of(&self.blocks))] {
+        for (name, text) in [
+            ("Where", self.objects.join(" → ")),
+            ("Also", some_of(&self.likewise)),
+            ("Blocks", some_of(&self.blocks)),
+        ] {
             lines.extend((!text.is_empty()).then(|| label(name, 0).wrap(PLAIN, &text, width)).into_iter().flatten());
         }
         lines.extend(
@@ -336,13 +376,5 @@ impl Finding {
             }
         }
         lines
-    }
-}
-
-fn some_of(names: &[String]) -> String {
-    const MOST: usize = 4;
-    match names.split_at_checked(MOST) {
-        Some((first, rest @ [_, _, ..])) => format!("{} and {} more", first.join(", "), rest.len()),
-        _ => names.join(", "),
     }
 }

@@ -10,9 +10,11 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 use platform_engine::object::{Kind, text};
+use platform_engine::problem::{self as engine, Segment};
+use platform_engine::schema::Fault;
 use serde_json::Value;
 
-pub use self::problem::{FieldPath, Problem, report};
+pub use self::problem::{Problem, report};
 use self::tree::Marks;
 
 const MAX_BYTES: u64 = 16 << 20;
@@ -49,16 +51,20 @@ impl Document {
     }
 
     /// An error about the value at a path, or about the nearest enclosing field that the file has.
-    pub fn problem(&self, path: &FieldPath, message: impl Into<String>) -> Problem {
-        let mut problem = Problem::new(&self.source, self.marks.find(path.segments()), message);
-        problem.path = path.to_string();
-        problem
+    pub fn problem(&self, path: &engine::Path, message: impl Into<String>) -> Problem {
+        self.fault(Fault { path: path.clone(), message: message.into(), in_key: false })
     }
 
-    /// An error about the last key of a path.
-    pub fn key_problem(&self, path: &FieldPath, message: impl Into<String>) -> Problem {
-        let mut problem = self.problem(path, message);
-        problem.mark = self.marks.find_key(path.segments()).or(problem.mark);
+    /// The same, or an error about the path's last key.
+    pub fn fault(&self, Fault { path, message, in_key }: Fault) -> Problem {
+        let name = |segment: &Segment| match segment {
+            Segment::Key(key) => key.clone(),
+            Segment::Index(index) => index.to_string(),
+        };
+        let names: Vec<_> = path.0.iter().map(name).collect();
+        let mark = self.marks.find_key(&names).filter(|_| in_key).or_else(|| self.marks.find(&names));
+        let mut problem = Problem::new(&self.source, mark, message);
+        problem.path = path.to_string();
         problem
     }
 
@@ -230,7 +236,7 @@ mod tests {
     #[test]
     fn problems_point_at_their_field() {
         let documents = parse("f", "é: 1\n---\nkind: List\nitems:\n- a:\n    bbb: [é, y]\n".as_bytes()).unwrap();
-        let place = |path: &str| documents[1].problem(&FieldPath::of(path), "").position();
+        let place = |path: &str| documents[1].problem(&engine::Path::of(path), "").position();
         assert_eq!(place("a.bbb.1"), Some((6, 14)));
         assert_eq!(place("a.missing"), Some((5, 3)));
     }

@@ -1,59 +1,14 @@
 //! Errors in users' files, shown as a compiler would show them.
 
-use std::fmt;
 use std::io::Write;
 use std::sync::Arc;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
-use platform_engine::problem::{Path, Segment};
 use serde_json::{Value, json};
 
 use super::Source;
 use super::tree::Mark;
 use crate::term;
-
-/// The way to a field: map keys and list indexes.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct FieldPath(Vec<String>);
-
-impl From<&Path> for FieldPath {
-    fn from(path: &Path) -> Self {
-        let segments = path.0.iter().map(|segment| match segment {
-            Segment::Key(key) => key.clone(),
-            Segment::Index(index) => index.to_string(),
-        });
-        Self(segments.collect())
-    }
-}
-
-impl FieldPath {
-    /// A path from its segments, separated by dots. Not for users' keys, which may hold dots.
-    pub fn of(dotted: &str) -> Self {
-        Self(dotted.split('.').map(str::to_owned).collect())
-    }
-
-    pub fn concat(&self, rest: &Self) -> Self {
-        Self([&self.0[..], &rest.0].concat())
-    }
-
-    pub fn join(&self, segment: impl ToString) -> Self {
-        Self(self.0.iter().cloned().chain([segment.to_string()]).collect())
-    }
-
-    pub fn segments(&self) -> &[String] {
-        &self.0
-    }
-}
-
-impl fmt::Display for FieldPath {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.iter().enumerate().try_for_each(|(position, segment)| match segment.parse::<usize>() {
-            Ok(index) => write!(f, "[{index}]"),
-            Err(_) if position == 0 => f.write_str(segment),
-            Err(_) => write!(f, ".{segment}"),
-        })
-    }
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Severity {
@@ -67,17 +22,35 @@ pub struct Problem {
     pub message: String,
     /// The field's path; empty if the problem is with the file.
     pub path: String,
+    /// For a problem in a Blueprint, the Platform that brings it out.
+    seen_with: Option<String>,
     pub(super) mark: Option<Mark>,
     source: Arc<Source>,
 }
 
 impl Problem {
     pub(super) fn new(source: &Arc<Source>, mark: Option<Mark>, message: impl Into<String>) -> Self {
-        Self { severity: Severity::Error, message: message.into(), path: String::new(), mark, source: source.clone() }
+        Self {
+            severity: Severity::Error,
+            message: message.into(),
+            path: String::new(),
+            seen_with: None,
+            mark,
+            source: source.clone(),
+        }
     }
 
     pub fn warning(self) -> Self {
         Self { severity: Severity::Warning, ..self }
+    }
+
+    pub fn seen_with(self, platform: String) -> Self {
+        Self { seen_with: Some(platform), ..self }
+    }
+
+    /// Whether another says the same of the same place.
+    pub fn repeats(&self, other: &Self) -> bool {
+        self.order() == other.order() && self.message == other.message
     }
 
     pub fn is_error(&self) -> bool {
@@ -100,6 +73,7 @@ impl Problem {
         json!({
             "severity": if self.is_error() { "error" } else { "warning" },
             "file": self.source.name, "line": line, "column": column, "path": self.path, "message": self.message,
+            "seenWith": self.seen_with,
         })
     }
 
@@ -125,6 +99,9 @@ impl Problem {
         };
         if !path.is_empty() {
             group = group.element(Level::NOTE.with_name("field").message(&path));
+        }
+        if let Some(platform) = &self.seen_with {
+            group = group.element(Level::NOTE.with_name("seen with").message(term::clean(platform)));
         }
         Renderer::styled().term_width(term::size().map_or(140, |size| size.columns.max(40))).render(&[group])
     }

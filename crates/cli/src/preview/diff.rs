@@ -5,19 +5,42 @@ use std::collections::{BTreeMap, BTreeSet};
 use platform_api::names;
 use platform_engine::kinds;
 use platform_engine::object::Kind;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
+
+use crate::term::{self, GREEN, Line, PLAIN, RED};
 
 const HIDDEN: &str = "(secret value)";
 
 /// Our bookkeeping, which follows from the other fields.
 const STAMPS: [&str; 4] = [names::RECORD, names::LAST_APPLIED, names::SPEC_HASH, names::POOLS_HASH];
 
-#[derive(Debug, PartialEq, Serialize)]
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub struct Difference {
     pub path: String,
     pub from: Option<Value>,
     pub to: Option<Value>,
+}
+
+impl Difference {
+    pub fn lines(&self, indent: &str) -> Vec<Line> {
+        let Self { path, from, to } = self;
+        let show = |value: &Value| match value.as_str() {
+            Some(text) if text.starts_with('(') && text.ends_with(')') => text.to_owned(),
+            _ => value.to_string(),
+        };
+        let values = match (from, to) {
+            (Some(from), Some(to)) => Line::new(RED, show(from)).add(PLAIN, " → ").add(GREEN, show(to)),
+            (Some(from), None) => Line::new(RED, format!("- {}", show(from))),
+            (None, to) => Line::new(GREEN, format!("+ {}", to.as_ref().map(show).unwrap_or_default())),
+        };
+        let label = Line::plain(format!("{indent}{path}:"));
+        if label.width() + 1 + values.width() <= term::width() {
+            vec![label.add(PLAIN, " ").join(values)]
+        } else {
+            vec![label, Line::plain(format!("{indent}  ")).join(values)]
+        }
+    }
 }
 
 pub fn between(before: &Value, after: &Value) -> Vec<Difference> {

@@ -5,15 +5,18 @@
 //! its live object through a server-side dry run.
 
 pub mod diff;
+pub mod fleet;
+pub mod group;
 mod step;
 
 use std::collections::HashSet;
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use jiff::Timestamp;
 use platform_api::{Phase, Platform, StepStatus, names};
 use platform_engine::access::Access;
-use platform_engine::compile::{Program, Source, compile};
+use platform_engine::blueprint::{self, Choice};
+use platform_engine::compile::{Program, compile};
 use platform_engine::ledger;
 use platform_engine::object::ObjectKey;
 use platform_engine::plan::{self, Memory, Plan};
@@ -24,14 +27,24 @@ use serde_json::{Value, json};
 
 use self::diff::Difference;
 use crate::cluster::{self, Cluster, PLATFORM};
+use crate::family::Family;
 use crate::live::LiveView;
+use crate::manifest::{Expanded, Recipe};
 use crate::{advice, tracked};
 
 #[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
 pub struct Preview {
     pub name: String,
     pub namespace: String,
+    pub revision: Option<String>,
+    #[serde(flatten)]
+    pub effect: Effect,
+}
+
+/// What would happen to a Platform.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Effect {
     /// The Platform does not exist yet.
     pub new: bool,
     pub spec_changes: bool,
@@ -42,7 +55,7 @@ pub struct Preview {
     pub errors: Vec<String>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
 pub struct Change {
     pub wave: usize,
     pub step: String,
@@ -54,7 +67,7 @@ pub struct Change {
     pub error: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Action {
     Create,
@@ -73,55 +86,113 @@ impl Change {
     }
 }
 
-impl Preview {
+impl Effect {
+    fn refused(problems: &[Problem]) -> Self {
+        Self { errors: problems.iter().map(Problem::to_string).collect(), ..Self::default() }
+    }
+
     pub fn is_refused(&self) -> bool {
         !self.errors.is_empty() || self.changes.iter().any(|change| change.error.is_some())
     }
+
+    pub fn differs(&self) -> bool {
+        self.spec_changes || !self.changes.is_empty()
+    }
 }
 
-pub fn preview(cluster: &Cluster, view: &LiveView, mut platform: Platform) -> Result<Preview> {
-    let key = ObjectKey::new(PLATFORM, ledger::namespace(&platform), ledger::name(&platform));
-    let live = cluster.get(&key)?.map(Platform::deserialize).transpose()?;
-    if let Some(live) = &live {
-        inherit(&mut platform, live);
+impl Preview {
+    fn of(platform: &Platform, revision: Option<String>, effect: Effect) -> Self {
+        Self { name: ledger::name(platform).into(), namespace: ledger::namespace(platform).into(), revision, effect }
     }
-    let mut preview = Preview {
-        name: key.name.clone(),
-        namespace: key.namespace.clone(),
-        new: live.is_none(),
-        spec_changes: live.as_ref().is_none_or(|live| live.spec != platform.spec),
-        changes: Vec::new(),
-        unchanged: 0,
-        warnings: Vec::new(),
-        errors: Vec::new(),
+}
+
+/// A Platform as it would be after the apply.
+struct Proposal {
+    platform: Platform,
+    recipe: Recipe,
+    choice: Option<Choice>,
+}
+
+impl Proposal {
+    fn on(platform: Platform, family: &Family, revision: &str) -> Result<Self, Vec<Problem>> {
+        let recipe = Recipe::of(&platform.spec, family.revisions.get(revision).map(|it| &it.release))?;
+        Ok(Self { choice: Some(family.choice(&platform, revision)), platform, recipe })
+    }
+}
+
+/// The Platform of the same name in the cluster.
+pub fn live(cluster: &Cluster, platform: &Platform) -> Result<Option<Platform>> {
+    let key = ObjectKey::new(PLATFORM, ledger::namespace(platform), ledger::name(platform));
+    Ok(cluster.get(&key)?.map(Platform::deserialize).transpose()?)
+}
+
+pub fn of_file(cluster: &Cluster, view: &LiveView, expanded: Expanded) -> Result<Preview> {
+    let Expanded { mut platform, recipe, revision, .. } = expanded;
+    let live = live(cluster, &platform)?;
+    live.iter().for_each(|live| inherit(&mut platform, live));
+    let choice = match platform.spec.blueprint.as_ref().zip(revision) {
+        Some((wanted, revision)) => Some(Family::read(cluster, &wanted.name)?.choice(&platform, &revision)),
+        None => None,
     };
-    match cluster.dry_run_whole(&json!(platform)) {
-        Err(error) if step::is_unchecked(&error) => preview.warnings.push(format!("not checked: {error}")),
+    preview(cluster, view, Proposal { platform, recipe, choice }, live.as_ref())
+}
+
+fn preview(cluster: &Cluster, view: &LiveView, proposal: Proposal, live: Option<&Platform>) -> Result<Preview> {
+    let Proposal { mut platform, recipe, choice } = proposal;
+    if let Some((status, choice)) = platform.status.as_mut().zip(choice.as_ref()) {
+        blueprint::enter(status, choice);
+    }
+    let effect = effect(cluster, view, platform.clone(), &recipe, live)?;
+    Ok(Preview::of(&platform, choice.map(|choice| choice.revision), effect))
+}
+
+/// Asks the API server whether it would take one of our objects.
+fn admit(cluster: &Cluster, object: &Value, warnings: &mut Vec<String>, errors: &mut Vec<String>) -> Result<()> {
+    match cluster.dry_run_whole(object) {
+        Err(error) if step::is_unchecked(&error) => warnings.push(format!("not checked: {error}")),
         // The controller has written its status since we read it.
         Err(error) if cluster::code(&error) == Some(409) => {}
         Err(error) if cluster::code(&error).is_none() => return Err(error),
-        Err(error) => preview.errors.push(error.to_string()),
+        Err(error) => errors.push(error.to_string()),
         Ok(_) => {}
     }
-    if live.as_ref().is_some_and(|live| live.metadata.deletion_timestamp.is_some()) {
-        preview.warnings.push("it is being deleted, so a new spec creates and changes nothing".into());
-        return Ok(preview);
+    Ok(())
+}
+
+fn effect(
+    cluster: &Cluster,
+    view: &LiveView,
+    mut platform: Platform,
+    recipe: &Recipe,
+    live: Option<&Platform>,
+) -> Result<Effect> {
+    let spec_changes = live.is_none_or(|live| live.spec != platform.spec);
+    let mut effect = Effect { new: live.is_none(), spec_changes, ..Effect::default() };
+    if spec_changes {
+        admit(cluster, &json!(platform), &mut effect.warnings, &mut effect.errors)?;
+    }
+    if live.is_some_and(|live| live.metadata.deletion_timestamp.is_some()) {
+        effect.warnings.push("it is being deleted, so a new spec creates and changes nothing".into());
+        return Ok(effect);
     }
     if platform.spec.hibernate {
-        preview.warnings.push("it hibernates: apps and databases stop, and other changes wait until it wakes".into());
-        return Ok(preview);
+        effect.warnings.push("it hibernates: apps and databases stop, and other changes wait until it wakes".into());
+        return Ok(effect);
     }
     if std::mem::take(&mut platform.spec.suspend) {
-        preview.warnings.push("it is suspended, so all of this waits until it is resumed".into());
+        effect.warnings.push("it is suspended, so all of this waits until it is resumed".into());
     }
 
-    let invalid =
-        |problems: Vec<Problem>| anyhow!(problems.iter().map(Problem::to_string).collect::<Vec<_>>().join("; "));
-    let program = compile(&Source::of(&platform.spec)).map_err(invalid)?;
-    let (params, access) =
-        (Value::Object(platform.spec.parameters.0.clone()), Access { any_kind: true, ..Default::default() });
-    let inputs = Inputs { platform: &platform, params: &params, view, access: &access, now: Timestamp::now() };
-    let rendering = render(&program, inputs).map_err(invalid)?;
+    let access = Access { any_kind: true, ..Default::default() };
+    let inputs = Inputs { platform: &platform, params: &recipe.params, view, access: &access, now: Timestamp::now() };
+    let program = match compile(&recipe.source) {
+        Ok(program) => program,
+        Err(problems) => return Ok(Effect::refused(&problems)),
+    };
+    let rendering = match render(&program, inputs) {
+        Ok(rendering) => rendering,
+        Err(problems) => return Ok(Effect::refused(&problems)),
+    };
     let (asked, plan) = verdicts(&program, &rendering, inputs);
 
     let waves = waves(&rendering);
@@ -138,12 +209,12 @@ pub fn preview(cluster: &Cluster, view: &LiveView, mut platform: Platform) -> Re
                 change.warnings.push(format!("waits: {}", it.message))
             }
             (Some(it), None) if matches!(&*it.reason, "MissingCRD" | "NotFound") => {
-                preview.warnings.push(format!("{}: {}", step.name, it.message));
+                effect.warnings.push(format!("{}: {}", step.name, it.message));
             }
             _ => {}
         }
         let Some(mut change) = change else {
-            preview.unchanged += usize::from(step.desired().is_some());
+            effect.unchanged += usize::from(step.desired().is_some());
             continue;
         };
         // The planner's message ends with how to approve, which is not possible before the spec is applied.
@@ -153,23 +224,23 @@ pub fn preview(cluster: &Cluster, view: &LiveView, mut platform: Platform) -> Re
             None if step.rules.approval.is_some() => change.warnings.push("needs approval".into()),
             None => {}
         }
-        preview.changes.push(Change { wave: waves[index], ..change });
+        effect.changes.push(Change { wave: waves[index], ..change });
     }
     let leaving = plan.status.steps.iter().rev().filter(|entry| entry.former_dependents.is_some());
-    preview
+    effect
         .changes
         .extend(leaving.filter_map(|entry| removal(entry, &platform)).map(|it| Change { wave: usize::MAX, ..it }));
 
     // Waves in which nothing changes take no time, so they get no number.
-    preview.changes.sort_by_key(|change| change.wave);
-    for (number, wave) in preview.changes.chunk_by_mut(|a, b| a.wave == b.wave).enumerate() {
+    effect.changes.sort_by_key(|change| change.wave);
+    for (number, wave) in effect.changes.chunk_by_mut(|a, b| a.wave == b.wave).enumerate() {
         wave.iter_mut().for_each(|change| change.wave = number + 1);
     }
-    Ok(preview)
+    Ok(effect)
 }
 
 /// Keeps what `kubectl apply` would keep of the live Platform.
-fn inherit(platform: &mut Platform, live: &Platform) {
+pub fn inherit(platform: &mut Platform, live: &Platform) {
     let written = std::mem::replace(&mut platform.metadata, live.metadata.clone());
     platform.metadata.labels.get_or_insert_default().extend(written.labels.into_iter().flatten());
     let annotations = written.annotations.into_iter().flatten().filter(|(key, _)| key != names::LEDGER);

@@ -206,7 +206,7 @@ impl Container<'_> {
         Some(self.cause(
             "CrashLoop",
             &format!("keeps crashing{code}"),
-            "Read the log of its last run: kubectl logs --previous",
+            "Read the log of its last run, and mend the fault",
         ))
     }
 

@@ -1,11 +1,16 @@
 //! The commands that need no cluster, run as a user runs them.
 
+mod blueprints;
+mod manual;
+mod support;
+
 use std::io::Write;
-use std::process::{Command, Stdio};
 
 use serde_json::{Value, json};
 
-const SHOP: &str = include_str!("../../../examples/shop.yaml");
+use self::support::*;
+
+const SHOP: &str = include_str!("../../../../examples/shop.yaml");
 const HEAD: &str =
     "apiVersion: platform-operator.dev/v1alpha1\nkind: Platform\nmetadata: {name: acme}\nspec:\n  components:\n";
 
@@ -26,54 +31,9 @@ spec:
           status: {type: object, properties: {address: {type: string}}}
 ";
 
-struct Output {
-    code: i32,
-    stdout: String,
-    stderr: String,
-}
-
-fn command(arguments: &str) -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_kubectl-platform"));
-    command.args(arguments.split(' ')).current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../.."));
-    command.env("KUBECONFIG", "/nonexistent").env_remove("CLICOLOR_FORCE");
-    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-    command
-}
-
-fn run(arguments: &str, input: impl AsRef<[u8]>) -> Output {
-    let mut child = command(arguments).spawn().unwrap();
-    // A refusal may come before all of the input is read.
-    let _ = child.stdin.take().unwrap().write_all(input.as_ref());
-    let output = child.wait_with_output().unwrap();
-    let text = |bytes| String::from_utf8(bytes).unwrap();
-    Output { code: output.status.code().unwrap(), stdout: text(output.stdout), stderr: text(output.stderr) }
-}
-
-#[track_caller]
-fn ok(arguments: &str, input: impl AsRef<[u8]>) -> String {
-    let output = run(arguments, input);
-    assert_eq!(output.code, 0, "{arguments}: {}", output.stderr);
-    output.stdout
-}
-
-/// Asserts that `validate` finds exactly these problems, each on its line and with its phrase.
-#[track_caller]
-fn assert_problems(input: &str, expected: &[(u64, &str)]) {
-    let output = run("validate --strict -f - -o json", input);
-    let report: Value = serde_json::from_str(&output.stdout).expect(&output.stderr);
-    let found = report["problems"].as_array().unwrap();
-    let fits = |(problem, (line, phrase)): (&Value, &(u64, &str))| {
-        problem["line"] == *line && problem["message"].as_str().unwrap().contains(phrase)
-    };
-    assert!(found.len() == expected.len() && found.iter().zip(expected).all(fits), "{report:#}");
-    assert_eq!(output.code, i32::from(!expected.is_empty()));
-}
-
 #[test]
 fn the_examples_and_everything_init_prints_are_valid() {
-    for file in ["shop", "nginx", "any-operator"] {
-        assert!(ok(&format!("validate --strict -f examples/{file}.yaml"), "").contains("is valid"));
-    }
+    assert!(ok("validate -f examples", "").contains("acme is valid: 5 components, 12 steps"));
     for arguments in ["init", "init no -n 123 --with postgres --image 1.10", "init --with kafka,migration"] {
         assert_problems(&ok(arguments, ""), &[]);
     }
@@ -202,21 +162,4 @@ fn a_closed_pipe_is_quiet() {
     child.stdin.take().unwrap().write_all(SHOP.as_bytes()).unwrap();
     let output = child.wait_with_output().unwrap();
     assert_eq!((output.status.code(), output.stderr.len()), (Some(141), 0));
-}
-
-#[test]
-fn completion_knows_the_commands_and_the_manual_does_too() {
-    let (help, manual) = (ok("--help", ""), include_str!("../../../docs/cli.md"));
-    let (bash, zsh) = (ok("completion bash", ""), ok("completion zsh", ""));
-    let commands =
-        help.lines().skip_while(|line| *line != "Commands:").skip(1).map_while(|line| line.split_whitespace().next());
-    let commands: Vec<_> = commands.filter(|name| *name != "help").collect();
-    assert!(commands.len() > 10);
-    for name in commands {
-        assert!(bash.contains(name) && zsh.contains(name) && manual.contains(&format!("`{name}")), "{name}");
-        let help = ok(&format!("{name} -h"), "");
-        for flag in help.split_whitespace().filter(|word| word.starts_with("--") && *word != "--help") {
-            assert!(manual.contains(flag.trim_end_matches([',', ')'])), "docs/cli.md lacks {name} {flag}");
-        }
-    }
 }
