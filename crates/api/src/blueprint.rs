@@ -294,7 +294,6 @@ pub struct Move {
     /// `Back` returns it to an earlier revision, and deletes no data. `CatchUp` gives the stable revision to one that
     /// was already broken, whose failure does not count. Unset: `Forward`.
     #[serde(default, skip_serializing_if = "is_default")]
-    #[schemars(!default)]
     pub purpose: Purpose,
     /// It did not arrive within the rollout's `timeout`.
     #[serde(default, skip_serializing_if = "is_default")]
