@@ -37,3 +37,8 @@ lint:
 # Format the Rust sources
 fmt:
     cargo fmt
+
+# Measure the controller against the floor, and against kro, with release builds; see --help
+bench *flags:
+    cargo build --release --workspace --locked --bin platform-operator --bin bench
+    @exec "${CARGO_TARGET_DIR:-target}/release/bench" "$@"

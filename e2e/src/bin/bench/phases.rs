@@ -1,0 +1,175 @@
+//! What is done to a subject, and measured.
+
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use platform_e2e::{Verb, json};
+
+use crate::graph::NAMESPACE;
+use crate::report::Row;
+use crate::rig::{Rig, Subject};
+use crate::threads;
+
+const ONE_AT_A_TIME: usize = 30;
+const REST: Duration = Duration::from_secs(35);
+const PROBES: usize = 10;
+
+/// In the order in which they run. The fleet is always created.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Phase {
+    /// Create and delete a few, one at a time: the reaction time of an idle system
+    Single,
+    /// Create the whole fleet at once
+    Create,
+    /// Change every step of every Platform
+    Update,
+    /// Update all again, and time how soon an edit to another Platform starts
+    Fairness,
+    /// Do nothing
+    Rest,
+    /// Kill our controller and start it again
+    Restart,
+    /// Add unrelated Secrets, ConfigMaps and pods, and compare memory after a restart
+    Strangers,
+    /// Delete the whole fleet at once
+    Delete,
+}
+
+pub struct Run<'a> {
+    pub rig: Rig,
+    pub report: &'a mut dyn FnMut(Row),
+}
+
+impl Run<'_> {
+    pub fn all(&mut self, phases: &[Phase], count: usize, strangers: usize) -> Result<()> {
+        let (fleet, mut version) = (self.names("p", count)?, 1);
+        let (wanted, ours) = (|phase| phases.contains(&phase), self.rig.is_ours());
+        if wanted(Phase::Single) && self.rig.subject != Subject::Shop {
+            self.single()?;
+        }
+        self.measure("create", count, |rig| roll(rig, &fleet, 1))?;
+        if count == 1 {
+            let platform = self.rig.get(&fleet[0])?;
+            let size = |json: &platform_e2e::Value| json.to_string().len() / 1024;
+            eprintln!(
+                "the object takes {} KiB, of which its status {} KiB",
+                size(&platform),
+                size(&platform["status"])
+            );
+        }
+        if wanted(Phase::Update) {
+            version += 1;
+            self.measure("update", count, |rig| roll(rig, &fleet, version))?;
+        }
+        if wanted(Phase::Fairness) && self.rig.subject != Subject::Shop {
+            self.fairness(&fleet, version + 1)?;
+        }
+        if wanted(Phase::Rest) && self.rig.subject != Subject::Floor {
+            self.measure("rest", count, |_| Ok(thread::sleep(REST)))?;
+        }
+        if wanted(Phase::Restart) && ours {
+            (self.report)(self.rig.measure("restart", count, Rig::restart)?);
+        }
+        if wanted(Phase::Strangers) && ours {
+            self.strangers(count, strangers)?;
+        }
+        if wanted(Phase::Delete) {
+            self.measure("delete", count, |rig| remove(rig, &fleet))?;
+        }
+        Ok(())
+    }
+
+    fn names(&self, prefix: &str, count: usize) -> Result<Vec<String>> {
+        let names: Vec<_> = (0..count).map(|n| format!("{prefix}{n}")).collect();
+        self.rig.prepare(&names).map(|()| names)
+    }
+
+    fn measure(&mut self, phase: &str, count: usize, work: impl FnOnce(&Rig) -> Result<()>) -> Result<()> {
+        (self.report)(self.rig.measure(phase, count, |rig| work(rig).map(|()| Instant::now()))?);
+        Ok(())
+    }
+
+    fn single(&mut self) -> Result<()> {
+        let names = self.names("single", ONE_AT_A_TIME + 1)?;
+        // The first one pays for discovery and for starting watches.
+        roll(&self.rig, &names[..1], 1)?;
+        self.measure("single", ONE_AT_A_TIME, |rig| names[1..].chunks(1).try_for_each(|one| roll(rig, one, 1)))?;
+        remove(&self.rig, &names)
+    }
+
+    /// The time of this row is the longest that an edit waited for its first write.
+    fn fairness(&mut self, fleet: &[String], version: i64) -> Result<()> {
+        let others = self.names("other", PROBES)?;
+        roll(&self.rig, &others, 1)?;
+        let mut waits = Vec::new();
+        let row = self.rig.measure("fairness", fleet.len(), |rig| {
+            let rig = &*rig;
+            thread::scope(|scope| {
+                let rollout = scope.spawn(|| roll(rig, fleet, version));
+                for other in others.iter().take_while(|_| !rollout.is_finished()) {
+                    thread::sleep(Duration::from_secs(2));
+                    rig.apply(other, 2, "person")?;
+                    let (edited, started) = (Instant::now(), || rig.parts.lock().written_at(&format!("{other}-db"), 2));
+                    rig.finish(&|| usize::from(started().is_none()))?;
+                    waits.extend(started().map(|at| at.saturating_duration_since(edited).as_secs_f64()));
+                }
+                rollout.join().expect("the rollout panicked").map(|()| Instant::now())
+            })
+        })?;
+        ensure!(!waits.is_empty(), "the rollout ended before the first edit; use more Platforms");
+        waits.sort_by(f64::total_cmp);
+        eprintln!("{} edits waited {:.2} s in the median", waits.len(), waits[waits.len() / 2]);
+        (self.report)(Row { seconds: waits[waits.len() - 1], ..row });
+        remove(&self.rig, &others)
+    }
+
+    fn strangers(&mut self, count: usize, strangers: usize) -> Result<()> {
+        // It makes the controller watch all three kinds. With no kubelet, it stays Progressing.
+        let pod = json!({"containers": [{"name": "main", "image": "web"}]});
+        let (selector, labelled) = (json!({"matchLabels": {"app": "web"}}), json!({"labels": {"app": "web"}}));
+        let deployment = json!({"selector": selector, "template": {"metadata": labelled, "spec": pod}});
+        let components = json!([
+            {"name": "keys", "secret": {"keys": {"token": {"length": 16}}}},
+            {"name": "settings", "resource": {"apiVersion": "v1", "kind": "ConfigMap"}},
+            {"name": "web", "resource": {"apiVersion": "apps/v1", "kind": "Deployment", "spec": deployment}},
+        ]);
+        let platform = json!({
+            "apiVersion": "platform-operator.dev/v1alpha1",
+            "kind": "Platform",
+            "metadata": {"name": "watcher"},
+            "spec": {"components": components},
+        });
+        let api = self.rig.plane.api.clone();
+        api.apply(NAMESPACE, "bench", &platform)?;
+        self.rig.finish(&|| usize::from(!matches!(api.get(NAMESPACE, "Secret/watcher-keys"), Ok(Some(_)))))?;
+        (self.report)(self.rig.measure("restart, no strangers", count, Rig::restart)?);
+
+        (0..10).try_for_each(|n| self.rig.plane.create_namespace(&format!("stranger{n}")))?;
+        let add = |n: usize| {
+            let (metadata, data) =
+                (json!({"name": format!("s{n}"), "labels": {"app": "web"}}), json!({"key": "x".repeat(512)}));
+            let (plural, field, body) =
+                [("secrets", "stringData", &data), ("configmaps", "data", &data), ("pods", "spec", &pod)][n % 3];
+            api.send(
+                Verb::Create,
+                &format!("/api/v1/namespaces/stranger{}/{plural}", n % 10),
+                &json!({"metadata": metadata, field: body}),
+            )
+        };
+        self.measure(&format!("add {strangers} strangers"), count, |_| threads::for_each(strangers, &add))?;
+        (self.report)(self.rig.measure("restart, with strangers", count, Rig::restart)?);
+        Ok(())
+    }
+}
+
+/// Applies a version to all of some parents, and waits until they are Ready.
+fn roll(rig: &Rig, names: &[String], version: i64) -> Result<()> {
+    threads::for_each(names.len(), &|n| rig.apply(&names[n], version, "gitops"))?;
+    rig.finish(&|| rig.behind(names, version))
+}
+
+fn remove(rig: &Rig, names: &[String]) -> Result<()> {
+    threads::for_each(names.len(), &|n| rig.delete(&names[n]))?;
+    rig.finish(&|| rig.remaining(names))
+}
