@@ -257,12 +257,16 @@ impl Api {
         loop {
             let response =
                 self.once(Request::from_parts(head.clone(), body.try_clone().unwrap_or(Body::empty()))).await?;
-            if response.status() != StatusCode::TOO_MANY_REQUESTS || retries.next().is_none() {
+            if response.status() != StatusCode::TOO_MANY_REQUESTS {
                 return Ok(response);
             }
             let asked = response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
             let pause = Duration::from_secs(asked.unwrap_or(1)).min(DEADLINE);
             tokio::time::sleep(pause.mul_f64(1.0 + fastrand::f64() / 4.0)).await;
+            // After the pause, so that the caller's own retry does not come early either.
+            if retries.next().is_none() {
+                return Ok(response);
+            }
         }
     }
 

@@ -58,7 +58,7 @@ fn shop_comes_up_in_order_and_then_costs_nothing() {
     // Changes that concern no step wake the controller, and still cost no request.
     let mark = s.quiet();
     s.patch("Platform/acme", "metadata: {labels: {team: sales}}");
-    s.patch("Deployment/acme-api", "metadata: {annotations: {note: hello}}");
+    s.patch("Service/acme-api", "metadata: {annotations: {note: hello}}");
     s.create_secret("unrelated", "key: value");
     s.quiet();
     s.requests().since(mark).assert_none();
@@ -72,12 +72,9 @@ fn shop_comes_up_in_order_and_then_costs_nothing() {
 #[test]
 fn nginx_needs_no_other_operator() {
     let s = Scenario::with().without_operators().cluster_wide().start();
+    // By kstatus' rules a Service needs no outside address, so this works on a cluster with no load balancer.
     s.hold("Service/site-web");
-    let p = s.example("nginx.yaml");
-    p.step("web.deployment", "Ready");
-    p.step("web.service", "Progressing");
-    s.release("Service/site-web");
-    p.ready();
+    s.example("nginx.yaml").ready();
 
     let (deployment, service) = (s.get("Deployment/site-web"), s.get("Service/site-web"));
     assert_includes(

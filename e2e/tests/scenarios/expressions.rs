@@ -60,7 +60,8 @@ fn for_each_names_objects_by_value_so_that_a_removal_moves_nothing() {
     p.set("parameters: {queues: [push, sms]}");
     s.gone("Deployment/p-worker-mail");
     p.ready();
-    s.writes().since(mark).to_children().filter(&|write| write.object != "Deployment/p-worker-mail").assert_none();
+    assert_eq!(s.writes().since(mark).to_children().of("Deployment/*").objects(), ["Deployment/p-worker-mail"]);
+    assert!(s.list("Widget").iter().all(|widget| widget.generation() == 1));
 }
 
 #[test]

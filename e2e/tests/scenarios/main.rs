@@ -1,12 +1,15 @@
 //! The end-to-end scenarios. They are one program, so that they share one control plane.
 
-mod stand_ins;
 mod allowed_kinds;
+
+mod cost;
 mod demo;
 mod examples;
 mod expressions;
 mod order;
 mod repair;
 mod schemas;
+mod shards;
+mod stand_ins;
 mod teardown;
 mod validation;

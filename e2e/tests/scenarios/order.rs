@@ -163,7 +163,7 @@ fn a_stall_names_the_pod_or_volume_under_another_operator() {
     );
     p.step_says("db.cluster", "*", "gold");
     p.step_says("other.cluster", "*", "postgresql:17-missing");
-    p.step_says("web.deployment", "*", "CrashLoopBackOff");
+    p.step_says("web.deployment", "*", "keeps crashing");
     p.step("task.job", "Failed");
     assert!(!p.get().is("Ready"));
 }

@@ -224,7 +224,7 @@ impl Pass<'_, '_> {
     /// Runs the engine until it has asked for nothing that could be found out.
     async fn plan(&mut self, resolved: &Resolved) -> Result<Plan, Halt> {
         if let Some(status) = &mut self.subject.platform.status {
-            status.target_revision.clone_from(&resolved.revision);
+            resolved.enter(status);
         }
         let (program, params, access) =
             (resolved.program.as_ref().as_ref().map_err(Vec::as_slice), &resolved.params, &self.cx.access);
