@@ -58,9 +58,9 @@ pub enum State {
 /// A write that frees an object whose operator would otherwise wait.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Remedy {
-    /// Set the object's nudge annotation, which makes its operator look again. Offered only while it differs.
+    /// Set the object's nudge annotation, which makes its operator look again. Offered until it has.
     Nudge {
-        /// The annotation's new value.
+        /// What the annotation starts with. It changes when there is something new to look at.
         token: String,
     },
     /// Delete an unready replica that its operator will not replace. It is never a primary.

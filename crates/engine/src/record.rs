@@ -4,6 +4,7 @@ use platform_api::{Retention, names};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::expr::SecretKey;
 use crate::object::Object;
 
 /// A child's `record` annotation.
@@ -38,6 +39,9 @@ pub struct Record {
     /// Fields that are left to others.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub ignore: Vec<String>,
+    /// For an app: the secret values whose change replaces its pods.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub secret_keys: Vec<SecretKey>,
     /// For an app that was taken over while running: the digest of the secret values that its pods had then.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub secrets: Option<String>,

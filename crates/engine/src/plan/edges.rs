@@ -3,11 +3,14 @@
 //! Status lists the edges of the newest spec, but an object whose new spec is held back, or has not rolled out, still
 //! relies on what the old one did. Its record knows those edges, and outlives a lost status too.
 
-use platform_api::StepStatus;
+use std::collections::HashMap;
+
+use platform_api::{Phase, StepStatus};
 
 use super::inventory::owned;
 use super::pass::Pass;
 use crate::record::Record;
+use crate::render::Target;
 use crate::view::{Seen, Served};
 
 /// A step's name as edges have it, without the `@<object>` that it gets when another object takes its place.
@@ -22,10 +25,13 @@ pub fn uses(user: &StepStatus, step: &StepStatus) -> bool {
 
 /// Adds the edges in the record of a step's object. False if that cannot be read now.
 pub fn add_recorded(pass: &Pass, step: &mut StepStatus) -> bool {
-    let served = |target: &crate::render::Target| !matches!(pass.view.served(&target.key.kind), Served::Missing);
-    let Some(target) = owned(step, pass.platform).filter(served) else { return true };
+    let in_reach = |Target { key, .. }: &Target| {
+        pass.inputs.access.check(pass.platform, key).is_ok() && !matches!(pass.view.served(&key.kind), Served::Missing)
+    };
+    let Some(target) = owned(step, pass.platform).filter(in_reach) else { return true };
     let seen = match pass.view.child(&target.key) {
-        Seen::Present(_) => pass.observe(&target, step),
+        // Nothing writes to a retained object, so its cached record is the last.
+        Seen::Present(_) if step.phase != Phase::Retained => pass.observe(&target, step),
         seen => seen,
     };
     let record = seen.object().and_then(|live| Record::of(live)).filter(|it| it.platform == pass.ledger.platform);
@@ -55,4 +61,24 @@ pub fn in_order(steps: Vec<StepStatus>) -> Vec<StepStatus> {
     let (mut rest, mut sorted) = (steps.into_iter().map(Some).collect::<Vec<_>>(), Vec::new());
     (0..rest.len()).for_each(|index| visit(index, &mut rest, &mut sorted));
     sorted
+}
+
+/// Passes a mark from entries to those that they depend on.
+#[derive(Default)]
+pub struct Marks(HashMap<String, String>);
+
+impl Marks {
+    pub fn on(&self, entry: &StepStatus) -> Option<String> {
+        self.0
+            .get(&entry.name)
+            .or_else(|| self.0.get(stem(entry)))
+            .or_else(|| self.0.get(&format!("{}.*", entry.component())))
+            .cloned()
+    }
+
+    pub fn spread(&mut self, from: &StepStatus, mark: &str) {
+        for name in &from.depends_on {
+            self.0.entry(name.clone()).or_insert_with(|| mark.into());
+        }
+    }
 }

@@ -5,6 +5,7 @@
 
 use std::sync::Arc;
 
+use platform_api::names;
 use serde_json::Value;
 
 use super::object::Turn;
@@ -12,9 +13,10 @@ use super::outcome::Outcome;
 use super::pass::Pass;
 use super::payload::Payload;
 use crate::object::{Kind, Object};
+use crate::readiness::below;
 use crate::record::{self, Record};
 use crate::render::{Rendering, Step};
-use crate::view::Seen;
+use crate::view::{Seen, View};
 use crate::{edit, kinds, readiness};
 
 pub const REASON: &str = "Hibernated";
@@ -45,7 +47,7 @@ impl Progress {
             match pass.view.child(key) {
                 Seen::Unknown => true,
                 Seen::Absent => false,
-                Seen::Present(live) if key.kind == kinds::DEPLOYMENT => !is_stopped(&live),
+                Seen::Present(live) if key.kind == kinds::DEPLOYMENT => !is_stopped(&live, pass.view),
                 Seen::Present(live) if key.kind == kinds::JOB => !live.is("Complete") && !live.is("Failed"),
                 Seen::Present(live) => readiness::judge(&live, pass.view).state == readiness::State::Progressing,
             }
@@ -54,12 +56,27 @@ impl Progress {
     }
 }
 
-fn is_stopped(deployment: &Object) -> bool {
+fn is_stopped(deployment: &Object, view: &dyn View) -> bool {
     deployment.int("/spec/replicas") == Some(0)
-        && deployment.int("/status/observedGeneration") >= Some(deployment.generation())
-        && ["/status/replicas", "/status/terminatingReplicas"]
-            .iter()
-            .all(|count| deployment.int(count).unwrap_or(0) == 0)
+        && readiness::is_observed(deployment)
+        && deployment.int("/status/replicas").unwrap_or(0) == 0
+        && !may_have_pods(deployment, view)
+}
+
+/// A Deployment stops counting a pod when its shutdown begins, and that is when it most needs its database.
+fn may_have_pods(deployment: &Object, view: &dyn View) -> bool {
+    let (labels, selector) =
+        (deployment.at("/spec/template/metadata/labels"), deployment.at("/spec/selector/matchLabels"));
+    // An adopted Deployment's pods lack our label.
+    let known = [names::PLATFORM, "app.kubernetes.io/name", "app.kubernetes.io/instance", "app"];
+    let Some((label, value)) = known.into_iter().find_map(|label| Some((label, labels[label].as_str()?))) else {
+        return false;
+    };
+    let runs = |pod: &Arc<Object>| {
+        selector.as_object().is_some_and(|it| it.iter().all(|(key, value)| pod.label(key) == value.as_str()))
+            && !matches!(pod.text("/status/phase"), "Succeeded" | "Failed")
+    };
+    below::select(view, kinds::POD, deployment.namespace(), label, value).is_none_or(|pods| pods.iter().any(runs))
 }
 
 impl Turn<'_, '_> {
@@ -75,7 +92,7 @@ impl Turn<'_, '_> {
         edit::set(&mut manifest, MARK, "true");
         let asleep = if *kind == kinds::DEPLOYMENT {
             edit::set(&mut manifest, &["spec", "replicas"], 0);
-            is_stopped(live)
+            is_stopped(live, self.pass.view)
         } else if *kind == kinds::CLUSTER {
             edit::set(&mut manifest, &["metadata", "annotations", "cnpg.io/hibernation"], "on");
             readiness::judge(live, self.pass.view).reason == REASON

@@ -101,7 +101,7 @@ impl<'a> Prior<'a> {
         let mut status = before.cloned().unwrap_or_default();
         if status.phase == Phase::Deleting {
             // If it has gone meanwhile, making it again is no repair, and waits at the gate like any new object.
-            status.applied.iter_mut().for_each(|applied| applied.hash.clear());
+            status.applied = None;
         }
         let uid = status.object.take().and_then(|object| object.uid).filter(|_| status.retention.is_some());
         let component = &rendering.groups[step.group].name;

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use jiff::SignedDuration;
 use platform_api::{Phase, names};
 use serde_json::{Value, json};
 
@@ -18,6 +19,9 @@ use crate::render::{Rendering, Step};
 use crate::view::Selection;
 use crate::{diagnose, kinds};
 
+/// By the last of these, Strimzi's own resync has come.
+const NUDGES: u32 = 6;
+
 impl Pass<'_> {
     /// Judges an object that has its current spec.
     pub fn judge(&mut self, rendering: &Rendering, step: &Step, live: &Arc<Object>, entry: &mut Entry) -> Outcome {
@@ -30,6 +34,14 @@ impl Pass<'_> {
         // A pool has no status before its Kafka, nor a claim a volume before its first pod.
         entry.lets_through = key.kind == kinds::KAFKA_NODE_POOL || verdict.reason == "WaitForFirstConsumer";
         entry.backups = (key.kind == kinds::CLUSTER).then(|| readiness::backup_health(live)).flatten();
+        let proven = entry.status.applied.as_ref().is_some_and(|applied| applied.ready);
+        if proven && verdict.state == State::Progressing && has_enough_pods(step, live) {
+            verdict = Verdict::ready(format!("{} replicas available", live.at("/status/availableReplicas")));
+        }
+        if verdict.reason == "Forbidden" {
+            // Granting a right is no event of any watch.
+            self.look_again(None);
+        }
         if step.main {
             verdict = with_rules(verdict, rendering, step, live);
         }
@@ -94,11 +106,25 @@ impl Pass<'_> {
         }
     }
 
+    /// The annotation `<token> <count> <time>`, if a nudge is due. An unheeded one is repeated ever less often.
+    fn next_nudge(&mut self, live: &Object, token: &str) -> Option<String> {
+        let last = live.annotation(names::NUDGE).and_then(|it| it.strip_prefix(token)?.trim_start().split_once(' '));
+        let last = last.and_then(|(count, time)| count.parse::<u32>().ok().zip(time.parse().ok()));
+        if let Some((count, time)) = last {
+            let due = (count < NUDGES).then(|| later(time, SignedDuration::from_secs(2 << count)))?;
+            if due > self.now {
+                self.wake(due);
+                return None;
+            }
+        }
+        Some(format!("{token} {} {:.0}", last.map_or(1, |(count, _)| count + 1), self.now))
+    }
+
     fn remedy(&mut self, step: &Step, live: &Object, remedy: Remedy) {
         let write = match remedy {
-            Remedy::Nudge { token } => {
-                Some(Write::patch(&step.name, live, json!({"metadata": {"annotations": {names::NUDGE: token}}})))
-            }
+            Remedy::Nudge { token } => self.next_nudge(live, &token).map(|nudge| {
+                Write::patch(&step.name, live, json!({"metadata": {"annotations": {names::NUDGE: nudge}}}))
+            }),
             Remedy::DeletePod { name, uid, why } => {
                 let (namespace, value) = (live.namespace().into(), live.name().into());
                 let pods =
@@ -112,6 +138,15 @@ impl Pass<'_> {
         };
         write.into_iter().for_each(|write| drop(self.emit(write)));
     }
+}
+
+/// Whether a Deployment serves with as many pods as we asked for. What an autoscaler or a restart adds is no fault.
+fn has_enough_pods(step: &Step, live: &Object) -> bool {
+    let asked = step.desired().map(|desired| desired.manifest["spec"]["replicas"].as_i64().unwrap_or(1).max(1));
+    live.kind() == kinds::DEPLOYMENT
+        && !live.is_terminating()
+        && asked.is_some()
+        && live.int("/status/availableReplicas") >= asked
 }
 
 /// Applies `failedWhen` and `readyWhen`.
@@ -143,9 +178,12 @@ fn with_rules(verdict: Verdict, rendering: &Rendering, step: &Step, live: &Arc<O
             _ => Err(Verdict::failed("InvalidExpression", "readyWhen and failedWhen must give true or false")),
         }
     };
-    match rules.failed_when.as_deref().map(holds) {
-        Some(Ok(true)) => return Verdict::failed("FailedWhen", format!("failedWhen is true; {}", verdict.message)),
-        Some(Err(error)) if error.state == State::Failed => return error,
+    match rules.failed_when.as_deref().map(|rule| (rule, holds(rule))) {
+        Some((rule, Ok(true))) => {
+            let detail = if verdict.state == State::Ready { String::new() } else { format!("; {}", verdict.message) };
+            return Verdict::failed("FailedWhen", format!("failedWhen is true: {rule}{detail}"));
+        }
+        Some((_, Err(error))) if error.state == State::Failed => return error,
         _ => {}
     }
     let Some(rule) = &rules.ready_when else { return verdict };
@@ -156,7 +194,7 @@ fn with_rules(verdict: Verdict, rendering: &Rendering, step: &Step, live: &Arc<O
         Ok(true) if replaces => Verdict::ready("readyWhen is true"),
         Ok(true) => verdict,
         _ if verdict.state == State::Failed => verdict,
-        Ok(false) => Verdict::progressing("ReadyWhen", "readyWhen is false"),
+        Ok(false) => Verdict::progressing("ReadyWhen", format!("readyWhen is false: {rule}")),
         Err(other) => other,
     }
 }

@@ -21,6 +21,7 @@ mod payload;
 mod refuse;
 mod removal;
 mod report;
+mod retention;
 mod task;
 mod teardown;
 mod walk;

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::memory::{Held, later};
 use super::outcome::{Cause, Entry, Outcome};
 use super::pass::Pass;
-use super::payload::{DIALS, Payload, same_but_for_dials};
+use super::payload::{Payload, REPLICAS, same_but_for_dials};
 use super::{FailureKind, Note, Write, hibernate};
 use crate::object::Object;
 use crate::record::{self, Record};
@@ -119,6 +119,7 @@ impl<'t> Turn<'t, '_> {
                 return outcome;
             }
         } else if uid.is_none() && self.step.main && self.step.rules.adopt == Some(Adopt::Required) {
+            self.pass.look_again(self.entry.status.ready().map(|it| it.last_transition_time));
             return Outcome::failed(
                 "NothingToAdopt",
                 format!("there is no {key} to adopt; check objectName, or set adopt: IfPresent"),
@@ -258,16 +259,19 @@ impl<'t> Turn<'t, '_> {
                 return self.update(live, payload);
             }
             let before = before.filter(|before| same_but_for_dials(key, before, waiting));
-            let turned = DIALS
-                .iter()
-                .filter(|dial| before.as_ref().is_some_and(|it| edit::get(it, dial) != edit::get(waiting, dial)));
-            let turned: Vec<_> = turned.filter(|dial| edit::get(&applied, dial) != edit::get(waiting, dial)).collect();
-            if !turned.is_empty() {
-                turned.into_iter().for_each(|dial| edit::set(&mut applied, dial, edit::get(waiting, dial).clone()));
+            let replicas = edit::get(waiting, REPLICAS);
+            if before.is_some_and(|it| edit::get(&it, REPLICAS) != replicas)
+                && edit::get(&applied, REPLICAS) != replicas
+            {
+                edit::set(&mut applied, REPLICAS, replicas.clone());
                 edit::drop_nulls(&mut applied);
                 self.pass.emit(Payload::earlier(self.desired, applied, had).update(self.step, live, false));
                 return hold;
             }
+        }
+        if let Some(rotated) = Payload::rotated(self.pass, self.desired, &applied, &had) {
+            self.pass.emit(rotated.update(self.step, live, false));
+            return hold;
         }
         self.pass.memory.about(key).held = Some(Held { applied: applied.clone(), waiting });
         let repaired = self.repair(live, &Payload::earlier(self.desired, applied, had));

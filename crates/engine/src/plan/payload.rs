@@ -18,11 +18,11 @@ use crate::{digest, edit, kinds};
 /// All of an object's annotations share 256 KiB.
 const LAST_APPLIED_LIMIT: usize = 100 * 1024;
 
-const REPLICAS: &[&str] = &["spec", "replicas"];
+pub const REPLICAS: &[&str] = &["spec", "replicas"];
 const SECRETS_STAMP: &[&str] = &["spec", "template", "metadata", "annotations", names::SECRETS_HASH];
 
 /// Fields of a workload whose change is not a new spec, and so is not held back by a gate.
-pub const DIALS: [&[&str]; 2] = [REPLICAS, SECRETS_STAMP];
+const DIALS: [&[&str]; 2] = [REPLICAS, SECRETS_STAMP];
 
 /// Whether two manifests of a workload differ in nothing but their [`DIALS`].
 pub fn same_but_for_dials(key: &ObjectKey, a: &Value, b: &Value) -> bool {
@@ -64,12 +64,14 @@ impl<'a> Payload<'a> {
             run: None,
             retry: None,
             ignore: desired.ignore.clone(),
+            secret_keys: Vec::new(),
             secrets: None,
             keys: Vec::new(),
         };
         let mut manifest = Cow::Borrowed(&desired.manifest);
         match &desired.role {
             Role::App(keys) if !keys.is_empty() => {
+                record.secret_keys.clone_from(keys);
                 let values = secrets_digest(pass, &desired.target.key.namespace, keys)?;
                 let stamp = live.and_then(|(live, _)| edit::get(&live.json, SECRETS_STAMP).as_str());
                 // Running pods with no stamp get one only when the values change: adding it would restart them.
@@ -103,6 +105,16 @@ impl<'a> Payload<'a> {
     /// An earlier spec, under the record that it had.
     pub fn earlier(desired: &'a Desired, manifest: Value, record: Record) -> Self {
         Self { desired, record: Record { hash: digest::of(&manifest), ..record }, manifest: Cow::Owned(manifest) }
+    }
+
+    /// An earlier spec of an app with a new stamp, if the secret values that this spec uses have changed.
+    pub fn rotated(pass: &Pass, desired: &'a Desired, manifest: &Value, had: &Record) -> Option<Self> {
+        let running = edit::get(manifest, SECRETS_STAMP).as_str().or(had.secrets.as_deref())?;
+        let keys = Some(&had.secret_keys).filter(|keys| !keys.is_empty())?;
+        let values = secrets_digest(pass, &desired.target.key.namespace, keys)?.filter(|values| values != running)?;
+        let mut manifest = manifest.clone();
+        edit::set(&mut manifest, SECRETS_STAMP, values);
+        Some(Self::earlier(desired, manifest, Record { secrets: None, ..had.clone() }))
     }
 
     /// Whether an object's record needs rewriting although its manifest does not.
@@ -168,6 +180,10 @@ pub fn for_update(mut manifest: Value, ignore: &[String], live: &Object) -> Valu
 
 /// A digest of some secret values: `None` while unknown, and `Some(None)` while one of them is missing.
 fn secrets_digest(pass: &Pass, namespace: &str, keys: &[SecretKey]) -> Option<Option<String>> {
+    // A record is anyone's to edit, and a name becomes part of a request's path.
+    if !keys.iter().all(|key| crate::naming::is_object_name(&key.secret)) {
+        return Some(None);
+    }
     let seen: Vec<Seen> =
         keys.iter().map(|key| pass.view.get(&ObjectKey::new(kinds::SECRET, namespace, &key.secret))).collect();
     if seen.iter().any(|seen| matches!(seen, Seen::Unknown)) {

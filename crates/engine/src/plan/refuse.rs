@@ -8,9 +8,10 @@ use platform_api::{Phase, StepStatus};
 use super::inventory::{Prior, owned};
 use super::outcome::{Cause, Entry, Outcome};
 use super::pass::Pass;
-use super::removal;
+use super::retention;
 use crate::guard::{self, Objection};
 use crate::object::{Object, ObjectKey, at};
+use crate::readiness::below;
 use crate::record::Record;
 use crate::render::{Desired, Rendering, Role, Step};
 use crate::view::{Seen, Served};
@@ -57,8 +58,12 @@ pub fn check(
             refusals.add(&step.name, outcome);
         }
     }
-    for (step, key) in undecided.iter().filter(|(step, _)| removal::main_of(rendering, step).is_some()) {
+    let platform = pass.platform;
+    let leaves = |key: &ObjectKey| dropped.iter().filter_map(|it| owned(it, platform)).any(|it| it.key == *key);
+    for (step, key) in undecided.iter().filter(|(step, _)| retention::main_of(rendering, step).is_some()) {
         let checked = match pass.view.child(key) {
+            // A pool whose Kafka is leaving too takes no partitions away from it.
+            Seen::Present(live) if leaves(&below::kafka_key(&live.json)) => Ok(()),
             Seen::Present(live) => guard::check_removal(&live, pass.view),
             Seen::Absent => Ok(()),
             Seen::Unknown => Err(Objection::Unknown),

@@ -1,41 +1,25 @@
 //! Removing objects, dependents first: for pruning and for teardown. It needs nothing but the inventory.
 
-use std::collections::HashMap;
-
 use jiff::SignedDuration;
-use platform_api::{DeletionPolicy, Phase, Retention, StepStatus};
+use platform_api::{Phase, StepStatus};
 use serde_json::json;
 
+use super::edges::{self, Marks};
 use super::inventory::owned;
 use super::memory::later;
 use super::outcome::{Cause, Entry, Outcome};
 use super::pass::Pass;
-use super::{Note, Write, edges};
+use super::retention::{self, Fate, Keeps};
+use super::{Note, Write};
 use crate::object::{Object, ObjectKey};
 use crate::readiness::{self, State};
 use crate::record::Record;
-use crate::render::{Rendering, Step};
+use crate::render::Rendering;
 use crate::view::{Seen, Selection, Served};
 use crate::{edit, kinds};
 
 /// How long Strimzi gets to take ownership of the claims. It never does for a Kafka that is broken.
 const CLAIM_HANDOVER: SignedDuration = SignedDuration::from_secs(30);
-
-/// The main step of an entry's component, if the spec still has that component.
-pub fn main_of<'a>(rendering: &'a Rendering, entry: &StepStatus) -> Option<&'a Step> {
-    let same = |step: &Step| step.unit() == entry.unit() || step.rules.former_unit.as_deref() == Some(entry.unit());
-    rendering.steps.iter().find(|step| step.main && step.target().is_some() && same(step))
-}
-
-/// What a dropped entry has left behind follows its component's policy, unless it was retained in so many words.
-pub fn inherit_policy(rendering: &Rendering, entry: &mut StepStatus) {
-    let current = main_of(rendering, entry).and_then(Step::desired).map(|main| main.retention).filter(|it| it.data);
-    let follows = |it: &&mut Retention| !(it.delete_with_entry || it.explicit && it.policy == DeletionPolicy::Retain);
-    if let Some((retention, current)) = entry.retention.as_mut().filter(follows).zip(current) {
-        (retention.policy, retention.explicit) =
-            (current.policy, current.explicit && current.policy == DeletionPolicy::Delete);
-    }
-}
 
 /// `wait` says why an entry may not go yet.
 pub fn prune(
@@ -44,40 +28,15 @@ pub fn prune(
     mut dropped: Vec<StepStatus>,
     wait: &dyn Fn(&StepStatus) -> Option<Outcome>,
 ) -> Vec<Entry> {
-    dropped.iter_mut().for_each(|entry| inherit_policy(rendering, entry));
-    let keeps = |entry: &StepStatus, retention: Retention| match main_of(rendering, entry) {
-        // Editing a list is the usual way to lose data, so the component's own policy does not cover it.
-        Some(_) => retention.data && !retention.delete_with_entry,
-        None => retention.policy == DeletionPolicy::Retain,
-    };
-    sweep(pass, dropped, &keeps, wait)
-}
-
-/// Passes a mark from entries to those that they depend on.
-#[derive(Default)]
-struct Marks(HashMap<String, String>);
-
-impl Marks {
-    fn on(&self, entry: &StepStatus) -> Option<String> {
-        self.0
-            .get(&entry.name)
-            .or_else(|| self.0.get(edges::stem(entry)))
-            .or_else(|| self.0.get(&format!("{}.*", entry.component())))
-            .cloned()
-    }
-
-    fn spread(&mut self, from: &StepStatus, mark: &str) {
-        for name in &from.depends_on {
-            self.0.entry(name.clone()).or_insert_with(|| mark.into());
-        }
-    }
+    dropped.iter_mut().for_each(|entry| retention::inherit_policy(rendering, entry));
+    sweep(pass, dropped, &|entry, it| retention::outlasts_edit(rendering, entry, it), wait)
 }
 
 /// Returns the entries that are still there.
 pub fn sweep(
     pass: &mut Pass,
     mut steps: Vec<StepStatus>,
-    keeps: &dyn Fn(&StepStatus, Retention) -> bool,
+    keeps: Keeps,
     wait: &dyn Fn(&StepStatus) -> Option<Outcome>,
 ) -> Vec<Entry> {
     // An object that cannot be read may be using any other.
@@ -88,7 +47,7 @@ pub fn sweep(
         }
     }
     let steps = edges::in_order(steps);
-    let kept = retained(pass, &steps, keeps);
+    let fates = retention::fates(pass, &steps, keeps);
     let mut blockers = Marks::default();
     let mut outcomes = vec![None; steps.len()];
     for (index, step) in steps.iter().enumerate().rev() {
@@ -96,10 +55,10 @@ pub fn sweep(
         let target = owned(step, pass.platform);
         let settled = matches!(step.phase, Phase::Retained | Phase::Deleting);
         let is_backup = target.as_ref().is_some_and(|target| target.key.kind == kinds::BACKUP);
-        let (outcome, blocks) = match (&kept[index], target) {
+        let (outcome, blocks) = match (&fates[index], target) {
             // Every run leaves a Backup, so they would pile up in status.
-            (Some(_), _) if is_backup => (None, false),
-            (Some(why), Some(_)) => {
+            (Fate::Stays(_) | Fate::Lost, _) if is_backup => (None, false),
+            (Fate::Stays(why), Some(_)) => {
                 let outcome = (!settled).then(|| wait(step)).flatten();
                 (
                     Some(outcome.unwrap_or_else(|| Outcome::new(Phase::Retained, Cause::Elsewhere, "Retained", why))),
@@ -107,7 +66,9 @@ pub fn sweep(
                 )
             }
             (_, None) => (None, false),
-            (None, Some(target)) => {
+            // Until nothing needs it, its name is where a restore looks for the archive.
+            (Fate::Lost, _) => ((!settled).then(|| wait(step)).flatten(), false),
+            (Fate::Goes, Some(target)) => {
                 let waiting =
                     blocker.as_ref().map(|name| deleting(Cause::Elsewhere, format!("waiting for {name} to go")));
                 let blind = unread.first().filter(|_| !unread.contains(&step.name));
@@ -117,7 +78,7 @@ pub fn sweep(
                 }
                 match wait(step).or(waiting).or(blind) {
                     Some(outcome) => (Some(outcome), true),
-                    None => remove(pass, step, &target.key, &steps, &kept),
+                    None => remove(pass, step, &target.key, &steps, &fates),
                 }
             }
         };
@@ -142,48 +103,6 @@ pub fn sweep(
     entries
 }
 
-/// For each entry, why its object stays. An object that stays keeps what it depends on.
-fn retained(pass: &Pass, steps: &[StepStatus], keeps: &dyn Fn(&StepStatus, Retention) -> bool) -> Vec<Option<String>> {
-    let mut keepers = Marks::default();
-    let mut kept = vec![None; steps.len()];
-    for (index, step) in steps.iter().enumerate().rev() {
-        let keeper = keepers.on(step);
-        let mut mark = keeper.clone();
-        if let Some((target, retention)) = owned(step, pass.platform).zip(step.retention) {
-            let key = &target.key;
-            // A finished Job is of no use to anything.
-            let why = match keeper.filter(|_| key.kind != kinds::JOB) {
-                // A Backup is what is left to go back to when the rest has been deleted.
-                _ if keeps(step, retention)
-                    || key.kind == kinds::BACKUP && retention.policy == DeletionPolicy::Retain =>
-                {
-                    Some(format!("{key} is left in place"))
-                }
-                Some(keeper) => Some(format!("{key} is left in place for {keeper}")),
-                None => None,
-            };
-            let exists = || match pass.view.served(&key.kind) {
-                Served::Missing => false,
-                _ => match pass.view.child(key) {
-                    Seen::Present(live) => pass.owns(&live, Record::of(&live).as_ref(), step),
-                    // The cache may lag, and what this object keeps would be deleted on its word.
-                    Seen::Absent => {
-                        pass.view.read(key).object().is_some_and(|it| pass.owns(it, Record::of(it).as_ref(), step))
-                            || matches!(pass.view.read(key), Seen::Unknown)
-                    }
-                    Seen::Unknown => true,
-                },
-            };
-            kept[index] = why.filter(|_| exists());
-            if kept[index].is_some() && key.kind != kinds::BACKUP {
-                mark.get_or_insert_with(|| step.name.clone());
-            }
-        }
-        mark.into_iter().for_each(|mark| keepers.spread(step, &mark));
-    }
-    kept
-}
-
 fn deleting(cause: Cause, message: String) -> Outcome {
     Outcome::new(Phase::Deleting, cause, "Deleting", message)
 }
@@ -194,13 +113,18 @@ fn remove(
     step: &StepStatus,
     key: &ObjectKey,
     steps: &[StepStatus],
-    kept: &[Option<String>],
+    fates: &[Fate],
 ) -> (Option<Outcome>, bool) {
-    let seen = match (pass.view.served(&key.kind), pass.view.child(key)) {
+    let seen = match (pass.view.served(&key.kind), pass.inputs.access.check(pass.platform, key)) {
         (Served::Missing, _) => return (None, false),
+        (_, Err(message)) => {
+            return (Some(Outcome { phase: Phase::Deleting, ..Outcome::failed("NotAllowed", message) }), true);
+        }
         (Served::Unknown, _) => Seen::Unknown,
-        (_, Seen::Absent) => pass.view.read(key),
-        (_, seen) => seen,
+        _ => match pass.view.child(key) {
+            Seen::Absent => pass.view.read(key),
+            seen => seen,
+        },
     };
     if let Some(live) = seen.object() {
         // A job that leaves may come back, and must not run again then.
@@ -224,15 +148,12 @@ fn remove(
             pass.look_again(live.time("/metadata/deletionTimestamp"));
             pass.diagnosed(deleting(Cause::Work, format!("waiting for {key} to go{held}")), &live)
         }
-        Seen::Present(live) => match pass.inputs.access.check(pass.platform, key) {
-            Err(message) => Outcome::failed("NotAllowed", message),
-            Ok(()) => hand_over_claims(pass, step, key, steps, kept).unwrap_or_else(|| {
-                let pruned = pass.platform.metadata.deletion_timestamp.is_none();
-                let note = pruned.then(|| Note::normal("Pruned", format!("{}: deleted {key}", step.name)));
-                pass.memory.about(key).held = None;
-                pass.emit(Write { note, leaves: true, ..Write::delete(&step.name, &live) })
-            }),
-        },
+        Seen::Present(live) => hand_over_claims(pass, step, key, steps, fates).unwrap_or_else(|| {
+            let pruned = pass.platform.metadata.deletion_timestamp.is_none();
+            let note = pruned.then(|| Note::normal("Pruned", format!("{}: deleted {key}", step.name)));
+            pass.memory.about(key).held = None;
+            pass.emit(Write { note, leaves: true, ..Write::delete(&step.name, &live) })
+        }),
     };
     let reason = if outcome.reason == "Progressing" { "Deleting".into() } else { outcome.reason };
     (Some(Outcome { phase: Phase::Deleting, reason, ..outcome }), blocks)
@@ -270,15 +191,15 @@ fn hand_over_claims(
     kafka: &StepStatus,
     key: &ObjectKey,
     steps: &[StepStatus],
-    kept: &[Option<String>],
+    fates: &[Fate],
 ) -> Option<Outcome> {
     if key.kind != kinds::KAFKA {
         return None;
     }
     let leaving = steps
         .iter()
-        .zip(kept)
-        .filter(|(_, kept)| kept.is_none())
+        .zip(fates)
+        .filter(|(_, fate)| **fate == Fate::Goes)
         .filter_map(|(step, _)| Some((owned(step, pass.platform)?.key, step)));
     let pools: Vec<_> = leaving.filter(|(pool, _)| pool.kind == kinds::KAFKA_NODE_POOL).collect();
     let mut outcome = None;

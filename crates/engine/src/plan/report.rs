@@ -178,6 +178,12 @@ impl Pass<'_> {
     }
 
     pub fn report_problems(self, steps: Vec<StepStatus>, problems: &[Problem]) -> Plan {
+        // A Blueprint may be applied a moment after its Platform, and tools give up at once on Stalled.
+        if let [problem] = problems
+            && problem.reason == crate::blueprint::AWAITING_BLUEPRINT
+        {
+            return self.report_hold(steps, Outcome::pending(problem.reason, &problem.message));
+        }
         let shown: Vec<String> = problems.iter().take(3).map(Problem::to_string).collect();
         let more = if problems.len() > shown.len() {
             format!(" | and {} more", problems.len() - shown.len())
@@ -213,7 +219,7 @@ impl Pass<'_> {
     }
 
     /// `blockers` says for each group whether it fails to pass.
-    pub fn report_walk(self, rendering: &Rendering, entries: Vec<Entry>, blockers: &[Option<usize>]) -> Plan {
+    pub fn report_walk(mut self, rendering: &Rendering, entries: Vec<Entry>, blockers: &[Option<usize>]) -> Plan {
         let spec = &self.platform.spec;
         let current = entries[..rendering.steps.len()].iter().filter(|entry| entry.outcome.phase != Phase::Skipped);
         let (ready, total) =
@@ -241,7 +247,12 @@ impl Pass<'_> {
         if let Some((step, worst)) = backups.max_by_key(|(_, it)| (it.state == State::Failed, it.state != State::Ready))
         {
             let why = (worst.reason.as_str(), &*format!("{step}: {}", worst.message));
-            conditions.push(self.condition(self.before(), "BackupHealthy", health(worst), why));
+            let backups = self.condition(self.before(), "BackupHealthy", health(worst), why);
+            let known = self.before().iter().any(|it| it.type_ == backups.type_ && it.reason == backups.reason);
+            if worst.state == State::Failed && !known {
+                self.notes.push(Note::warning(&backups.reason, backups.message.clone()));
+            }
+            conditions.push(backups);
         }
         let before: HashMap<&str, &Condition> = self.before().iter().map(|it| (it.type_.as_str(), it)).collect();
         for group in &rendering.groups {

@@ -9,7 +9,7 @@ use super::inventory::{Prior, owned};
 use super::object::Gate;
 use super::outcome::{Cause, Entry, Outcome};
 use super::pass::Pass;
-use super::{Note, Plan, removal, walk};
+use super::{Note, Plan, removal, retention, walk};
 use crate::object::ObjectKey;
 use crate::render::{Rendering, Step};
 use crate::view::Seen;
@@ -45,7 +45,7 @@ pub fn plan(mut pass: Pass, prior: &[StepStatus], rendering: Option<&Rendering>)
             let key = owned(step, platform).map(|target| target.key);
             match rendering.steps.iter().filter_map(Step::desired).find(|it| Some(&it.target.key) == key.as_ref()) {
                 Some(desired) => step.retention = Some(desired.retention),
-                None => removal::inherit_policy(rendering, step),
+                None => retention::inherit_policy(rendering, step),
             }
         }
     }

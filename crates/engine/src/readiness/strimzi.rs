@@ -179,7 +179,9 @@ impl Made {
         // Pods also look done just before a pod set is rewritten. A nudge spent then must not be the last.
         let pod_sets: Vec<_> = self.pod_sets.iter().map(|set| set.generation()).collect();
         let token = digest::of(&json!([kafka.generation(), is_observed(kafka), pod_sets]));
-        (kafka.annotation(NUDGE) != Some(&token)).then_some(Remedy::Nudge { token })
+        // The pass goes on after the pods are done, so it may drop the nudge too.
+        let made = kafka.annotation(NUDGE).is_some_and(|nudge| nudge.starts_with(&token));
+        (!made || !is_observed(kafka)).then_some(Remedy::Nudge { token })
     }
 }
 

@@ -315,14 +315,16 @@ fn a_kafka_needs_every_proof() {
 }
 
 #[test]
-fn a_nudge_is_offered_until_it_is_made() {
+fn a_nudge_is_offered_until_the_generation_is_observed() {
     let edited = json!({"metadata": {"generation": 3}});
     let remedy = |patch: Value| {
         let view = world(kafka(), &json!({"k": patch}));
         judge(&named(&view, "k"), &view).remedy
     };
     let Some(Remedy::Nudge { token }) = remedy(edited.clone()) else { panic!("no nudge") };
-    assert_eq!(remedy(patched(edited, annotated(NUDGE, &token))), None);
+    let nudged = patched(edited, annotated(NUDGE, &token));
+    assert_eq!(remedy(nudged.clone()), Some(Remedy::Nudge { token }));
+    assert_eq!(remedy(patched(nudged, json!({"status": {"observedGeneration": 3}}))), None);
 }
 
 #[test]
