@@ -151,6 +151,11 @@ impl Cluster {
         Ok(found)
     }
 
+    /// The OpenAPI document of a group's version.
+    pub fn openapi(&self, group: &str, version: &str) -> Result<Value> {
+        self.discover(&format!("/openapi/v3{}", root(group, version)))
+    }
+
     fn versions(&self, group: &str) -> Result<Vec<String>> {
         if group.is_empty() {
             return Ok(vec!["v1".to_owned()]);

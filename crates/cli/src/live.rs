@@ -12,6 +12,7 @@ use platform_engine::{digest, kinds};
 use serde_json::Value;
 
 use crate::cluster::{CRD, Cluster};
+use crate::openapi;
 
 type Memo<K, V> = RefCell<HashMap<K, Option<V>>>;
 
@@ -20,14 +21,14 @@ pub struct LiveView<'a> {
     served: Memo<Kind, Served>,
     objects: Memo<ObjectKey, Seen>,
     selections: Memo<Selection, Vec<Arc<Object>>>,
-    definitions: Memo<Kind, Arc<Value>>,
+    schemas: Memo<(Kind, String), Arc<Value>>,
     failures: RefCell<BTreeSet<String>>,
 }
 
 impl<'a> LiveView<'a> {
     pub fn new(cluster: &'a Cluster) -> Self {
-        let (served, objects, selections, definitions, failures) = Default::default();
-        Self { cluster, served, objects, selections, definitions, failures }
+        let (served, objects, selections, schemas, failures) = Default::default();
+        Self { cluster, served, objects, selections, schemas, failures }
     }
 
     /// The errors behind every Unknown so far, such as a missing permission.
@@ -98,10 +99,14 @@ impl View for LiveView<'_> {
     fn schema(&self, kind: &Kind, version: &str) -> Option<Arc<Value>> {
         let Served::As(info) = self.served(kind) else { return Some(Arc::default()) };
         let key = ObjectKey::new(CRD, "", &format!("{}.{}", info.plural, kind.group));
-        // Few users may read CRDs, and the engine can do without.
-        let definition =
-            self.once(&self.definitions, kind, || Ok(Arc::new(self.cluster.get(&key).ok().flatten().into())))?;
-        let version = items(&definition, "/spec/versions").iter().find(|entry| entry["name"] == version);
-        Some(Arc::new(version.map(|entry| entry["schema"]["openAPIV3Schema"].clone()).unwrap_or_default()))
+        let ask = || {
+            // A CRD has the fuller schema, but built-in kinds have none, and few users may read one.
+            if let Ok(Some(definition)) = self.cluster.get(&key) {
+                let version = items(&definition, "/spec/versions").iter().find(|entry| entry["name"] == version);
+                return Ok(Arc::new(version.map(|it| it["schema"]["openAPIV3Schema"].clone()).unwrap_or_default()));
+            }
+            Ok(Arc::new(openapi::schema(&self.cluster.openapi(&kind.group, version).unwrap_or_default(), kind)))
+        };
+        self.once(&self.schemas, &(kind.clone(), version.to_owned()), ask)
     }
 }

@@ -13,6 +13,7 @@ mod follow;
 mod input;
 mod live;
 mod manifest;
+mod openapi;
 mod operators;
 mod preview;
 mod redact;

@@ -41,6 +41,7 @@ pub enum Health {
     Deleting,
     Progressing,
     Suspended,
+    Hibernated,
     Ready,
 }
 
@@ -50,7 +51,7 @@ impl Health {
             Self::Stalled | Self::Degraded | Self::Blocked => RED,
             Self::AwaitingApproval | Self::Unobserved | Self::Deleting | Self::Suspended => YELLOW,
             Self::Progressing => CYAN,
-            Self::Ready => GREEN,
+            Self::Hibernated | Self::Ready => GREEN,
         }
     }
 }
@@ -88,6 +89,7 @@ impl Tracked {
             () if any(Phase::Degraded) || any(Phase::Failed) => Health::Degraded,
             () if self.is_suspended() => Health::Suspended,
             () if any(Phase::AwaitingApproval) => Health::AwaitingApproval,
+            () if self.is_ready() && *self.object.at("/spec/hibernate") == true => Health::Hibernated,
             () if self.is_ready() => Health::Ready,
             () if self.status.condition("Ready").is_some_and(|it| !UNDER_WAY.contains(&&*it.reason)) => Health::Blocked,
             () => Health::Progressing,

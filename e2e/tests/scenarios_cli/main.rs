@@ -2,6 +2,7 @@
 
 mod admission;
 mod doctor;
+mod fleet;
 mod plan;
 mod real_pods;
 mod status;

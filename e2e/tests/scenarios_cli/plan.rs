@@ -1,4 +1,4 @@
-//! `plan` for one Platform.
+//! `plan` for one Platform, and `validate` with a cluster.
 
 use platform_e2e::*;
 
@@ -57,6 +57,7 @@ fn plan_foretells_what_the_controller_then_does() {
     let foretold = changes.iter().filter(|change| change["action"] != "retain");
     let mut foretold: Vec<_> = foretold.map(|change| change.text("/object").replace(' ', "/")).collect();
     written.sort();
+    written.dedup();
     foretold.sort();
     assert_eq!(written, foretold);
     assert_eq!(s.cli(&format!("plan -f {after}")).code, 0);
@@ -68,20 +69,38 @@ fn plan_shows_refusals_and_hides_secrets() {
     let secret =
         |value: &str| format!("{{name: s, resource: {{apiVersion: v1, kind: Secret, stringData: {{k: {value}}}}}}}");
     let plan = |components: String| s.cli(&format!("plan -f {}", manifest(&s, &format!("[{components}]"))));
-    s.platform("acme", &format!("components: [{{name: db, postgres: {{storage: 2Gi}}}}, {}]", secret("first"))).ready();
+    s.platform("acme", &format!("components: [{{name: db, postgres: {{storage: 2Gi}}}}, {}]", secret("old-key")))
+        .ready();
 
-    let shrink = plan(format!("{{name: db, postgres: {{storage: 1Gi}}}}, {}", secret("second")));
+    let shrink = plan(format!("{{name: db, postgres: {{storage: 1Gi}}}}, {}", secret("new-key")));
     assert_eq!(shrink.code, 2);
     assert_mentions(&shrink.stdout, &["✗", "2Gi", "data.k: (secret value) → (secret value)", "would be refused"]);
-    assert!(["first", "second", "Zmlyc3Q", "c2Vjb25k"].iter().all(|value| !shrink.stdout.contains(value)));
+    assert!(["old-key", "new-key", "b2xkLWtleQ", "bmV3LWtleQ"].iter().all(|value| !shrink.stdout.contains(value)));
 
-    let rename = plan(format!("{{name: pg, postgres: {{storage: 2Gi}}}}, {}", secret("first")));
+    let rename = plan(format!("{{name: pg, postgres: {{storage: 2Gi}}}}, {}", secret("old-key")));
     assert_mentions(
         &rename.stdout,
         &["+ pg.cluster", "needs approval", "renamedFrom: db", "Cluster acme-db is left in place"],
     );
 
-    let typo = plan("{name: v, resource: {apiVersion: v1, kind: Service, spec: {prots: []}}}".into());
-    assert_eq!(typo.code, 2);
-    assert_mentions(&typo.stdout, &["prots"]);
+    let invalid = plan("{name: v, resource: {apiVersion: v1, kind: Service, spec: {ports: [{port: 99999}]}}}".into());
+    assert_eq!(invalid.code, 2);
+    assert_mentions(&invalid.stdout, &["✗", "65535"]);
+}
+
+#[test]
+fn a_cluster_lends_validate_the_schemas_of_built_in_kinds() {
+    let s = Scenario::with().stopped().start();
+    let validate = |ports: &str, address: &str, grace: &str| {
+        let components = format!(
+            "[{{name: svc, resource: {{apiVersion: v1, kind: Service, spec: {{{ports}: [{{port: 80, targetPort: http}}]}}}}}},
+              {{name: api, app: {{image: x, port: 80, resources: {{limits: {{cpu: 1}}}}, env: {{A: '${{svc.spec.{address}}}'}}}},
+               overrides: {{deployment: {{spec: {{template: {{spec: {{terminationGracePeriodSeconds: {grace}}}}}}}}}}}}}]"
+        );
+        s.cli(&format!("validate --cluster -f {}", manifest(&s, &components)))
+    };
+    validate("ports", "clusterIP", "5").ok();
+    assert_mentions(&validate("ports", "clusterIp", "5").stderr, &["did you mean `clusterIP`?"]);
+    let phrases = ["did you mean `ports`?", "whole number", "overrides.deployment.spec.template"];
+    assert_mentions(&validate("prots", "clusterIP", "soon").stderr, &phrases);
 }

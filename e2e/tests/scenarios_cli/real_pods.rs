@@ -49,7 +49,10 @@ fn why_names_what_a_real_kubelet_reports() {
     // It must never run on whichever cluster the developer's kubeconfig names.
     assert!(std::env::var_os("E2E_ON_NODE").is_some(), "run it as ./dev e2e-why");
     let (folder, namespace) = (scratch("why").unwrap(), format!("why-{}", std::process::id()));
-    let run = |mut command: Command, arguments: &str| Output::of(command.args(arguments.split(' '))).unwrap().ok();
+    let kubeconfig = std::env::var_os("KUBECONFIG").expect("the node's kubeconfig");
+    let run = |mut command: Command, arguments: &str| {
+        Output::of(command.env("KUBECONFIG", &kubeconfig).args(arguments.split(' '))).unwrap().ok()
+    };
     let kubectl = |arguments: &str| run(tool("kubectl").unwrap(), &format!("{arguments} -n {namespace}"));
     let cli = |arguments: &str| run(program("kubectl-platform").unwrap(), &format!("{arguments} -n {namespace}"));
     let apply = |manifests: String| {
@@ -62,6 +65,7 @@ fn why_names_what_a_real_kubelet_reports() {
     kubectl(&format!("create namespace {namespace}"));
     kubectl(&format!("create secret generic licence --from-literal=key={SECRET}"));
     let mut command = program("platform-operator").unwrap();
+    command.env("KUBECONFIG", &kubeconfig);
     let _controller =
         Process::spawn(command.args(["run", "--watch-namespace", &namespace]), &folder.join("log")).unwrap();
     for (name, component, ..) in CASES {

@@ -19,7 +19,8 @@ fn causes_that_take_time_to_show() {
     };
     s.platform("unwatched", &database(""));
     s.platform("unbound", &database(""));
-    s.platform("classless", &database("storageClass: gold"));
+    let second = "{other: {postgres: {storage: 1Gi, storageClass: gold}}}";
+    s.platform("classless", &database("storageClass: gold")).change(second);
 
     let held = s.platform("held", MAP);
     held.ready();
@@ -31,7 +32,7 @@ fn causes_that_take_time_to_show() {
         &s,
         "classless",
         "StorageClass gold, which does not exist",
-        &["StorageClassMissing", below, "Blocks  api.deployment"],
+        &["StorageClassMissing", below, "Also    other.cluster", "Blocks  api.deployment"],
     );
     assert_eq!(why.matches('✗').count(), 1, "only the root cause is shown: {why}");
     explains(&s, "held", "held by finalizer example.com/audit", &["held is Deleting", "FinalizerPending"]);
@@ -74,7 +75,12 @@ fn pods_that_do_not_start() {
         "components: [{name: licence, existing: {apiVersion: v1, kind: Secret, name: licence}},
                       {name: api, app: {image: x, env: {KEY: '${licence.nope}'}}}]",
     );
-    explains(&s, "pull", "cannot pull image missing:17", &["ImagePullFailed", "Cluster pull-db → Pod pull-db-1"]);
+    explains(
+        &s,
+        "pull",
+        "cannot pull image missing:17",
+        &["pull is Blocked", "ImagePullFailed", "Cluster pull-db → Pod pull-db-1"],
+    );
     explains(&s, "crash", "keeps crashing (exit code 1)", &["CrashLoop", "kubectl logs crash-api-"]);
     explains(&s, "key", "nope", &["SecretKeyMissing"]);
 }
@@ -106,7 +112,9 @@ fn a_missing_crd_a_missing_right_and_an_invalid_spec() {
 
     explains(&s, "crd", "does not serve Gadget.absent.example.com", &["MissingCRD", "kubectl platform doctor"]);
     explains(&s, "rbac", "configmaps", &["Forbidden", "kubectl auth can-i --list --as system:serviceaccount:"]);
-    explains(&s, "typo", "no component `bd`", &["UnknownReference", "kubectl platform validate"]);
+    explains(&s, "typo", "no component `bd`", &["UnknownReference", "kubectl platform validate typo"]);
+    assert_mentions(&s.cli("validate typo").stderr, &["--> platform/typo:", "A: ${bd.host}", "^^^"]);
+    assert_mentions(&s.cli("graph crd").ok(), &["Gadget crd-g"]);
 }
 
 #[test]

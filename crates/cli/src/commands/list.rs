@@ -71,6 +71,7 @@ fn fleet(cluster: &Cluster, namespace: &str, selector: &str) -> Result<Rows> {
             "name": platform.object.name(),
             "state": format!("{health:?}"),
             "progress": platform.status.progress,
+            "revision": platform.status.revision,
             "created": platform.object.at("/metadata/creationTimestamp"),
             "reason": platform.headline().map(|condition| &condition.reason),
             "message": platform.message(),

@@ -85,9 +85,9 @@ fn of_platform(Preview { name, namespace, revision, effect }: &Preview) -> Vec<L
     lines.push(match () {
         () if effect.is_refused() => Line::new(RED.bold(), "This would be refused. Mend what is marked ✗ first."),
         () if !effect.changes.is_empty() => {
-            Line::new(BOLD, tally(&[&counts[..], &[(effect.unchanged, "unchanged")]].concat()))
+            Line::new(BOLD, tally(&[&counts[..], &[(effect.unchanged.unwrap_or(0), "unchanged")]].concat()))
         }
-        () if effect.spec_changes && effect.unchanged > 0 => {
+        () if effect.spec_changes && effect.unchanged > Some(0) => {
             Line::new(BOLD, "The spec changes, but none of its objects.")
         }
         () if effect.spec_changes => Line::new(BOLD, "The spec changes."),

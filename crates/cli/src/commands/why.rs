@@ -8,7 +8,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use jiff::Timestamp;
-use platform_api::{Phase, StepStatus};
+use platform_api::{ConditionStatus, Phase, StepStatus};
 use platform_engine::object::{Object, ObjectKey, text};
 use platform_engine::view::View;
 use platform_engine::{diagnose, kinds};
@@ -168,8 +168,11 @@ impl Inquiry<'_> {
             .object
             .is_terminating()
             .then(|| format!("If it is gone for good: {}", platform.command("release")));
-        if platform.health() == Health::Ready {
-            return None;
+        if matches!(platform.health(), Health::Ready | Health::Hibernated) {
+            let backups =
+                platform.status.condition("BackupHealthy").filter(|it| it.status == ConditionStatus::False)?;
+            let next = vec!["Check the backup's ObjectStore or snapshot class, and its credentials".into()];
+            return finding(&backups.reason, &backups.message, next);
         }
         if platform.object.is_terminating()
             && !platform.object.items("/metadata/finalizers").iter().any(|it| it == platform_api::names::FINALIZER)
@@ -354,11 +357,9 @@ impl Finding {
         lines.push(Line::default());
 
         let label = |name: &str, row: usize| Line::new(DIM, format!("  {:8}", if row == 0 { name } else { "" }));
-        for (name, text) in [
-            ("Where", self.objects.join(" → ")),
-            ("Also", some_of(&self.likewise)),
-            ("Blocks", some_of(&self.blocks)),
-        ] {
+        for (name, text) in
+            [("Where", self.objects.join(" → ")), ("Also", some_of(&self.likewise)), ("Blocks", some_of(&self.blocks))]
+        {
             lines.extend((!text.is_empty()).then(|| label(name, 0).wrap(PLAIN, &text, width)).into_iter().flatten());
         }
         lines.extend(

@@ -93,9 +93,15 @@ impl<'a> Check<'a> {
     fn object(&mut self, source: &Source, group: &Group, step: &Step) {
         let Some(desired) = step.desired() else { return };
         let version = desired.target.api_version.rsplit('/').next().unwrap_or_default();
-        let schema = self.setting.view.schema(&desired.target.key.kind, version).filter(|schema| schema.is_object());
         let written = source.components.iter().find(|(_, component)| component["name"] == group.name.as_str());
-        let Some((schema, (place, component))) = schema.zip(written) else { return };
+        // An app or job can reach its objects' other fields only through overrides.
+        let is_fixed =
+            |component: &Value| matches!(group.type_name, "app" | "job" | "secret") && component["overrides"].is_null();
+        let Some((place, component)) = written.filter(|(_, component)| !is_fixed(component)) else { return };
+        let Some(schema) = self.setting.view.schema(&desired.target.key.kind, version).filter(|it| it.is_object())
+        else {
+            return;
+        };
         let step_name = step.name.split_once('.').map_or("", |(_, name)| name);
 
         let mut manifest = desired.manifest.clone();

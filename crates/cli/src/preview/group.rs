@@ -75,7 +75,7 @@ fn unify(pattern: &Value, members: &[Id], value: &Value, newcomer: &Id) -> Optio
 pub fn by_effect(previews: Vec<Preview>) -> Result<Vec<Group>> {
     let mut found: Vec<(Value, Vec<Id>)> = Vec::new();
     for Preview { name, namespace, effect, .. } in previews {
-        let (id, value) = (Id { name, namespace }, json!(effect));
+        let (id, value) = (Id { name, namespace }, json!(Effect { unchanged: None, ..effect }));
         match found.iter_mut().find_map(|group| Some((unify(&group.0, &group.1, &value, &id)?, group))) {
             Some((wider, (pattern, members))) => {
                 *pattern = wider;

@@ -50,7 +50,9 @@ pub struct Effect {
     pub spec_changes: bool,
     /// In the order of their waves.
     pub changes: Vec<Change>,
-    pub unchanged: usize,
+    /// How many objects stay as they are. Unset in a group, whose Platforms may differ in that.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unchanged: Option<usize>,
     pub warnings: Vec<String>,
     pub errors: Vec<String>,
 }
@@ -214,7 +216,7 @@ fn effect(
             _ => {}
         }
         let Some(mut change) = change else {
-            effect.unchanged += usize::from(step.desired().is_some());
+            *effect.unchanged.get_or_insert(0) += usize::from(step.desired().is_some());
             continue;
         };
         // The planner's message ends with how to approve, which is not possible before the spec is applied.
