@@ -69,9 +69,13 @@ impl Topics {
     }
 
     pub fn announce(&self, topic: Topic, lane: Lane) {
+        self.announce_to_others(topic, lane, "");
+    }
+
+    /// Wakes every follower but the Platform that has the news already.
+    pub fn announce_to_others(&self, topic: Topic, lane: Lane, knows: &str) {
         let followers = self.followers.read();
-        for (_, key) in followers.range((topic, Key::default())..).take_while(|(other, _)| *other == topic) {
-            self.queue.wake(key, lane);
-        }
+        let all = followers.range((topic, Key::default())..).take_while(|(other, _)| *other == topic);
+        all.filter(|(_, key)| **key != *knows).for_each(|(_, key)| self.queue.wake(key, lane));
     }
 }

@@ -187,3 +187,22 @@ fn a_missing_crd_holds_only_its_step_until_it_appears() {
     assert_eq!(s.names("Cluster"), ["p-db"]);
     assert_eq!(s.names("Kafka"), ["p-events"]);
 }
+
+#[test]
+fn a_platform_is_woken_by_what_another_one_writes() {
+    let s = Scenario::start();
+    let source = |value: &str| {
+        format!("components: [{{name: keys, resource: {{apiVersion: v1, kind: Secret, stringData: {{a: {value}}}}}}}]")
+    };
+    let maker = s.platform("maker", &source("one"));
+    let user = "components:
+                - {name: keys, existing: {apiVersion: v1, kind: Secret, name: maker-keys}}
+                - {name: web, app: {image: web, env: {A: '${keys.a}'}}}";
+    s.platform("user", user).ready();
+    // A settled Platform has no timer that could hide a lost wake.
+    for (generation, value) in [(2, "two"), (3, "three")] {
+        maker.replace(&source(value));
+        s.wait("Deployment/user-web", &|web| web.generation() == generation);
+        s.existing_platform("user").ready();
+    }
+}

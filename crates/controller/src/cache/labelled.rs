@@ -8,7 +8,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Instant;
 
-use platform_engine::object::text;
+use platform_engine::object::{Object, text};
 use serde_json::Value;
 
 use super::packed::{self, Packed};
@@ -84,19 +84,22 @@ impl Labelled {
         [Some(selection), before.filter(|before| *before != selection)]
     }
 
-    /// Takes in the answer to a request that was sent at some time, unless the watch may know better.
-    pub fn learn(&mut self, object: &platform_engine::object::Object, sent_at: Instant) {
+    /// Takes in the answer to a request that was sent at some time, unless the watch may know better. Gives the
+    /// selections that changed, since the watch's event will no longer be news.
+    pub fn learn(&mut self, object: &Object, sent_at: Instant) -> [Option<Topic>; 2] {
         let (version, (id, selection, part)) = (version_of(&object.json), self.place(&object.json));
         let newer = self.objects.get(&id).is_none_or(|entry| entry.packed.version < version);
         let watched = object.label(self.label).is_some() && !self.skipped.contains_key(&part);
-        if newer && watched && version > self.reached && sent_at >= self.listed_at {
-            self.remove(&id);
-            self.insert(id, Entry { selection, part, packed: Packed::of(object) });
+        if !(newer && watched && version > self.reached && sent_at >= self.listed_at) {
+            return [None, None];
         }
+        let before = self.remove(&id);
+        self.insert(id, Entry { selection, part, packed: Packed::of(object) });
+        [Some(selection), before.filter(|before| *before != selection)]
     }
 
     /// Completes a part from a list of it, unless the watch has skipped more of it since.
-    pub fn fill(&mut self, gap: Gap, objects: &[Arc<platform_engine::object::Object>]) {
+    pub fn fill(&mut self, gap: Gap, objects: &[Arc<Object>]) {
         if self.gap(gap.part) != Some(gap) {
             return;
         }

@@ -21,9 +21,9 @@ pub struct Named {
 #[derive(Default)]
 struct Wanted {
     known: Known,
-    /// Counts the changes that the watch has shown.
+    /// Counts its changes.
     changes: u64,
-    /// The resource version of the last of them.
+    /// The last resource version that the watch has shown.
     announced: u64,
     /// The list that is under way has shown it.
     listed: bool,
@@ -49,17 +49,22 @@ impl Named {
         (wanted.known.clone(), wanted.changes)
     }
 
-    /// Takes in the answer to a request, unless the watch has shown something newer since `mark` was taken.
-    pub fn learn(&mut self, object: Topic, answer: Option<Arc<Packed>>, mark: Option<u64>) {
-        let Some(wanted) = self.wanted.get_mut(&object) else { return };
+    /// Takes in the answer to a request, unless the watch has shown something newer since `mark` was taken. Gives
+    /// the object's topic if that is news, since the watch's event will then be none.
+    pub fn learn(&mut self, object: Topic, answer: Option<Arc<Packed>>, mark: Option<u64>) -> Option<Topic> {
+        let wanted = self.wanted.get_mut(&object)?;
         let version = answer.as_ref().map_or(0, |packed| packed.version);
         let current = match &wanted.known {
             Known::Present(known) if version != 0 => version > known.version,
             _ => mark == Some(wanted.changes) || version != 0 && version >= wanted.announced,
         };
-        if current {
-            wanted.known = answer.map_or(Known::Absent, Known::Present);
+        if !current {
+            return None;
         }
+        let is_news = answer.is_some() || matches!(wanted.known, Known::Present(_));
+        wanted.known = answer.map_or(Known::Absent, Known::Present);
+        wanted.changes += u64::from(is_news);
+        is_news.then_some(object)
     }
 
     /// Takes in an event of the watch, and gives the object's topic if what was known of it no longer holds.
@@ -121,6 +126,11 @@ mod tests {
         store.learn(topic, answer(4), Some(mark));
         assert_eq!(store.observe(&secret(4), false), None);
         assert!(matches!(store.get(topic).0, Known::Present(_)));
+
+        let (_, mark) = store.get(topic);
+        assert_eq!(store.learn(topic, answer(5), None), Some(topic));
+        store.learn(topic, None, Some(mark));
+        assert!(matches!(store.get(topic).0, Known::Present(_)), "a slow 404 undid a later write");
 
         store.begin_list();
         store.end_list();
