@@ -28,6 +28,10 @@ test *args: build
 scenarios *filters: build
     cargo test --workspace --locked --test 'scenarios*' -- "$@"
 
+# Drive the planner through a million random steps
+simulate steps="1000000":
+    SIMULATION_STEPS="$1" cargo test --release --workspace --locked --test simulation -- --nocapture the_promises_hold
+
 # Check formatting, Rust lints and shell scripts
 lint:
     cargo fmt --check
