@@ -8,12 +8,15 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use futures::StreamExt;
+use futures::stream::BoxStream;
 use jiff::Timestamp;
 use platform_engine::object::{Kind, text};
 use serde_json::{Value, json};
-use tokio::time::{Instant, sleep, sleep_until, timeout_at};
+use tokio::time::{Instant, sleep_until, timeout, timeout_at};
 
 use crate::api::{Api, ApiError, Endpoint, Fence, Verb};
+use crate::watch::{self, Event, Query};
 
 const LEASE_DURATION: Duration = Duration::from_secs(15);
 const RENEW_DEADLINE: Duration = Duration::from_secs(10);
@@ -48,6 +51,13 @@ impl Elector {
     pub async fn acquire(&mut self, reachable: &AtomicBool) {
         tracing::info!(lease = self.name, identity = self.identity, "waiting for the lease");
         let (mut unchanged_since, mut reported) = (Instant::now(), None);
+        let query = Query {
+            endpoint: leases(),
+            namespace: self.namespace.clone(),
+            labels: String::new(),
+            metadata_only: false,
+        };
+        let mut changes = watch::watch(&self.api, &query);
         loop {
             let failure = match self.try_acquire(&mut unchanged_since).await {
                 Ok(true) => return tracing::info!(lease = self.name, "acquired the lease"),
@@ -59,8 +69,22 @@ impl Elector {
                 tracing::warn!(lease = self.name, %error, "cannot read or take the lease");
             }
             reported = failure;
-            sleep(POLL_EVERY).await;
+            let _ = timeout(POLL_EVERY, self.released(&mut changes)).await;
         }
+    }
+
+    /// Returns when the watch shows the Lease without a holder. It only shortens the wait: the read decides.
+    async fn released(&self, changes: &mut BoxStream<'_, Result<Event<Value>, ApiError>>) {
+        while let Some(Ok(change)) = changes.next().await {
+            if let Event::Apply(lease) = change
+                && lease["metadata"]["name"] == self.name
+                && text(&lease, "/spec/holderIdentity").is_empty()
+            {
+                return;
+            }
+        }
+        // A watch that fails is not tried again before the next read.
+        std::future::pending().await
     }
 
     async fn try_acquire(&mut self, unchanged_since: &mut Instant) -> Result<bool, ApiError> {
