@@ -1,6 +1,7 @@
 -- Argo CD's health check for a Platform. Argo CD passes it as `obj`, and offers no string library.
 local status = obj.status or {}
-local spec = obj.spec or {}
+-- An instance of a Blueprint's own kind keeps the Platform's fields in spec.platform.
+local spec = (obj.spec or {}).platform or obj.spec or {}
 
 local function condition(holder, name)
   for _, candidate in ipairs(holder.conditions or {}) do

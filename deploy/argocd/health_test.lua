@@ -32,6 +32,7 @@ local platforms = {
   { "coming up", platform("False", "False", "Progressing"), "Progressing", "from Ready" },
   { "Ready", platform("True", "False", "Ready"), "Healthy", "from Ready" },
   { "suspended", platform("True", "False", "Ready", { suspend = true }), "Suspended", "spec.suspend is set" },
+  { "a suspended instance", platform("True", "False", nil, { platform = { suspend = true } }), "Suspended", "spec.suspend is set" },
   { "awaiting approval", platform("False", "True", "AwaitingApproval"), "Suspended", "db.cluster: from the step" },
   { "a failed step", platform("False", "True", "Failed"), "Degraded", "from Stalled" },
   { "an invalid spec while awaiting approval", mistaken, "Degraded", "from Stalled" },

@@ -25,7 +25,7 @@ groups:
           description: "{{ $value }} Platforms have a step that broke. `kubectl platform list -A` names them and says why."
       - alert: PlatformOperatorApiErrors
         expr: >-
-          sum by (namespace) (rate(platform_operator_api_requests_total{code=~"5..|429|timeout|error"}[5m]))
+          sum by (namespace) (rate(platform_operator_api_requests_total{code=~"5..|429|error"}[5m]))
           / sum by (namespace) (rate(platform_operator_api_requests_total[5m])) > 0.1
         for: 15m
         labels: {severity: warning}
@@ -38,4 +38,4 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: platform-operator is falling behind
-          description: Its queue has not been empty for 15 minutes. Raise the chart's `concurrency`, or its CPU.
+          description: Its queue has not been empty for 20 minutes. Raise the chart's `concurrency`, or its CPU.

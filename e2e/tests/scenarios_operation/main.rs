@@ -1,0 +1,17 @@
+//! Scenarios about running the controller beside other operators and other tenants.
+
+mod installers;
+mod relay;
+mod replica;
+mod rights;
+
+mod accounts;
+mod argo_cd;
+mod health;
+mod helm;
+mod leader;
+mod logs;
+mod metrics;
+mod operator;
+mod pod_settings;
+mod tenancy;

@@ -1,0 +1,103 @@
+//! The metrics follow the Platforms, their labels are bounded, and the dashboard and alerts name only what is served.
+
+use std::collections::BTreeSet;
+use std::fs;
+
+use platform_e2e::*;
+
+use crate::replica::{Replica, samples};
+
+const PREFIX: &str = "platform_operator_";
+
+fn state(name: &str) -> String {
+    format!(r#"state="{name}""#)
+}
+
+/// The metrics that a text names.
+fn names(text: &str) -> BTreeSet<&str> {
+    let words = text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
+    words.filter(|word| word.starts_with(PREFIX) && *word != PREFIX).collect()
+}
+
+fn read(file: &str) -> String {
+    fs::read_to_string(process::repository().join(file)).expect(file)
+}
+
+#[test]
+fn platforms_are_counted_by_state() {
+    let s = Scenario::with().stopped().start();
+    let replica = Replica::spawn(&s, "only", "");
+    let only = |name: &str| {
+        replica.await_metric("platforms", &state(name), 1);
+        assert_eq!(replica.metric("platforms", ""), 1.0);
+    };
+    s.hold("Widget/p-w");
+    let p = s.platform(
+        "p",
+        "components: [{name: w, deletionPolicy: Delete, resource: {apiVersion: example.com/v1, kind: Widget}}]",
+    );
+    only("progressing");
+    s.release("Widget/p-w");
+    only("ready");
+    assert_eq!(replica.metric("step_duration_seconds_count", ""), 1.0);
+
+    s.hold("Widget/p-w");
+    s.set_status("Widget/p-w", "conditions: [{type: Ready, status: 'False', reason: Broken}]");
+    only("degraded");
+    p.change("w: {dependsOn: [nothing]}");
+    only("stalled");
+    p.change("w: {dependsOn: null}");
+    p.set("suspend: true");
+    only("suspended");
+    p.set("suspend: false");
+    s.patch("Widget/p-w", "metadata: {finalizers: [example.com/hold]}");
+    p.delete();
+    only("deleting");
+    s.patch("Widget/p-w", "metadata: {finalizers: []}");
+    p.gone();
+    replica.await_metric("platforms", "", 0);
+    replica.await_metric("queue_depth", "", 0);
+}
+
+#[test]
+fn labels_are_bounded_and_the_dashboard_alerts_and_manual_match_what_is_served() {
+    let s = Scenario::with().stopped().start();
+    let replica = Replica::spawn(&s, "only", "");
+    let components = "
+        components:
+        - {name: zebra, app: {image: zebra, port: 80}}
+        - {name: okapi, resource: {apiVersion: example.com/v1, kind: Widget}}";
+    s.platform("giraffe", components).ready();
+    s.platform("tapir", "components: [{name: a, existing: {apiVersion: v1, kind: Tapir, name: tapir}}]").stalled();
+    s.quiet();
+    let text = replica.get("/metrics").1;
+    for word in ["giraffe", "zebra", "okapi", "tapir", &s.namespace] {
+        assert!(!text.to_lowercase().contains(word), "{word} is in:\n{text}");
+    }
+    let labels = samples(&text).flat_map(|sample| sample.labels.split(',').filter_map(|it| it.split_once('=')));
+    let labels: BTreeSet<_> = labels.map(|(name, _)| name).collect();
+    assert_eq!(Vec::from_iter(labels), ["code", "kind", "le", "state", "verb"]);
+    assert_eq!(replica.metric("step_duration_seconds_count", r#"kind="Deployment""#), 1.0);
+    assert!(replica.metric("reconcile_duration_seconds_count", "") > 0.0);
+    assert!(replica.metric("watches", "") > 0.0);
+    for verb in ["patch", "watch"] {
+        s.until(&format!("the count of {verb} to be the audit log's"), &|| {
+            let audited = s.requests().filter(&|request| request.verb == verb).len();
+            replica.metric("api_requests_total", &format!(r#"verb="{verb}""#)) == audited as f64
+        });
+    }
+
+    let served: BTreeSet<_> = samples(&text).map(|sample| sample.name).collect();
+    for file in ["dashboard.json", "alerts.yaml"] {
+        let queries = read(&format!("charts/platform-operator/files/{file}"));
+        let parsed = yaml(&queries).to_string().replace("\\\"", "\"");
+        assert!(names(&parsed).len() > 3 && names(&parsed).is_subset(&served), "{file} names {:?}", names(&parsed));
+        for rest in parsed.split("state=\"").skip(1) {
+            assert_mentions(&text, &[&state(rest.split('"').next().unwrap_or_default())]);
+        }
+    }
+    let family =
+        |name: &str| ["_bucket", "_count", "_sum"].iter().fold(name, |name, end| name.trim_end_matches(end)).to_owned();
+    let documented: BTreeSet<_> = names(&read("docs/metrics.md")).into_iter().map(family).collect();
+    assert_eq!(documented, served.into_iter().map(family).collect());
+}

@@ -1,0 +1,84 @@
+//! A TCP relay in front of the API server that can fail as a network does.
+
+use std::io::{Read, Write};
+use std::net::{Shutdown, TcpListener, TcpStream};
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::{Arc, Weak};
+use std::thread;
+
+use parking_lot::Mutex;
+
+#[derive(Default)]
+struct Faults {
+    cut: AtomicBool,
+    closed: AtomicBool,
+    clients: Mutex<Vec<Weak<TcpStream>>>,
+    /// How many of the next requests on connections that are open now go missing.
+    to_lose: AtomicUsize,
+    /// Counts the faults, so that a connection knows whether it is older than the last one.
+    epoch: AtomicUsize,
+}
+
+pub struct Relay {
+    pub port: u16,
+    faults: Arc<Faults>,
+}
+
+impl Relay {
+    pub fn to(port: u16) -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").expect("no loopback port is free");
+        let relay = Self { port: listener.local_addr().expect("it is bound").port(), faults: Arc::default() };
+        let faults = relay.faults.clone();
+        thread::spawn(move || {
+            for client in listener.incoming().flatten().filter(|_| !faults.closed.load(SeqCst)) {
+                let Ok(server) = TcpStream::connect(("127.0.0.1", port)) else { continue };
+                let (client, server, born) = (Arc::new(client), Arc::new(server), faults.epoch.load(SeqCst));
+                faults.clients.lock().push(Arc::downgrade(&client));
+                for (from, to, is_request) in [(client.clone(), server.clone(), true), (server, client, false)] {
+                    let faults = faults.clone();
+                    thread::spawn(move || pump(&from, &to, &faults, is_request.then_some(born)));
+                }
+            }
+        });
+        relay
+    }
+
+    /// Drops all traffic from now on, and closes nothing.
+    pub fn cut(&self) {
+        self.faults.cut.store(true, SeqCst);
+    }
+
+    /// Closes every connection, and each new one at once.
+    pub fn close(&self) {
+        self.faults.closed.store(true, SeqCst);
+        for client in self.faults.clients.lock().iter().filter_map(Weak::upgrade) {
+            let _ = client.shutdown(Shutdown::Both);
+        }
+    }
+
+    /// Lets new connections work again. Those that lost bytes stay silent.
+    pub fn mend(&self) {
+        self.faults.cut.store(false, SeqCst);
+        self.faults.closed.store(false, SeqCst);
+    }
+
+    /// Drops the next request that reuses a connection. Watches send nothing, so they go on working.
+    pub fn lose_a_request(&self) {
+        self.faults.epoch.fetch_add(1, SeqCst);
+        self.faults.to_lose.store(1, SeqCst);
+    }
+}
+
+fn pump(mut from: &TcpStream, mut to: &TcpStream, faults: &Faults, born: Option<usize>) {
+    let _ = to.set_nodelay(true);
+    let (mut buffer, mut silent) = ([0; 16 * 1024], false);
+    while let Ok(count @ 1..) = from.read(&mut buffer) {
+        let reused = born.is_some_and(|born| born < faults.epoch.load(SeqCst));
+        silent = silent || faults.cut.load(SeqCst) || reused && faults.to_lose.swap(0, SeqCst) > 0;
+        if !silent && to.write_all(&buffer[..count]).is_err() {
+            break;
+        }
+    }
+    let _ = to.shutdown(Shutdown::Both);
+}
