@@ -1,0 +1,8 @@
+//! Blueprints, rollouts and own kinds, on a real control plane.
+
+mod blueprints;
+mod examples;
+mod hundred;
+mod own_kinds;
+mod rollouts;
+mod support;
