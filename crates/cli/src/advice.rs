@@ -59,7 +59,7 @@ pub fn next(reason: &str, platform: &Tracked, step: Option<&StepStatus>) -> Vec<
             "Choose a version in spec.blueprint.version",
             Some(format!("kubectl platform rollout history {blueprint}")),
         ),
-        "BlueprintUnreadable" => ("Reinstall the chart with its RBAC rules", None),
+        "BlueprintUnreadable" => ("Set the chart's rbac.clusterReader", None),
         "NotOurs" | "NothingToAdopt" => ("Change the component as the message says", None),
         _ if is_refusal(reason) => ("Take that change back; the rest of the new spec waits until then", None),
         "MissingCRD" => {

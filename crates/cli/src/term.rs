@@ -174,7 +174,8 @@ pub fn note(line: Line) {
 }
 
 pub fn warn(text: impl AsRef<str>) {
-    note(Line::new(YELLOW.bold(), "warning: ").add(PLAIN, text));
+    let width = if io::stderr().is_terminal() { width() } else { usize::MAX };
+    Line::new(YELLOW.bold(), "warning: ").wrap(PLAIN, text.as_ref(), width).into_iter().for_each(note);
 }
 
 /// A block of lines that is redrawn in place.

@@ -78,7 +78,7 @@ fn a_release_is_steered_through_its_waves_and_a_bad_one_is_undone() {
     assert_mentions(&s.cli("status canary").ok(), &["Revision shop-2.0.0-", "→ shop-3.0.0-"]);
     assert_mentions(&s.cli("why canary").ok(), &["migrate.job: JobFailed", "→ shop-3.0.0-"]);
     let history = columns(data(&s, "rollout history shop").items("/items"), &["revision", "state", "platforms"]);
-    assert_eq!(history, json!([[1, "Superseded", 0], [2, "Stable", 1], [3, "RollingOut", 1]]));
+    assert_eq!(history, json!([[1, "Superseded", 0], [2, "Stable", 1], [3, "Halted", 1]]));
     assert_mentions(
         &s.cli("rollout history shop --revision 3").ok(),
         &[r#"components[api].app.image: "shop:2" → "shop:3""#],

@@ -86,6 +86,22 @@ fn pods_that_do_not_start() {
 }
 
 #[test]
+fn a_ready_platform_may_have_failing_backups_or_be_asleep() {
+    let s = Scenario::start();
+    s.apply("{apiVersion: barmancloud.cnpg.io/v1, kind: ObjectStore, metadata: {name: backups}}");
+    let p = s.platform("acme", "components: [{name: db, postgres: {storage: 1Gi, backup: {objectStore: backups}}}]");
+    p.ready();
+    s.fail("Archive/acme-db", "access denied");
+    p.wait("the failure", &|platform| platform.condition("BackupHealthy")["status"] == "False");
+    assert_mentions(&s.cli("why acme").ok(), &["acme is Ready", "ArchivingFailing", "access denied"]);
+    assert_mentions(&s.cli("status acme").ok(), &["Backups: db.cluster: access denied"]);
+
+    s.release("Archive/acme-db");
+    p.set("hibernate: true");
+    assert_mentions(&s.cli("status acme --wait").ok(), &["acme is Hibernated"]);
+}
+
+#[test]
 fn an_exceeded_quota() {
     let s = Scenario::start();
     s.apply("{apiVersion: v1, kind: ResourceQuota, metadata: {name: small}, spec: {hard: {pods: 0}}}");

@@ -44,6 +44,7 @@ fn list(cluster: &Cluster, family: &Family, output: Option<Format>) -> Result<()
         let state = match () {
             () if is(&status.stable_revision) => "Stable",
             () if is(&status.revision) && status.rolled_back => "RolledBack",
+            () if is(&status.revision) && status.condition("Ready").is_some_and(|it| it.reason == "Halted") => "Halted",
             () if is(&status.revision) => "RollingOut",
             () if revisions::proved_at(revision).is_some() => "Superseded",
             () => "Unproven",

@@ -109,9 +109,9 @@ fn findings(title: Line, found: &[Finding], total: usize, width: usize) -> Vec<L
     }
     let mut lines = vec![Line::default(), title];
     let name_width = found.iter().take(NAMED).map(|it| it.platform.len()).max().unwrap_or(0).min(32);
-    for Finding { platform, reason, message } in found.iter().take(NAMED) {
+    for Finding { platform, message, .. } in found.iter().take(NAMED) {
         let name = Line::plain(format!("  {platform:name_width$}  "));
-        lines.extend(name.wrap(PLAIN, &format!("{reason}: {message}"), width));
+        lines.extend(name.wrap(PLAIN, message, width));
     }
     let more = total.max(found.len()).saturating_sub(NAMED);
     lines.extend((more > 0).then(|| Line::new(DIM, format!("  ... and {more} more"))));
