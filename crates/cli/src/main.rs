@@ -8,6 +8,7 @@ mod change;
 mod cluster;
 mod commands;
 mod complete;
+mod excerpt;
 mod family;
 mod follow;
 mod input;

@@ -47,6 +47,7 @@ fn refusing_webhook(s: &Scenario, message: &'static str) -> Value {
     let file = Path::new(kubeconfig.text("/clusters/0/cluster/certificate-authority"));
     let chain = CertificateDer::pem_file_iter(file).unwrap().map(Result::unwrap).collect();
     let key = PrivateKeyDer::from_pem_file(file.with_extension("key")).unwrap();
+    #[allow(deprecated, reason = "ring is the one provider that the workspace builds")]
     let config = ServerConfig::builder_with_provider(rustls::crypto::ring::default_provider().into());
     let config = config.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
     let config = Arc::new(config.with_single_cert(chain, key).unwrap());

@@ -1,6 +1,7 @@
 //! The kubectl plugin against a real API server.
 
 mod admission;
+mod delayed;
 mod doctor;
 mod fleet;
 mod plan;

@@ -17,6 +17,7 @@ use serde::Serialize;
 use super::status;
 use crate::advice;
 use crate::cluster::Cluster;
+use crate::excerpt;
 use crate::live::LiveView;
 use crate::operators::{CONTROLLER, Operator};
 use crate::term::{self, BOLD, CYAN, DIM, Format, Line, PLAIN, some_of};
@@ -24,6 +25,7 @@ use crate::tracked::{self, Health, Tracked};
 
 /// How many causes are shown in full.
 const SHOWN: usize = 3;
+const ROWS_PER_LOG_LINE: usize = 3;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -286,12 +288,12 @@ impl Inquiry<'_> {
         }
         if self.tail > 0 {
             // The kubelet keeps one dead container, and answers for a collected one with a notice in place of the log.
-            let read = |previous| self.cluster.log(&culprit, container, previous, self.tail);
+            let read = |previous| self.cluster.log(&culprit, container, previous, self.tail.max(excerpt::SEARCHED));
             let log = read(previous).and_then(|log| {
                 if log.starts_with("unable to retrieve container logs") { read(!previous) } else { Ok(log) }
             });
             finding.log = match log {
-                Ok(log) => log.lines().map(term::clean).collect(),
+                Ok(log) => excerpt::of(&log, self.tail),
                 Err(error) => vec![format!("(not available: {error})")],
             };
         }
@@ -365,9 +367,13 @@ impl Finding {
         lines.extend(
             self.events.iter().enumerate().flat_map(|(row, text)| label("Events", row).wrap(PLAIN, text, width)),
         );
-        lines.extend(
-            self.log.iter().enumerate().map(|(row, text)| label("Log", row).add(DIM, "│ ").add(PLAIN, text).fit(width)),
-        );
+        for (row, text) in self.log.iter().enumerate() {
+            let margin = label("Log", row).add(DIM, "│ ");
+            let whole = margin.clone().add(PLAIN, text);
+            // Wrapping loses indentation, so it is only for a line that needs it.
+            let rows = if whole.width() <= width { vec![whole] } else { margin.wrap(PLAIN, text, width) };
+            lines.extend(rows.into_iter().take(ROWS_PER_LOG_LINE).map(|row| row.fit(width)));
+        }
         for (row, text) in self.next.iter().enumerate() {
             // A command stays on one line, so that it can be copied.
             if text.starts_with("kubectl ") {

@@ -1,0 +1,61 @@
+//! The few lines of a log that say why a program stopped. A server's last lines are often only its orderly shutdown.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+use serde_json::Value;
+
+use crate::term;
+
+/// How many lines from the end are searched.
+pub const SEARCHED: usize = 200;
+/// Lines shown before an alarm, and at the end of the log.
+const CONTEXT: usize = 2;
+
+/// Worst first.
+static ALARMS: LazyLock<[Regex; 2]> = LazyLock::new(|| {
+    [r"\b(FATAL|PANIC)\b|^panic:|panicked at", r"\bERROR\b|(Exception|Error)(:|$| in thread)|^error:"]
+        .map(|source| Regex::new(source).expect("the pattern is a constant"))
+});
+
+/// The last `count` lines; or, if the last alarm comes before those, the lines around it and the very last ones.
+pub fn of(log: &str, count: usize) -> Vec<String> {
+    let lines: Vec<_> = log.lines().map(|line| term::clean(&condensed(line).unwrap_or_else(|| line.into()))).collect();
+    let tail = lines.len().saturating_sub(count);
+    let alarm = ALARMS.iter().find_map(|alarm| lines.iter().rposition(|line| alarm.is_match(line)));
+    match alarm.map(|alarm| alarm.saturating_sub(CONTEXT)) {
+        Some(start) if start < tail && count > 2 * CONTEXT => {
+            [&lines[start..start + count - CONTEXT], &["...".into()], &lines[lines.len() - CONTEXT..]].concat()
+        }
+        _ => lines[tail..].to_vec(),
+    }
+}
+
+/// The level and message of a line in JSON. CloudNativePG puts PostgreSQL's own under `record`.
+fn condensed(line: &str) -> Option<String> {
+    let entry: Value = serde_json::from_str(line).ok()?;
+    let first = |pointers: &[&str]| pointers.iter().find_map(|pointer| entry.pointer(pointer)?.as_str());
+    let message = first(&["/record/message", "/msg", "/message"])?;
+    let level = first(&["/record/error_severity", "/level", "/severity"]).map(str::to_uppercase);
+    let level = level.filter(|level| level != "INFO").map(|level| level + " ").unwrap_or_default();
+    let error = first(&["/error", "/err"]).map(|error| format!(": {error}")).unwrap_or_default();
+    Some(format!("{level}{message}{error}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::of;
+
+    #[test]
+    fn the_reason_is_not_lost_in_the_shutdown() {
+        let noise = |count| "{\"level\":\"info\",\"msg\":\"stopping\"}\n".repeat(count);
+        let fatal = r#"{"level":"info","msg":"record","record":{"error_severity":"FATAL","message":"bad setting"}}"#;
+        let last = r#"{"level":"error","msg":"exited","error":"status 1"}"#;
+        let log = format!("a\nb\nc\n{fatal}\n{}{last}\n", noise(30));
+        assert_eq!(of(&log, 5), ["b", "c", "FATAL bad setting", "...", "stopping", "ERROR exited: status 1"]);
+        assert_eq!(of(&log, 1), ["ERROR exited: status 1"]);
+        assert_eq!(of(&log, 100).len(), 35);
+        assert_eq!(of(&format!("{}{{\"n\":1}}\n\x1b[31mERROR x", noise(9)), 5)[3..], ["{\"n\":1}", "ERROR x"]);
+        assert!(of("", 8).is_empty());
+    }
+}
