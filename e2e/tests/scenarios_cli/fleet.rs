@@ -85,6 +85,10 @@ fn a_release_is_steered_through_its_waves_and_a_bad_one_is_undone() {
     );
 
     s.release("Pod/canary-migrate*");
+    s.cli("retry canary").ok();
+    s.cli("status canary --wait").ok();
+    s.cli("rollout retry shop").ok();
+    until_it_is(&s, "Soaking");
     assert_mentions(&s.cli("rollout undo shop").ok(), &["is back at 2.0.0"]);
     s.cli("rollout status shop --wait").ok();
     assert_eq!(data(&s, "rollout history shop").items("/items").len(), 3, "undo restores the very same revision");
