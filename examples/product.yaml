@@ -50,8 +50,8 @@ spec:
           configuration:
             destinationPath: ${params.backups.bucket}/${platform.namespace}
             s3Credentials:
-              accessKeyId: {name: "${credentials.secretName}", key: id}
-              secretAccessKey: {name: "${credentials.secretName}", key: key}
+              accessKeyId: {name: "${credentials.metadata.name}", key: id}
+              secretAccessKey: {name: "${credentials.metadata.name}", key: key}
       # An ObjectStore has no status until a backup has used it.
       readyWhen: "true"
     - name: db

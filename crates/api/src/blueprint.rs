@@ -189,6 +189,10 @@ pub struct BlueprintStatus {
     /// The newest valid revision: the one being rolled out.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub revision: Option<String>,
+    /// When the rollout of `revision` began.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>", extend("format" = "date-time"))]
+    pub started_at: Option<Timestamp>,
     /// The last revision that proved good. New Platforms start on it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub stable_revision: Option<String>,

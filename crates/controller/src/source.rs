@@ -97,6 +97,12 @@ fn standalone(cx: &Context, spec: &PlatformSpec) -> Resolved {
     Resolved { program, params: serde_json::json!(spec.parameters), revision: None, back: false }
 }
 
+/// Its Blueprint may have been applied with it, and be seen a moment later.
+fn is_new(platform: &Platform) -> bool {
+    let created = platform.metadata.creation_timestamp.as_ref();
+    created.is_some_and(|at| jiff::Timestamp::now().duration_since(at.0).as_secs().abs() < 5)
+}
+
 fn choose(cx: &Context, platform: &Platform, name: &str) -> Option<Result<(Choice, Arc<BlueprintRevision>), Problem>> {
     let entry = match cx.fleet.catalog.get(name)? {
         Ok(entry) => entry,
@@ -108,6 +114,7 @@ fn choose(cx: &Context, platform: &Platform, name: &str) -> Option<Result<(Choic
     };
     match blueprint::follow(platform, entry.blueprint.as_deref(), &entry.revisions) {
         Ok(choice) => entry.revisions.0.get(&choice.revision).cloned().map(|revision| Ok((choice, revision))),
+        Err(problem) if problem.reason == "BlueprintNotFound" && is_new(platform) => None,
         Err(mut problem) => {
             if problem.reason == AWAITING_BLUEPRINT && !cx.options.watch_namespace.is_empty() {
                 problem.message += "; this controller is limited to namespaces, and only one that serves them all \

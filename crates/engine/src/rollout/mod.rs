@@ -151,8 +151,23 @@ impl<'a> Round<'a> {
     /// Whether a revision came after the stable one, and has not proved good.
     fn is_ahead(&self, revision: &str) -> bool {
         let number = |name| self.inputs.revisions.get(name).map(|it| it.number);
-        let unproved = || self.inputs.revisions.0.get(revision).is_some_and(|it| proved_at(it).is_none());
-        revision != self.stable && (revision == self.target || number(revision) > number(self.stable) && unproved())
+        let is_later = number(revision) > number(self.stable) && !self.was_stable(revision);
+        revision != self.stable && (revision == self.target || is_later)
+    }
+
+    fn was_stable(&self, revision: &str) -> bool {
+        self.inputs.revisions.0.get(revision).is_some_and(|it| proved_at(it).is_some())
+    }
+
+    fn started_at(&self) -> Timestamp {
+        self.before.started_at.filter(|_| !self.afresh).unwrap_or(self.now())
+    }
+
+    /// Whether a Platform was unready before this rollout, on a revision that had proved good. After an undo, such a
+    /// Platform may be on the target without ever having moved.
+    fn was_broken(&self, member: &Member) -> bool {
+        let on_proved = member.following.as_deref().is_some_and(|revision| self.was_stable(revision));
+        member.health != Health::Ready && on_proved && member.since < self.started_at()
     }
 
     /// The time as status stores it.

@@ -95,6 +95,7 @@ pub fn status(
     let shown = waves.filter(|(wave, policy)| !policy.implied || wave.total + wave.skipped > 0);
     BlueprintStatus {
         revision: Some(round.target.into()),
+        started_at: Some(round.started_at()),
         stable_revision: Some(round.stable.into()),
         progress: format!("{updated}/{total}"),
         waves: shown.map(|(wave, _)| wave).collect(),

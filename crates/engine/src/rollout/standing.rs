@@ -117,7 +117,7 @@ pub fn seat<'a>(round: &Round<'a>, moves: Vec<Move>) -> Vec<Seat<'a>> {
 
 /// A Platform may be on its way without a move: it was suspended halfway, or the Blueprint's status was lost.
 fn adopt(round: &Round, member: &Member) -> Option<Move> {
-    let underway = member.follows(round.target) && !member.has_reached(round.target);
+    let underway = member.follows(round.target) && !member.has_reached(round.target) && !round.was_broken(member);
     (round.is_proving() && underway && member.pin.is_none() && member.rest.is_none())
         .then(|| super::grant::to_goal(round, member, Purpose::Forward))
 }
@@ -155,7 +155,7 @@ fn standing(round: &Round, member: &Member, granted: Option<&Move>) -> Standing 
         {
             Queue::Busy
         }
-        None if round.is_ahead(following) => Queue::Harmed,
+        None if round.is_ahead(following) && !round.was_broken(member) => Queue::Harmed,
         None => return Standing::Skipped(Skip::Broken),
     })
 }
@@ -165,6 +165,7 @@ fn arrived(round: &Round, member: &Member) -> Standing {
     match member.health {
         _ if !round.is_proving() => Standing::Updated,
         Health::Ready | Health::AwaitingApproval => Standing::Updated,
+        _ if round.was_broken(member) => Standing::Skipped(Skip::Broken),
         // The revision cannot have changed, so what is refused is an edit of the Platform's own.
         Health::Refused => Standing::Skipped(Skip::Broken),
         Health::Failed => Standing::Failed,

@@ -82,8 +82,8 @@ fn judge(round: &Round, policy: &WavePolicy, seats: &[&Seat], has_turn: bool, ma
     };
     let settled = wave.updated + wave.failed == wave.total;
     let before = round.before.waves.iter().find(|it| it.name == policy.name && !round.afresh);
-    let started =
-        before.is_some_and(|it| it.total > 0 && !matches!(it.phase, WavePhase::Pending | WavePhase::AwaitingApproval));
+    let is_open = |it: &&WaveStatus| !matches!(it.phase, WavePhase::Pending | WavePhase::AwaitingApproval);
+    let started = before.filter(is_open).is_some_and(|it| it.updated + it.updating + it.failed > 0);
     let token = format!("{}@{}", policy.name, round.target);
     // Those that sleep now will follow without being asked once the revision is stable.
     let has_more =

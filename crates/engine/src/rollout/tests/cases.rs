@@ -59,6 +59,13 @@ fn promotion_starts_a_wave_or_ends_its_soak_for_one_revision() {
 }
 
 #[test]
+fn a_gate_added_during_a_pause_holds_a_wave_in_which_nothing_has_moved() {
+    let mut f = Fleet::new(3, 0, "{paused: true}");
+    f.release("b").is("Paused").blueprint.spec.rollout = super::yaml("waves: [{name: all, approval: Required}]");
+    f.decide().is("AwaitingApproval");
+}
+
+#[test]
 fn a_failure_halts_until_it_is_mended() {
     let mut f = Fleet::new(4, 1, &waves("", ""));
     f.release("b").all_turn(Failed).is("Halted p00>b").pass(600).is("Halted p00>b");
@@ -216,6 +223,13 @@ fn reverting_an_edit_moves_only_those_that_had_moved() {
     f.release("b").annotate(APPROVE, "canary@b").all_turn(Failed).release("a").is("Progressing p00>a");
     assert_eq!(f.status().moves[0].purpose, Purpose::Back);
     f.all_turn(Ready).is("RolledOut");
+}
+
+#[test]
+fn an_undo_is_not_blamed_for_a_platform_that_was_broken_and_never_left() {
+    let mut f = Fleet::new(3, 0, "{onFailure: Rollback}");
+    f.turn(2, Failed).pass(1).release("b").all_turn(Ready).turn(1, Ready).decide().is("RolledOut p02>b");
+    f.pass(1).release("a").is("Progressing p00>a");
 }
 
 #[test]

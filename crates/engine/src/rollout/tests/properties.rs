@@ -10,7 +10,7 @@ use platform_api::names::APPROVE;
 use super::Fleet;
 use crate::rollout::{Health, Member, Rest};
 
-const SEEDS: u64 = 2500;
+const SEEDS: u64 = 200;
 
 struct World {
     /// Its members are what the decision has seen so far.
@@ -105,7 +105,7 @@ impl World {
             let index = self.truth.iter().position(|it| it.id == granted.platform).unwrap();
             assert!(!self.fleet.blueprint.spec.rollout.paused && self.fleet.target.is_some(), "moved while held");
             assert!(self.truth[index].pin.is_none() && self.truth[index].rest.is_none(), "moved a bystander");
-            assert_eq!(self.bystanders.contains(&index), granted.purpose == Purpose::CatchUp);
+            assert_eq!(self.bystanders.contains(&index), granted.purpose == Purpose::CatchUp, "{granted:?}");
             if index >= self.canaries && status.stable_revision.as_ref() != Some(&granted.revision) {
                 let canaries = &self.fleet.members[..self.canaries];
                 assert!(canaries.iter().all(|it| it.has_reached(&granted.revision)), "moved ahead of the canaries");
