@@ -77,6 +77,14 @@ fn orphan_leaves_everything_and_runs_no_hook() {
     p.gone();
     s.writes().since(mark).to_children().assert_none();
     assert!(!s.get("Deployment/p-web").terminating());
+
+    let stuck = s.platform("stuck", &format!("components: [{{name: it, {STATELESS_WIDGET}}}]"));
+    stuck.ready();
+    s.hold("Widget/stuck-it");
+    stuck.delete();
+    stuck.step_says("it.object", "Deleting", "example.com/widget");
+    stuck.set("deletionPolicy: Orphan");
+    stuck.gone();
 }
 
 #[test]
@@ -104,7 +112,7 @@ fn foreground_deletion_keeps_the_order_and_the_data() {
 
 #[test]
 fn a_namespace_that_is_deleted_gets_no_hook_and_no_order() {
-    let s = Scenario::with().cluster_wide().start();
+    let s = Scenario::with().without_operators().cluster_wide().start();
     let p = s.platform(
         "p",
         &format!(
@@ -146,6 +154,24 @@ fn teardown_needs_only_the_inventory() {
     p.gone();
     assert!(children(&s).is_empty());
     p.event(&["Warning HookSkipped", "export.job"]);
+}
+
+#[test]
+fn a_platform_whose_blueprint_is_gone_is_still_torn_down() {
+    let s = Scenario::with().without_operators().cluster_wide().start();
+    s.apply(
+        "{apiVersion: platform-operator.dev/v1alpha1, kind: Blueprint, metadata: {name: shop},
+          spec: {version: 1.0.0, components: [{name: web, app: {image: web, port: 80}}]}}",
+    );
+    let p = s.platform("p", "blueprint: {name: shop}");
+    let revision = format!("BlueprintRevision/{}", p.ready().text("/status/revision"));
+    s.stop_controller();
+    lose(&s, &revision);
+    lose(&s, "Blueprint/shop");
+    p.delete();
+    s.start_controller();
+    p.gone();
+    assert!(s.names("Deployment").is_empty() && s.names("Service").is_empty());
 }
 
 fn gadgets(group: &str, setup: Setup) -> Scenario {

@@ -10,12 +10,12 @@ fn the_shop_renders_as_it_always_has() {
     let s = Scenario::start();
     s.example("shop.yaml").ready();
     let (found, path) = (rendered(&s), process::repository().join("e2e/tests/scenarios_day_two/shop.rendered.json"));
-    if std::env::var_os("E2E_ACCEPT").is_some() {
+    if std::env::var_os("UPDATE_RENDERED").is_some() {
         std::fs::write(&path, format!("{found:#}\n")).unwrap();
     }
     let expected: Value = serde_json::from_slice(&std::fs::read(&path).unwrap()).unwrap();
     for id in [&found, &expected].into_iter().flat_map(|all| all.as_object().unwrap().keys()) {
-        assert_eq!(found[id], expected[id], "{id} has changed; if that is meant, run this with E2E_ACCEPT=1");
+        assert_eq!(found[id], expected[id], "{id} has changed; if that is meant, run this with UPDATE_RENDERED=1");
     }
 
     let mark = s.mark();

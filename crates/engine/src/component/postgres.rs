@@ -182,6 +182,10 @@ impl Cluster<'_> {
             // A changed variable replaces the pods, and a value that PostgreSQL rejects then stops the first replica.
             spec["env"] = json!([{"name": "PLATFORM_CONFIG_HASH", "value": digest::of(&json!(parameters))}]);
         }
+        if postgres.pooler.is_some() {
+            // A stopping primary refuses new connections while it waits for old ones, and PgBouncer keeps idle ones open.
+            spec["smartShutdownTimeout"] = 15.into();
+        }
         if !parameters.is_empty() {
             spec["postgresql"] = json!({"parameters": parameters});
         }

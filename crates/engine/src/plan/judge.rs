@@ -98,7 +98,8 @@ impl Pass<'_> {
             Some(cause) if outcome.phase != Phase::Failed => {
                 Outcome::new(outcome.phase, Cause::Named.max(outcome.cause), cause.reason, cause.message)
             }
-            Some(cause) if !cause.message.contains(&outcome.message) => {
+            // That a Job has used up its retries goes without saying.
+            Some(cause) if outcome.reason != "BackoffLimitExceeded" && !cause.message.contains(&outcome.message) => {
                 Outcome { message: format!("{}: {}", outcome.message, cause.message), ..outcome }
             }
             Some(cause) => Outcome { message: cause.message, ..outcome },
