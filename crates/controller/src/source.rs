@@ -77,7 +77,7 @@ pub fn resolve(cx: &Context, platform: &Platform, follow: &dyn Fn(Topic)) -> Opt
     };
     let release = &revision.spec.release;
     // A revision's name stands for its content.
-    let own = (!blueprint::is_plain(spec)).then(|| digest_of(spec)).unwrap_or_default();
+    let own = if blueprint::is_plain(spec) { String::new() } else { digest_of(spec) };
     let program = cx
         .programs
         .get_or_compile(format!("{}/{own}", choice.revision), || compile(&blueprint::source(release, spec)?));

@@ -66,9 +66,12 @@ pub async fn follow(api: &Api, query: Query, mut report: impl FnMut(Change)) {
     }
 }
 
-/// Objects as compact JSON, by `namespace/name`, each with its resource version.
+/// An object's resource version, and the object as compact JSON.
+type Packed = (u64, Box<[u8]>);
+
+/// Objects by `namespace/name`.
 #[derive(Default)]
-pub struct Copies(Mutex<HashMap<String, (u64, Box<[u8]>)>>);
+pub struct Copies(Mutex<HashMap<String, Packed>>);
 
 impl Copies {
     /// Says whether the object was news.
