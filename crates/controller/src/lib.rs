@@ -6,6 +6,7 @@
 
 mod api;
 mod cache;
+mod compact;
 pub mod crds;
 mod discovery;
 mod events;

@@ -7,6 +7,10 @@ use clap::Parser;
 use platform_operator::{Options, crds, logging};
 use tokio::signal::unix::{SignalKind, signal};
 
+/// Planning is mostly building and dropping JSON trees, on which glibc's allocator spent a quarter of all CPU time.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 #[derive(Parser)]
 #[command(version, about)]
 enum Command {

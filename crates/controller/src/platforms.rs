@@ -14,6 +14,7 @@ use tokio::sync::oneshot;
 
 use crate::Context;
 use crate::api::{ApiError, Endpoint, version_of};
+use crate::compact::Compact;
 use crate::queue::{Key, Lane};
 use crate::topics::Topic;
 use crate::watch::{self, Event, Query};
@@ -27,14 +28,14 @@ pub fn path(key: &str) -> String {
     endpoint().object(namespace, name)
 }
 
-/// A Platform as compact JSON.
+/// A Platform at rest.
 #[derive(Debug)]
 pub struct Stored {
     pub version: u64,
     pub state: State,
     /// All but the status.
-    head: Box<[u8]>,
-    status: Box<[u8]>,
+    head: Compact,
+    status: Compact,
 }
 
 /// Where a Platform stands, for metrics.
@@ -86,17 +87,16 @@ impl Stored {
             }
         }
         let status = json.as_object_mut().and_then(|fields| fields.remove("status")).unwrap_or_default();
-        let pack = |json: &Value| serde_json::to_vec(json).unwrap_or_default().as_slice().into();
-        Self { version, state, head: pack(&json), status: pack(&status) }
+        Self { version, state, head: Compact::of(&json), status: Compact::of(&status) }
     }
 
     /// The Platform without its status.
     pub fn head(&self) -> serde_json::Result<Platform> {
-        serde_json::from_slice(&self.head)
+        self.head.parse()
     }
 
     pub fn status(&self) -> serde_json::Result<Option<PlatformStatus>> {
-        serde_json::from_slice(&self.status)
+        self.status.parse()
     }
 
     /// Tells whether two versions have the same status.

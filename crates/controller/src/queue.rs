@@ -2,7 +2,7 @@
 //!
 //! A Platform is queued at most once and runs on at most one worker. Work under way comes first, since finishing it
 //! saves status writes, but edits and retries have a fixed share, so nothing starves. Writing a status that is not
-//! urgent waits for a lull.
+//! urgent is rationed: a lull in our queue does not mean one in the API server, where a status costs three applies.
 
 use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::sync::Arc;
@@ -15,7 +15,10 @@ use tokio::time::Instant;
 /// A Platform's `namespace/name`.
 pub type Key = Arc<str>;
 
-/// How long a status that is due may wait for a lull.
+/// All Platforms together store one such status in this time, after a burst.
+const REPORT_INTERVAL: Duration = Duration::from_millis(500);
+const REPORT_BURST: u32 = 30;
+/// A status that has been due for this long is stored whatever the ration.
 const REPORT_PATIENCE: Duration = Duration::from_secs(15);
 
 /// Why a Platform is queued, the most pressing last.
@@ -61,6 +64,8 @@ struct State {
     background: VecDeque<Key>,
     retries: BTreeSet<(Instant, Key)>,
     reports: BTreeSet<(Instant, Key)>,
+    /// Until when the statuses so far would have lasted at the ration's rate.
+    rationed_until: Option<Instant>,
     picks: usize,
     newest_edit_next: bool,
 }
@@ -92,7 +97,8 @@ impl Queue {
                 if let Some(turn) = state.pick(Instant::now()) {
                     return turn;
                 }
-                [&state.retries, &state.reports].into_iter().filter_map(|timers| Some(timers.first()?.0)).min()
+                let report = state.reports.first().map(|(due, _)| state.report_time(*due));
+                state.retries.first().map(|(at, _)| *at).into_iter().chain(report).min()
             };
             match timer {
                 Some(timer) => drop(tokio::time::timeout_at(timer, self.changed.notified()).await),
@@ -155,17 +161,16 @@ impl State {
             let (_, key) = self.retries.pop_first()?;
             self.wake(&key, Lane::Background);
         }
-        let due =
-            |state: &Self, by| state.reports.first().filter(|(at, _)| *at + by <= now).map(|(_, key)| key.clone());
         let order: [fn(&mut Self) -> Option<Key>; 3] = match self.picks % 12 {
             5 => [Self::edit, Self::step, Self::background],
             11 => [Self::background, Self::step, Self::edit],
             _ => [Self::step, Self::edit, Self::background],
         };
-        let overdue = due(self, REPORT_PATIENCE).filter(|_| self.picks % 4 == 0);
-        let queued = if overdue.is_none() { order.into_iter().find_map(|lane| lane(self)) } else { None };
-        let lull = queued.is_none();
-        let key = queued.or_else(|| due(self, Duration::ZERO))?;
+        let report = self.reports.first().filter(|(due, _)| self.report_time(*due) <= now).map(|(_, key)| key.clone());
+        let key = match report {
+            Some(key) if self.picks.is_multiple_of(4) => key,
+            _ => order.into_iter().find_map(|lane| lane(self)).or(report)?,
+        };
         self.picks = self.picks.wrapping_add(1);
 
         let timers = self.items.insert(key.clone(), Item { running_since: Some(now), ..Item::default() })?.timers;
@@ -174,10 +179,18 @@ impl State {
                 set.remove(&(at, key.clone()));
             }
         }
-        // A Platform that is woken without pause never meets a lull, but may be all that there is to do.
-        let alone = self.steps.is_empty() && self.edits.is_empty() && self.background.is_empty();
-        let patience = if lull || alone { Duration::ZERO } else { REPORT_PATIENCE };
-        Some(Turn { report: timers.report.is_some_and(|at| at + patience <= now), key })
+        let report = timers.report.is_some_and(|due| self.report_time(due) <= now);
+        if report {
+            let spent = self.rationed_until.map_or(now, |until| until.max(now)) + REPORT_INTERVAL;
+            self.rationed_until = Some(spent.min(now + REPORT_INTERVAL * (REPORT_BURST + 1)));
+        }
+        Some(Turn { key, report })
+    }
+
+    /// When a status that is due at some time may be stored.
+    fn report_time(&self, due: Instant) -> Instant {
+        let allowed = self.rationed_until.and_then(|until| until.checked_sub(REPORT_INTERVAL * REPORT_BURST));
+        allowed.unwrap_or(due).clamp(due, due + REPORT_PATIENCE)
     }
 
     fn step(&mut self) -> Option<Key> {
@@ -265,15 +278,10 @@ mod tests {
     }
 
     #[test]
-    fn a_report_waits_for_a_lull_but_not_for_ever() {
-        let (mut state, key, now) = (State::default(), Key::from("a"), Instant::now());
-        state.done(&key, Timers { retry: None, report: Some(now) });
-        fill(&mut state, "busy", 8, Lane::Step);
-        assert!((0..4).all(|_| state.pick(now).unwrap().key != key));
-        assert_eq!(state.pick(now + REPORT_PATIENCE), Some(Turn { key: key.clone(), report: true }));
-
-        state.done(&key, Timers { retry: None, report: Some(now) });
-        assert!((0..4).all(|_| state.pick(now).unwrap().key != key));
-        assert_eq!(state.pick(now), Some(Turn { key, report: true }));
+    fn reports_are_rationed_but_none_waits_for_ever() {
+        let (mut state, now) = (State::default(), Instant::now());
+        (0..100).for_each(|n| state.done(&n.to_string().into(), Timers { retry: None, report: Some(now) }));
+        let mut reports = |at| std::iter::from_fn(|| state.pick(at)).filter(|turn| turn.report).count();
+        assert_eq!([now, now + REPORT_INTERVAL * 4, now + REPORT_PATIENCE].map(&mut reports), [31, 4, 65]);
     }
 }

@@ -9,27 +9,26 @@ use platform_engine::{digest, field, kinds};
 use serde_json::Value;
 
 use crate::api::{Endpoint, version_of};
+use crate::compact::Compact;
 
-/// Compact JSON, which takes a tenth of the memory of a parsed tree.
 #[derive(Debug)]
 pub struct Packed {
     pub version: u64,
-    json: Box<[u8]>,
+    json: Compact,
     owned_fields: Option<Box<str>>,
 }
 
 impl Packed {
     pub fn of(object: &Object) -> Arc<Self> {
-        let json = serde_json::to_vec(&object.json).unwrap_or_default().as_slice().into();
         Arc::new(Self {
             version: version_of(&object.json),
-            json,
+            json: Compact::of(&object.json),
             owned_fields: object.owned_fields.as_deref().map(Into::into),
         })
     }
 
     pub fn unpack(&self) -> Arc<Object> {
-        let json = serde_json::from_slice(&self.json).unwrap_or_default();
+        let json = self.json.parse().unwrap_or_default();
         Arc::new(Object { json, owned_fields: self.owned_fields.as_deref().map(Into::into) })
     }
 }
