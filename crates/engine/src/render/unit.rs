@@ -186,7 +186,8 @@ impl Renderer<'_, '_> {
             references.extend(own.map(|reference| (compiled.path.join(&expression.path.0), reference.clone())));
         }
         let kind = &target.key.kind;
-        if references.is_empty() || !matches!(self.inputs.view.served(kind), Served::As(_)) {
+        // A Secret gives its keys as outputs, not its fields.
+        if references.is_empty() || *kind == kinds::SECRET || !matches!(self.inputs.view.served(kind), Served::As(_)) {
             return Ok(());
         }
         let version = target.api_version.rsplit('/').next().unwrap_or_default();
