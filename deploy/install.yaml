@@ -1725,7 +1725,6 @@ spec:
                       type: boolean
                   required:
                   - platform
-                  - purpose
                   - revision
                   - since
                   type: object
@@ -1770,6 +1769,10 @@ spec:
               stableRevision:
                 description: The last revision that proved good. New Platforms start
                   on it.
+                type: string
+              startedAt:
+                description: When the rollout of `revision` began.
+                format: date-time
                 type: string
               waves:
                 description: The waves.

@@ -7,7 +7,8 @@ data:
   resource.customizations.health.platform-operator.dev_Platform: |
     -- Argo CD's health check for a Platform. Argo CD passes it as `obj`, and offers no string library.
     local status = obj.status or {}
-    local spec = obj.spec or {}
+    -- An instance of a Blueprint's own kind keeps the Platform's fields in spec.platform.
+    local spec = (obj.spec or {}).platform or obj.spec or {}
 
     local function condition(holder, name)
       for _, candidate in ipairs(holder.conditions or {}) do
@@ -38,14 +39,14 @@ data:
     local ready, stalled = condition(status, "Ready"), condition(status, "Stalled")
     if ready.status == "True" then return verdict("Healthy", ready.message) end
 
+    -- Waiting for a person stalls the Platform but is no failure. An invalid spec leaves the steps as they last were.
+    local waiting = step_in("AwaitingApproval")
+    local only_waits = waiting and condition(waiting, "Ready").reason == stalled.reason
+    if stalled.status == "True" and not only_waits then return verdict("Degraded", stalled.message) end
+
     local broken = step_in("Failed") or step_in("Degraded")
     if broken then return blame("Degraded", broken) end
-
-    -- Waiting for a person is not a failure, though it stalls the Platform.
-    local waiting = step_in("AwaitingApproval")
     if waiting then return blame("Suspended", waiting) end
-
-    if stalled.status == "True" then return verdict("Degraded", stalled.message) end
     return verdict("Progressing", ready.message)
   resource.customizations.health.platform-operator.dev_Blueprint: |
     -- Argo CD's health check for a Blueprint: healthy once its rollout has reached every Platform that takes part.

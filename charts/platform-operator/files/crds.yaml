@@ -1599,7 +1599,6 @@ spec:
                       type: boolean
                   required:
                   - platform
-                  - purpose
                   - revision
                   - since
                   type: object
@@ -1644,6 +1643,10 @@ spec:
                 type: array
               stableRevision:
                 description: The last revision that proved good. New Platforms start on it.
+                type: string
+              startedAt:
+                description: When the rollout of `revision` began.
+                format: date-time
                 type: string
               waves:
                 description: The waves.
