@@ -54,6 +54,7 @@ impl Test {
         stage("replicas and port change", || self.change())?;
         stage("a deleted Service returns", || self.repair())?;
         stage("the leader is killed and work goes on", || self.kill_leader())?;
+        stage("a shard takes over the Platform that is labelled for it", || self.shard())?;
         stage("a chart upgrade mends the CRD, narrows the rights and restarts no workload", || self.upgrade())?;
         stage("uninstalling leaves the CRD and the workloads", || self.uninstall())?;
         stage("the plain manifest takes over, and tears the Platform down", || self.plain_manifest())
@@ -133,6 +134,20 @@ impl Test {
         self.deploy(2, 9090)?;
         ensure!(holder()? != before, "the Lease still names the killed process");
         Ok(())
+    }
+
+    fn shard(&self) -> Result<()> {
+        self.system.helm(&["upgrade", RELEASE, CHART, "--set", "shards={a},replicas=1", "--wait", "--timeout=2m"])?;
+        self.shop.kubectl(&["label", PLATFORMS, "site", "platform-operator.dev/shard=a"])?;
+        self.shop.eventually(|| {
+            let platform = self.shop.get(&format!("{PLATFORMS}/site"))?;
+            let writer = text(&platform["metadata"]["annotations"]["platform-operator.dev/controller"]);
+            ensure!(writer == format!("{RELEASE}-a"), "its writer is {writer:?}");
+            Ok(())
+        })?;
+        self.repair()?;
+        self.shop.kubectl(&["label", PLATFORMS, "site", "platform-operator.dev/shard-"])?;
+        self.repair()
     }
 
     fn upgrade(&self) -> Result<()> {
