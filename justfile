@@ -22,7 +22,7 @@ demo *flags: build
 
 # Run every test that needs no root: unit, property and end-to-end. Arguments go to cargo test
 test *args: build
-    cargo test --workspace --locked "$@"
+    cargo test --workspace --locked --no-fail-fast "$@"
 
 # Run the end-to-end scenarios whose names contain one of the filters
 scenarios *filters: build
