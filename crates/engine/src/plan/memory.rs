@@ -25,6 +25,8 @@ pub(super) struct Remembered {
     pub repairs: Option<Repairs>,
     /// The generation that has looked finished, and since when.
     pub settling: Option<(i64, Timestamp)>,
+    /// Since when Strimzi has been asked to take ownership of a pool's claims.
+    pub handing_over: Option<Timestamp>,
 }
 
 /// Why the API server did not take a write.

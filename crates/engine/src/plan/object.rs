@@ -280,6 +280,8 @@ impl<'t> Turn<'t, '_> {
 
     fn update(&mut self, live: &Object, payload: &Payload) -> Outcome {
         let key = &self.desired.target.key;
+        // Once this has been sent, the earlier spec is no longer the one to put back.
+        self.pass.memory.about(key).held = None;
         let failed = self.pass.memory.get(key).and_then(|it| it.failed.as_ref());
         let immutable =
             failed.is_some_and(|it| it.intent == payload.record.hash && it.failure.kind == FailureKind::Immutable);

@@ -77,6 +77,10 @@ pub fn sweep(
                     pass.look_again(None);
                 }
                 match wait(step).or(waiting).or(blind) {
+                    // Its deletion may have been sent, and status must not forget that.
+                    Some(outcome) if step.phase == Phase::Deleting => {
+                        (Some(Outcome { phase: Phase::Deleting, ..outcome }), true)
+                    }
                     Some(outcome) => (Some(outcome), true),
                     None => remove(pass, step, &target.key, &steps, &fates),
                 }
@@ -229,7 +233,7 @@ fn hand_over_claims(
             .and_then(|it| pass.view.select(&it))
             .is_none_or(|it| !it.iter().all(|claim| is_owned(claim)))
         {
-            let (_, since) = *pass.memory.about(&pool_key).settling.get_or_insert((0, pass.now));
+            let since = *pass.memory.about(&pool_key).handing_over.get_or_insert(pass.now);
             if later(since, CLAIM_HANDOVER) > pass.now {
                 pass.wake(later(since, CLAIM_HANDOVER));
                 outcome.get_or_insert_with(|| {

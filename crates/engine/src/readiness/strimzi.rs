@@ -8,7 +8,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use platform_api::names::{NUDGE, POOLS_HASH};
+use platform_api::names::NUDGE;
 use serde_json::{Value, json};
 
 use super::below::{self, Volume, plain};
@@ -84,7 +84,7 @@ pub(super) fn kafka(kafka: &Object, view: &dyn View) -> Proof<Verdict> {
     let brokers = pools.iter().filter(|pool| roles(pool.at("/spec")).contains("broker"));
     let brokers = brokers.fold(0i64, |sum, pool| sum.saturating_add(count(pool, "replicas")));
     let verdict = Verdict::ready(format!("{brokers}/{brokers} brokers"));
-    Ok(verdict.settling(pools.iter().any(|pool| may_be_early(pool, kafka))))
+    Ok(verdict.settling(pools.iter().any(|pool| may_be_early(pool))))
 }
 
 pub(super) fn pool(pool: &Object, view: &dyn View) -> Proof<Verdict> {
@@ -98,7 +98,7 @@ pub(super) fn pool(pool: &Object, view: &dyn View) -> Proof<Verdict> {
     };
     known(made, "its pod set and claims")?.prove(pool, &kafka)?;
     let nodes = count(pool, "replicas");
-    Ok(Verdict::ready(format!("{nodes}/{nodes} nodes")).settling(may_be_early(pool, &kafka)))
+    Ok(Verdict::ready(format!("{nodes}/{nodes} nodes")).settling(may_be_early(pool)))
 }
 
 /// A topic or a user.
@@ -185,10 +185,10 @@ impl Made {
     }
 }
 
-/// Without the hash, every proof holds between the write of a pool's status and that of its pod set.
-fn may_be_early(pool: &Object, kafka: &Object) -> bool {
+/// Every proof holds between the write of a pool's status and that of its pod set. The hash rules that out, except for
+/// a pool that changes and changes back before its Kafka is written.
+fn may_be_early(pool: &Object) -> bool {
     pool.generation() > 1
-        && kafka.at("/spec/kafka/template/bootstrapService/metadata/annotations")[POOLS_HASH].is_null()
 }
 
 fn versions(kafka: &Object) -> Proof {

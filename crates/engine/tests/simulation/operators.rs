@@ -129,7 +129,8 @@ fn pod_set(pool: &Object) -> ObjectKey {
     key(kinds::STRIMZI_POD_SET, &format!("{}-{}", kafka_of(pool).name, pool.name()))
 }
 
-/// One stage of Strimzi's pass: the pools' status, their pod sets, their pods, and then the Kafka's status.
+/// One stage of Strimzi's pass: the pools' status and pod sets, their pods, and then the Kafka's status. The first two
+/// are written a moment apart, so only their watches can set them further apart.
 fn kafka(cluster: &mut Cluster, kafka: &Object, mood: Mood) {
     let (namespace, value) = (NAMESPACE.into(), kafka.name().into());
     let pools = cluster.truth.select(&Selection {
@@ -139,7 +140,7 @@ fn kafka(cluster: &mut Cluster, kafka: &Object, mood: Mood) {
         value,
     });
     let pools = pools.unwrap();
-    let stages: [fn(&mut Cluster, &Object, Mood); 3] = [pool_status, pool_pod_set, pool_pods];
+    let stages: [fn(&mut Cluster, &Object, Mood); 2] = [pool_status, pool_pods];
     for stage in stages {
         let before = cluster.revision;
         pools.iter().for_each(|pool| stage(cluster, pool, mood));
@@ -172,9 +173,6 @@ fn pool_status(cluster: &mut Cluster, pool: &Object, _: Mood) {
         "observedGeneration": pool.generation(), "replicas": 1, "roles": pool.at("/spec/roles"), "nodeIds": [0], "clusterId": "id",
     });
     cluster.merge(&pool.key(), &json!({"status": status}));
-}
-
-fn pool_pod_set(cluster: &mut Cluster, pool: &Object, _: Mood) {
     let metadata = json!({"labels": pool_labels(pool), "ownerReferences": owned_by(pool)});
     cluster.merge(&pod_set(pool), &json!({"metadata": metadata, "spec": {"version": version_of(pool).to_string()}}));
 }

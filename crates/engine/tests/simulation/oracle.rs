@@ -56,6 +56,7 @@ struct History {
     uses: BTreeSet<Id>,
     /// The version and references of that spec.
     runs: Option<(u8, Vec<Id>)>,
+    /// All that it has ever listed, skipped or not.
     ever_needed: BTreeSet<Id>,
     /// The policies that may be in force: an edit takes hold once status shows it.
     policies: Vec<Option<Policy>>,
@@ -118,6 +119,7 @@ impl Oracle {
     /// The planner has been given a spec.
     pub fn planning(&mut self, spec: &Spec, cluster: &Cluster) {
         for (id, history) in (0..).zip(&mut self.histories).filter(|_| !spec.invalid) {
+            history.ever_needed.extend(spec.components.get(&id).into_iter().flat_map(|it| &it.needs));
             let Some(component) = spec.active(id) else {
                 self.lost.retain(|key| component_of(key) != id);
                 continue;
@@ -126,7 +128,6 @@ impl Oracle {
                 // That is how a user says that a `resource` holds no data.
                 self.lost.retain(|key| component_of(key) != id);
             }
-            history.ever_needed.extend(spec.upstream(id));
             for policies in [&mut history.policies, &mut history.recorded_policies] {
                 policies.extend((!policies.contains(&component.policy)).then_some(component.policy));
             }
@@ -183,7 +184,8 @@ impl Oracle {
 
     fn creating(&mut self, manifest: &Object, platform: &Platform) -> Result<(), Violation> {
         let key = manifest.key();
-        let approved = platform.metadata.annotations.iter().any(|it| it.contains_key(names::APPROVE));
+        let approvals = platform.metadata.annotations.as_ref().and_then(|it| it.get(names::APPROVE));
+        let approved = approvals.is_some_and(|tokens| tokens.contains(&format!("c{}@", component_of(&key))));
         ensure(!self.lost.remove(&key) || approved, Check::Data, || format!("{key} was made anew, empty and unasked"))?;
         let (history, type_) = self.of(component_of(&key));
         let (run, done) = (substance(manifest), &history.runs_done);
@@ -306,14 +308,17 @@ impl Oracle {
         })
     }
 
+    fn has_rested_on(&self, user: Id, id: Id) -> bool {
+        self.of(user).0.ever_needed.iter().any(|needed| *needed == id || self.has_rested_on(*needed, id))
+    }
+
     /// Whether an object is data that was not to be deleted, or such data has relied on it.
     fn may_stay(&self, key: &ObjectKey, offboard: bool, cluster: &Cluster) -> bool {
         let id = component_of(key);
         let (history, type_) = self.of(id);
         let kept = |policy: &Option<Policy>| policy.map_or(!offboard, |it| it == Policy::Retain);
-        let keeps_it = |other: &ObjectKey| {
-            self.of(component_of(other)).0.ever_needed.contains(&id) && self.may_stay(other, offboard, cluster)
-        };
+        let keeps_it =
+            |other: &ObjectKey| self.has_rested_on(component_of(other), id) && self.may_stay(other, offboard, cluster);
         !type_.is_job()
             && (type_.holds_data() && history.policies.iter().chain(&history.recorded_policies).any(kept)
                 || cluster.children().any(|other| keeps_it(&other.key())))

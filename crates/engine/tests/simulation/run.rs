@@ -191,7 +191,9 @@ impl Run {
             .into_iter()
             .find(|step| step.object.as_ref().is_some_and(|it| it.uid.as_deref() == Some(child.uid())));
         let deletable = match &*key.kind.name {
-            "ConfigMap" | "Deployment" | "Widget" | "Secret" => true,
+            "ConfigMap" | "Deployment" => true,
+            // Data that goes in the last moment of a teardown has already kept what it depends on.
+            "Widget" | "Secret" => self.platform.metadata.deletion_timestamp.is_none(),
             // As a TTL does. A Job that is deleted before anyone has seen it complete has to run again.
             "Job" => step.is_some_and(|step| step.phase == Phase::Ready) && child.is("Complete"),
             _ => false,
@@ -219,10 +221,11 @@ impl Run {
             self.annotate(names::RETRY, self.cluster.revision.to_string());
             self.tell("retry", String::new());
         }
-        if tokens.is_empty() {
-            self.platform.metadata.annotations.get_or_insert_default().remove(names::APPROVE);
-        } else {
-            self.annotate(names::APPROVE, tokens.join(","));
+        let annotations = self.platform.metadata.annotations.get_or_insert_default();
+        if self.stored.as_ref().is_some_and(|status| status.is("Ready")) {
+            annotations.remove(names::APPROVE);
+        } else if !tokens.is_empty() {
+            *annotations.entry(names::APPROVE.into()).or_default() += &format!("{},", tokens.join(","));
             self.tell("approval", tokens.join(","));
         }
     }
