@@ -166,17 +166,17 @@ fn with_rules(verdict: Verdict, rendering: &Rendering, step: &Step, live: &Arc<O
         return if verdict.state == State::Progressing { verdict } else { stale() };
     }
     let this = Data::Object(live.clone());
-    let holds = |rule: &Node| {
+    let holds = |rule: &Node| -> Result<bool, Box<Verdict>> {
         let result = rendering.scope.evaluate(
             rule,
             Locals { each: rules.each.as_ref(), this: Some(&this) },
             &mut Budget::default(),
         );
         match (result.problems.first(), result.unknown.into_iter().next(), result.value) {
-            (Some(problem), ..) => Err(Verdict::failed("InvalidExpression", problem.to_string())),
-            (_, Some((path, why)), _) => Err(Verdict::progressing("ReadyWhen", format!("{path}: {why}"))),
+            (Some(problem), ..) => Err(Verdict::failed("InvalidExpression", problem.to_string()).into()),
+            (_, Some((path, why)), _) => Err(Verdict::progressing("ReadyWhen", format!("{path}: {why}")).into()),
             (.., Value::Bool(holds)) => Ok(holds),
-            _ => Err(Verdict::failed("InvalidExpression", "readyWhen and failedWhen must give true or false")),
+            _ => Err(Verdict::failed("InvalidExpression", "readyWhen and failedWhen must give true or false").into()),
         }
     };
     match rules.failed_when.as_deref().map(|rule| (rule, holds(rule))) {
@@ -184,7 +184,7 @@ fn with_rules(verdict: Verdict, rendering: &Rendering, step: &Step, live: &Arc<O
             let detail = if verdict.state == State::Ready { String::new() } else { format!("; {}", verdict.message) };
             return Verdict::failed("FailedWhen", format!("failedWhen is true: {rule}{detail}"));
         }
-        Some((_, Err(error))) if error.state == State::Failed => return error,
+        Some((_, Err(error))) if error.state == State::Failed => return *error,
         _ => {}
     }
     let Some(rule) = &rules.ready_when else { return verdict };
@@ -196,6 +196,6 @@ fn with_rules(verdict: Verdict, rendering: &Rendering, step: &Step, live: &Arc<O
         Ok(true) => verdict,
         _ if verdict.state == State::Failed => verdict,
         Ok(false) => Verdict::progressing("ReadyWhen", format!("readyWhen is false: {rule}")),
-        Err(other) => other,
+        Err(other) => *other,
     }
 }
