@@ -93,7 +93,7 @@ struct Context {
 
 impl Context {
     fn new(options: Options, api: Api, metrics: Arc<metrics::Metrics>) -> Self {
-        let queue = Arc::new(queue::Queue::default());
+        let queue = Arc::new(queue::Queue::with_window(options.concurrency.into()));
         Self {
             access: options.access(),
             cache: cache::Cache::default(),

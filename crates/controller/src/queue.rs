@@ -3,6 +3,9 @@
 //! A Platform is queued at most once and runs on at most one worker. Work under way comes first, since finishing it
 //! saves status writes, but edits and retries have a fixed share, so nothing starves. Writing a status that is not
 //! urgent is rationed: a lull in our queue does not mean one in the API server, where a status costs three applies.
+//!
+//! A bulk of edits is let in through a window. Starting them all at once would finish none sooner, and would put every
+//! later edit behind a backlog in the API server and in the other operators.
 
 use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::sync::Arc;
@@ -20,6 +23,13 @@ const REPORT_INTERVAL: Duration = Duration::from_millis(500);
 const REPORT_BURST: u32 = 30;
 /// A status that has been due for this long is stored whatever the ration.
 const REPORT_PATIENCE: Duration = Duration::from_secs(15);
+
+/// A Platform leaves the window when it is settled, when it has waited this long for another operator, or at the latest
+/// after the second time.
+const WINDOW_QUIET: Duration = Duration::from_secs(1);
+const WINDOW_LONGEST: Duration = Duration::from_secs(20);
+/// A writer with no more waiting edits than this passes a full window.
+const FEW: usize = 4;
 
 /// Why a Platform is queued, the most pressing last.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -66,6 +76,9 @@ struct State {
     reports: BTreeSet<(Instant, Key)>,
     /// Until when the statuses so far would have lasted at the ration's rate.
     rationed_until: Option<Instant>,
+    /// The Platforms that an edit has set going, with the times at which they leave at the latest, and if quiet.
+    window: HashMap<Key, (Instant, Option<Instant>)>,
+    window_size: Option<usize>,
     picks: usize,
     newest_edit_next: bool,
 }
@@ -79,6 +92,10 @@ struct Item {
 }
 
 impl Queue {
+    pub fn with_window(size: usize) -> Self {
+        Self { state: State { window_size: Some(size), ..State::default() }.into(), ..Self::default() }
+    }
+
     pub fn wake(&self, key: &Key, lane: Lane) {
         self.state.lock().wake(key, lane);
         self.changed.notify_one();
@@ -98,7 +115,8 @@ impl Queue {
                     return turn;
                 }
                 let report = state.reports.first().map(|(due, _)| state.report_time(*due));
-                state.retries.first().map(|(at, _)| *at).into_iter().chain(report).min()
+                let opening = state.window.values().map(leaves_at).min().filter(|_| !state.edits.is_empty());
+                state.retries.first().map(|(at, _)| *at).into_iter().chain(report).chain(opening).min()
             };
             match timer {
                 Some(timer) => drop(tokio::time::timeout_at(timer, self.changed.notified()).await),
@@ -133,6 +151,9 @@ impl State {
             return;
         }
         item.lane = Some(lane);
+        if let Some((_, quiet)) = self.window.get_mut(key).filter(|_| lane == Lane::Step) {
+            *quiet = None;
+        }
         match lane {
             _ if item.running_since.is_some() => {}
             Lane::Step => self.steps.push_back(key.clone()),
@@ -146,6 +167,9 @@ impl State {
 
     fn done(&mut self, key: &Key, timers: Timers) {
         let again = self.items.remove(key).and_then(|item| item.lane);
+        if let Some((_, quiet)) = self.window.get_mut(key) {
+            *quiet = Some(Instant::now() + if timers == Timers::default() { Duration::ZERO } else { WINDOW_QUIET });
+        }
         if timers != Timers::default() {
             self.retries.extend(timers.retry.map(|at| (at, key.clone())));
             self.reports.extend(timers.report.map(|at| (at, key.clone())));
@@ -161,6 +185,7 @@ impl State {
             let (_, key) = self.retries.pop_first()?;
             self.wake(&key, Lane::Background);
         }
+        self.window.retain(|_, times| leaves_at(times) > now);
         let order: [fn(&mut Self) -> Option<Key>; 3] = match self.picks % 12 {
             5 => [Self::edit, Self::step, Self::background],
             11 => [Self::background, Self::step, Self::edit],
@@ -204,16 +229,23 @@ impl State {
     /// Takes writers in turn. Of one writer's edits it takes the oldest and the newest alternately: the first bounds
     /// every wait, and the second lets a late edit pass a backlog.
     fn edit(&mut self) -> Option<Key> {
-        self.newest_edit_next = !self.newest_edit_next;
-        while let Some((writer, mut keys)) = self.edits.pop_front() {
+        let is_full = self.window_size.is_some_and(|size| self.window.len() >= size);
+        while let Some(place) = self.edits.iter().position(|(_, keys)| !is_full || keys.len() <= FEW) {
+            let (writer, mut keys) = self.edits.remove(place)?;
             let take = || if self.newest_edit_next { keys.pop_back() } else { keys.pop_front() };
             if let Some(key) = first_waiting(&self.items, Lane::Edit(writer), take) {
                 self.edits.extend((!keys.is_empty()).then_some((writer, keys)));
+                self.newest_edit_next = !self.newest_edit_next;
+                self.window.insert(key.clone(), (Instant::now() + WINDOW_LONGEST, None));
                 return Some(key);
             }
         }
         None
     }
+}
+
+fn leaves_at((latest, quiet): &(Instant, Option<Instant>)) -> Instant {
+    quiet.map_or(*latest, |quiet| quiet.min(*latest))
 }
 
 fn first_waiting(items: &HashMap<Key, Item>, lane: Lane, take: impl FnMut() -> Option<Key>) -> Option<Key> {
@@ -275,6 +307,27 @@ mod tests {
             fill(&mut state, "rollout", 1000, Lane::Edit(1));
             assert!(turns_until(&mut state, key) < 24, "{lane:?}");
         }
+    }
+
+    #[test]
+    fn a_bulk_of_edits_waits_for_the_window_and_a_lone_one_does_not() {
+        let mut state = State { window_size: Some(3), ..State::default() };
+        let (now, later) = (Instant::now(), Instant::now() + Duration::from_secs(3600));
+        fill(&mut state, "bulk", 100, Lane::Edit(1));
+        let started: Vec<_> = std::iter::from_fn(|| state.pick(now)).collect();
+        assert_eq!(started.len(), 3);
+        state.wake(&"lone".into(), Lane::Edit(2));
+        assert_eq!(state.pick(now).map(|turn| turn.key), Some("lone".into()));
+        state.done(&"lone".into(), Timers::default());
+
+        // One is settled, and one waits for a slow operator.
+        state.done(&started[0].key, Timers::default());
+        state.done(&started[1].key, Timers { retry: Some(later), report: None });
+        let done_at = Instant::now();
+        assert!(state.pick(done_at).is_some());
+        assert!(state.pick(done_at + WINDOW_QUIET).is_some());
+        assert_eq!(state.pick(done_at + WINDOW_QUIET), None);
+        assert!(state.pick(done_at + WINDOW_LONGEST).is_some());
     }
 
     #[test]

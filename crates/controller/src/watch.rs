@@ -16,7 +16,7 @@ use serde_json::Value;
 use crate::api::{Api, ApiError, Endpoint};
 
 /// A page is held whole, as parsed JSON, so this sets the peak of memory at start.
-const PAGE: u32 = 200;
+const PAGE: u32 = 64;
 
 /// What to watch.
 #[derive(Clone, Debug)]

@@ -21,6 +21,7 @@ pub enum Lack {
 }
 
 pub type Found<T> = Result<T, Lack>;
+type Objects = Vec<Arc<Object>>;
 
 impl Observer<'_> {
     pub(super) fn endpoint(&self, kind: &Kind) -> Found<Endpoint> {
@@ -111,7 +112,7 @@ impl Observer<'_> {
         namespace: &str,
         label: &'static str,
         value: &str,
-    ) -> Found<(Arc<Watch>, Option<Vec<Arc<Object>>>)> {
+    ) -> Found<(Arc<Watch>, Option<Objects>)> {
         let part = Topic::part(namespace, label, value);
         self.follow(part);
         self.follow(Topic::selection(&endpoint.kind, namespace, label, value));
@@ -178,7 +179,7 @@ impl Observer<'_> {
         })
     }
 
-    pub(super) fn find_all(&self, selection: &Selection) -> Found<Vec<Arc<Object>>> {
+    pub(super) fn find_all(&self, selection: &Selection) -> Found<Objects> {
         let Selection { kind, namespace, label, value } = selection;
         let endpoint = self.endpoint(kind)?;
         let is_evidence = *label != names::PLATFORM && namespace == self.namespace;
