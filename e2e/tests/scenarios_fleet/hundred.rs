@@ -63,6 +63,8 @@ fn good_release(f: &Fleet, version: &str, crashes: bool) {
     assert_all_run(f, version);
 
     let writes = f.writes().since(mark);
+    let unanswered = writes.by_controller().filter(&|write| !(200..499).contains(&write.code));
+    println!("writes cut off by a crash:\n{unanswered}");
     assert_eq!((touched(&writes).len(), most_at_once(&writes)), (CANARIES + OTHERS, BUDGET));
     let is_canary = |name: &String| name.starts_with("canary");
     let moments = changing(&writes);

@@ -160,15 +160,34 @@ pub fn touched(writes: &Record) -> BTreeSet<String> {
 pub fn changing(writes: &Record) -> Vec<BTreeSet<String>> {
     let mut now = BTreeSet::new();
     let mut moments = Vec::new();
-    for write in writes.iter().filter(|write| write.code < 300) {
+    for write in writes.iter() {
         if let Some(platform) = disturbed(write) {
             now.insert(platform.to_owned());
             moments.push(now.clone());
-        } else if write.object.starts_with("Platform/") && write.subresource == "status" && write.result.is("Ready") {
-            now.remove(write.result.name());
+        } else if let Some(platform) = write.object.strip_prefix("Platform/")
+            && stores_ready(write, writes)
+        {
+            now.remove(platform);
         }
     }
     moments
+}
+
+/// A write whose sender was killed may have landed with no answer on record. It has, unless a later one succeeded from
+/// the same resource version.
+fn stores_ready(write: &Request, writes: &Record) -> bool {
+    if write.subresource != "status" || (300..499).contains(&write.code) {
+        return false;
+    }
+    let version = write.body.at("/0/value");
+    let is_rival = |other: &Request| {
+        other.object == write.object
+            && (200..300).contains(&other.code)
+            && other.at > write.at
+            && [other.body.at("/0/value"), other.body.at("/metadata/resourceVersion")].contains(&version)
+    };
+    let landed = || (200..300).contains(&write.code) || !writes.iter().any(|other| is_rival(other));
+    json!({"status": write.body.at("/1/value")}).is("Ready") && landed()
 }
 
 pub fn most_at_once(writes: &Record) -> usize {
