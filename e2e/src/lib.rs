@@ -8,11 +8,11 @@ mod audit;
 mod control_plane;
 mod controller;
 pub mod crds;
-mod value;
 mod platform;
 pub mod process;
 mod scenario;
 mod stand_ins;
+mod value;
 
 pub use serde_json::{Value, json};
 
@@ -20,8 +20,8 @@ pub use self::api::{Answer, Api, Refusal, Verb};
 pub use self::audit::{Record, Request};
 pub use self::control_plane::{ControlPlane, Options};
 pub use self::controller::Installation;
-pub use self::value::{Fields, assert_includes, assert_mentions, documents, includes, merge, yaml};
 pub use self::platform::Platform;
 pub use self::scenario::{Scenario, Setup};
 pub use self::stand_ins::StandIns;
+pub use self::value::{Fields, assert_includes, assert_mentions, documents, includes, merge, yaml};
 pub mod real_cluster;

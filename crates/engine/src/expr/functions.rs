@@ -89,10 +89,11 @@ pub(super) fn apply(function: &str, method: bool, mut args: Vec<Value>) -> Resul
     if rounding && matches!(args[..], [Value::Int(_)]) {
         return Ok(args.remove(0));
     }
-    if arithmetic && let [Value::Float(_), other] | [other, Value::Float(_)] = &mut args[..] {
-        if let Value::Int(int) = other {
-            *other = Value::Float(*int as f64);
-        }
+    if arithmetic
+        && let [Value::Float(_), other] | [other, Value::Float(_)] = &mut args[..]
+        && let Value::Int(int) = other
+    {
+        *other = Value::Float(*int as f64);
     }
     // In cel these two are macros over functions of one list.
     let name = match function {

@@ -66,7 +66,10 @@ impl Run<'_> {
             self.fairness(&fleet, version + 1)?;
         }
         if wanted(Phase::Rest) && self.rig.subject != Subject::Floor {
-            self.measure("rest", count, |_| Ok(thread::sleep(REST)))?;
+            self.measure("rest", count, |_| {
+                thread::sleep(REST);
+                Ok(())
+            })?;
         }
         if wanted(Phase::Restart) && ours {
             (self.report)(self.rig.measure("restart", count, Rig::restart)?);
