@@ -7,6 +7,7 @@ use platform_api::Platform;
 use platform_engine::access::Access;
 use platform_engine::compile::{Source, compile};
 use platform_engine::fixed_view::FixedView;
+use platform_engine::kinds;
 use platform_engine::object::at;
 use platform_engine::plan::{Memory, plan};
 use platform_engine::problem::Problem;
@@ -25,7 +26,9 @@ fn with_components(yaml: &str) -> Value {
 /// The manifests by step, on an empty cluster. The planner runs too, so that it meets the same input.
 fn manifests(platform: &Platform) -> Result<BTreeMap<String, Value>, Vec<Problem>> {
     let program = compile(&Source::of(&platform.spec))?;
-    let (params, view, access) = (json!(platform.spec.parameters), FixedView::default(), Access::default());
+    let (params, mut view, access) = (json!(platform.spec.parameters), FixedView::default(), Access::default());
+    // A Secret's outputs are its keys, which its schema does not list.
+    view.set_schema(kinds::SECRET, "v1", json!({"type": "object", "properties": {"data": {"type": "object"}}}));
     let inputs = Inputs { platform, params: &params, view: &view, access: &access, now: Timestamp::UNIX_EPOCH };
     plan(Ok(&program), inputs, &mut Memory::default());
     let steps = render(&program, inputs)?.steps;
