@@ -65,8 +65,9 @@ serviceAccount:
   name: ""
   annotations: {}
 
+# docs/performance.md says what these hold.
 resources:
-  requests: {cpu: 20m, memory: 64Mi}
+  requests: {cpu: 100m, memory: 64Mi}
   limits: {memory: 512Mi}
 # No UID is set: the image has a non-root one, and OpenShift assigns its own.
 podSecurityContext:

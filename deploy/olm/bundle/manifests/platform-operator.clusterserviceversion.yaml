@@ -377,7 +377,7 @@ spec:
                     limits:
                       memory: 512Mi
                     requests:
-                      cpu: 20m
+                      cpu: 100m
                       memory: 64Mi
                   securityContext:
                     allowPrivilegeEscalation: false
