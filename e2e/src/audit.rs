@@ -112,12 +112,12 @@ impl Record {
         self.filter(&|request| request.by_controller)
     }
 
-    /// The controller's requests about anything but Events, Leases and the status and metadata of Platforms.
+    /// The controller's requests about anything but Events, Leases, any status, and the metadata of Platforms.
     pub fn to_children(&self) -> Self {
         self.by_controller().filter(&|request| match request.object.split('/').next() {
             Some("Event" | "Lease") => false,
             Some("Platform") => request.verb == "delete" || !request.body["spec"].is_null(),
-            _ => true,
+            _ => request.subresource != "status",
         })
     }
 

@@ -8,7 +8,7 @@ use crate::api::Verb;
 use crate::scenario::{Scenario, must};
 use crate::value::{Fields, merge, yaml};
 
-/// A Platform. Waits count only a status that is about the current generation.
+/// A Platform. Waits count only a status that is about the current generation, and that does not run ahead of a write.
 pub struct Platform<'a> {
     scenario: &'a Scenario,
     name: String,
@@ -33,7 +33,7 @@ impl<'a> Platform<'a> {
     /// Waits for a state of the Platform, and gives it.
     #[track_caller]
     pub fn wait(&self, what: &str, state: &dyn Fn(&Value) -> bool) -> Value {
-        let current = |platform: &Value| platform.int("/status/observedGeneration") == platform.generation();
+        let current = |it: &Value| it.int("/status/observedGeneration") == it.generation() && !announces_a_write(it);
         self.scenario
             .wait_for(&format!("{}: {what}", self.id), &self.id, &|platform| current(platform) && state(platform))
     }
@@ -153,6 +153,13 @@ impl<'a> Platform<'a> {
         let matches = |event: &String| phrases.iter().all(|phrase| event.contains(phrase));
         self.scenario.until(&format!("an Event with {phrases:?}"), &|| self.events().iter().any(matches));
     }
+}
+
+/// The inventory is stored before the requests that it describes, so whoever acts on it races with them.
+fn announces_a_write(platform: &Value) -> bool {
+    let announces =
+        |step: &Value| ["creating ", "updating ", "deleting "].iter().any(|it| step.message().starts_with(it));
+    platform.items("/status/steps").iter().any(announces)
 }
 
 /// The first of kstatus' rules, and ours, that a Platform's status breaks.

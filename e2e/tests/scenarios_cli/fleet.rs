@@ -130,7 +130,7 @@ fn plan_groups_the_fleet_by_identical_change() {
     let phrases = ["1.0.0 → 2.0.0", "everyone (5)", "has a component named \"cache\"", "pinned to 1.0.0"];
     assert_mentions(&shown.stdout, &phrases);
     assert_mentions(&shown.stdout, &["Platforms: 4 to change, 1 refusing, 1 left behind."]);
-    s.writes().since(mark).to_children().filter(&|write| write.subresource != "status").assert_none();
+    s.writes().since(mark).to_children().assert_none();
     assert_eq!(data(&s, "rollout history shop").items("/items").len(), 1);
 
     // One customer's file takes its Blueprint from the cluster.
