@@ -14,6 +14,7 @@ mod fleet;
 mod leader;
 pub mod logging;
 mod metrics;
+mod mirror;
 mod observe;
 mod options;
 mod platforms;
@@ -86,7 +87,6 @@ struct Context {
     queue: Arc<queue::Queue>,
     rights: rights::Rights,
     topics: topics::Topics,
-    workers: workers::Workers,
     /// Standing by with the lease in sight, or leading with the Platforms listed.
     ready: AtomicBool,
 }
@@ -104,7 +104,6 @@ impl Context {
             programs: source::Programs::default(),
             rights: rights::Rights::default(),
             topics: topics::Topics::new(queue.clone()),
-            workers: workers::Workers::new(options.concurrency),
             ready: AtomicBool::new(false),
             api,
             metrics,
@@ -198,7 +197,7 @@ async fn lead(cx: &Arc<Context>) -> Error {
             Err(_) => return Error::Stopped,
         }
     }
-    tasks.spawn(workers::dispatch(cx.clone()));
+    tasks.spawn(reconcile::run(cx.clone()));
     tasks.spawn(sweep(cx.clone()));
     fleet::start(cx, &mut tasks);
     cx.ready.store(true, Ordering::Relaxed);

@@ -1,13 +1,12 @@
-//! A watch reduced to what a copy of its objects needs, and such a copy for objects that are seldom read.
+//! A watch reduced to what a copy of its objects needs.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
 use futures::StreamExt;
-use parking_lot::Mutex;
+use platform_engine::object::text;
 use serde_json::Value;
 
-use crate::api::{Api, ApiError, Endpoint, version_of};
-use crate::platforms::id_of;
+use crate::api::{Api, ApiError, Endpoint};
 use crate::watch::{self, Event, Query};
 
 pub enum Change {
@@ -18,6 +17,11 @@ pub enum Change {
     /// Every object has been reported.
     Listed,
     Failed(ApiError),
+}
+
+/// An object's `namespace/name`.
+pub fn id_of(json: &Value) -> String {
+    format!("{}/{}", text(json, "/metadata/namespace"), text(json, "/metadata/name"))
 }
 
 /// All objects of a kind in the cluster that a label selector matches.
@@ -55,7 +59,8 @@ pub async fn follow(api: &Api, query: Query, mut report: impl FnMut(Change)) {
                 report(Change::Gone(id_of(&json)));
             }
             Err(error) => {
-                tracing::warn!(%error, "cannot watch {}", query.endpoint.plural);
+                let hint = if error.is_not_found() { "; install its CRD" } else { "" };
+                tracing::warn!(%error, "cannot watch {}{hint}", query.endpoint.kind);
                 report(Change::Failed(error));
                 watch::pause(failures).await;
                 failures += 1;
@@ -63,54 +68,5 @@ pub async fn follow(api: &Api, query: Query, mut report: impl FnMut(Change)) {
             }
         }
         failures = 0;
-    }
-}
-
-/// An object's resource version, and the object as compact JSON.
-type Packed = (u64, Box<[u8]>);
-
-/// Objects by `namespace/name`.
-#[derive(Default)]
-pub struct Copies(Mutex<HashMap<String, Packed>>);
-
-impl Copies {
-    /// Says whether the object was news.
-    pub fn put(&self, mut json: Value, listed: bool) -> bool {
-        let (id, version) = (id_of(&json), version_of(&json));
-        for (parent, field) in [("metadata", "managedFields"), ("status", "steps")] {
-            json.get_mut(parent).and_then(Value::as_object_mut).map(|fields| fields.remove(field));
-        }
-        let mut all = self.0.lock();
-        let is_news = listed || all.get(&id).is_none_or(|(known, _)| *known < version);
-        if is_news {
-            all.insert(id, (version, json.to_string().as_bytes().into()));
-        }
-        is_news
-    }
-
-    /// Takes in the answer to a write of ours, unless the watch has since seen the object go.
-    pub fn learn(&self, json: Value) {
-        if self.contains(&id_of(&json)) {
-            self.put(json, false);
-        }
-    }
-
-    pub fn remove(&self, id: &str) {
-        self.0.lock().remove(id);
-    }
-
-    pub fn contains(&self, id: &str) -> bool {
-        self.0.lock().contains_key(id)
-    }
-
-    pub fn get(&self, id: &str) -> Option<Value> {
-        serde_json::from_slice(&self.0.lock().get(id)?.1).ok()
-    }
-
-    /// In order.
-    pub fn ids(&self) -> Vec<String> {
-        let mut ids: Vec<String> = self.0.lock().keys().cloned().collect();
-        ids.sort();
-        ids
     }
 }

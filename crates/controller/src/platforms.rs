@@ -1,11 +1,10 @@
 //! The Platforms that this controller serves, as last stored.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 use std::time::Instant;
 
-use futures::StreamExt;
 use parking_lot::Mutex;
 use platform_api::{Platform, PlatformStatus};
 use platform_engine::object::{items, text};
@@ -15,9 +14,10 @@ use tokio::sync::oneshot;
 use crate::Context;
 use crate::api::{ApiError, Endpoint, version_of};
 use crate::compact::Compact;
+use crate::mirror::{self, Change, id_of};
 use crate::queue::{Key, Lane};
 use crate::topics::Topic;
-use crate::watch::{self, Event, Query};
+use crate::watch::Query;
 
 pub fn endpoint() -> Endpoint {
     Endpoint::ours("Platform", "platforms")
@@ -150,57 +150,38 @@ impl Platforms {
 pub async fn follow(cx: Arc<Context>, namespace: String, listed: oneshot::Sender<Result<(), ApiError>>) {
     let labels = cx.options.watch_label_selector.clone().unwrap_or_default();
     let query = Query { endpoint: endpoint(), namespace: namespace.clone(), labels, metadata_only: false };
-    let mut events = watch::watch(&cx.api, &query);
-    let (mut listed, mut seen, mut failures) = (Some(listed), HashSet::new(), 0);
-    while let Some(event) = events.next().await {
-        crate::fleet::observe(&cx, &event);
-        match event {
-            Ok(Event::Init) => {
-                seen.clear();
-                continue;
-            }
-            Ok(Event::InitApply(json)) => drop(seen.insert(arrive(&cx, json, Lane::Background))),
-            Ok(Event::InitDone) => {
-                let in_scope = |key: &str| namespace.is_empty() || key.split('/').next() == Some(&namespace);
-                let keys: Vec<Key> = cx.platforms.stored.lock().keys().cloned().collect();
-                keys.iter().filter(|key| in_scope(key) && !seen.contains(*key)).for_each(|key| leave(&cx, key));
-                seen = HashSet::new();
-                listed.take().map(|listed| listed.send(Ok(())));
-            }
-            Ok(Event::Apply(json)) => {
+    let (mut listed, mut failing) = (Some(listed), false);
+    let report = |change| {
+        crate::fleet::observe(&cx, &change);
+        if std::mem::take(&mut failing) && !matches!(change, Change::Failed(_)) {
+            cx.platforms.failing.lock().remove(&namespace);
+        }
+        match change {
+            Change::Put(json, true) => arrive(&cx, json, Lane::Background),
+            Change::Put(json, false) => {
                 let lane = Lane::Edit(last_writer(&json));
                 arrive(&cx, json, lane);
             }
-            Ok(Event::Delete(json)) => leave(&cx, &id_of(&json)),
-            Err(error) if error.code == Some(http::StatusCode::BAD_REQUEST) && listed.is_some() => {
-                return drop(listed.take().map(|listed| listed.send(Err(error))));
+            Change::Gone(id) => leave(&cx, &id),
+            Change::Listed => drop(listed.take().map(|listed| listed.send(Ok(())))),
+            Change::Failed(error) if error.code == Some(http::StatusCode::BAD_REQUEST) && listed.is_some() => {
+                listed.take().map(|listed| listed.send(Err(error)));
             }
-            Err(error) => {
-                let hint = if error.is_not_found() { "; install the CRDs" } else { "" };
-                tracing::warn!(%error, "cannot watch Platforms{hint}");
+            Change::Failed(error) => {
+                failing = true;
                 cx.platforms.failing.lock().insert(namespace.clone(), (Instant::now(), error));
-                watch::pause(failures).await;
-                failures += 1;
-                continue;
             }
         }
-        if std::mem::take(&mut failures) > 0 {
-            cx.platforms.failing.lock().remove(&namespace);
-        }
-    }
+    };
+    mirror::follow(&cx.api, query, report).await;
 }
 
-/// An object's `namespace/name`.
-pub fn id_of(json: &Value) -> String {
-    format!("{}/{}", text(json, "/metadata/namespace"), text(json, "/metadata/name"))
-}
-
-fn arrive(cx: &Context, json: Value, lane: Lane) -> Key {
+fn arrive(cx: &Context, json: Value, lane: Lane) {
     let id = id_of(&json);
     let key = cx.platforms.key(&id).unwrap_or_else(|| id.into());
     let is_news = |known: Option<&Arc<Stored>>, version| known.is_none_or(|known| known.version < version);
     if !is_news(cx.platforms.get(&key).as_ref(), version_of(&json)) && lane != Lane::Background {
-        return key;
+        return;
     }
     let stored = Arc::new(Stored::of(json));
     let mut all = cx.platforms.stored.lock();
@@ -212,11 +193,9 @@ fn arrive(cx: &Context, json: Value, lane: Lane) -> Key {
         }
         cx.queue.wake(&key, lane);
     }
-    key
 }
 
 fn leave(cx: &Context, id: &str) {
-    crate::fleet::forget(cx, id);
     let mut all = cx.platforms.stored.lock();
     if let Some((key, _)) = all.remove_entry(id) {
         Topic::parts_of(&key).into_iter().for_each(|part| cx.topics.unfollow(part, &key));

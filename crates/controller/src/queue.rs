@@ -51,6 +51,11 @@ pub struct Timers {
     pub report: Option<Instant>,
 }
 
+/// A time of the engine's, on the clock of timers.
+pub fn instant_of(at: jiff::Timestamp) -> Option<Instant> {
+    Instant::now().checked_add(at.duration_since(jiff::Timestamp::now()).try_into().unwrap_or_default())
+}
+
 /// A turn for a Platform. End it with [`Queue::done`].
 #[derive(Debug, PartialEq, Eq)]
 pub struct Turn {

@@ -113,3 +113,8 @@ pub fn namespace(platform: &Platform) -> &str {
 pub fn annotation<'a>(platform: &'a Platform, key: &str) -> Option<&'a str> {
     platform.metadata.annotations.as_ref()?.get(key).map(String::as_str)
 }
+
+/// Whether the value of an annotation such as `approve` lists a token.
+pub(crate) fn lists(tokens: &str, token: &str) -> bool {
+    tokens.split(',').any(|it| it.trim() == token)
+}

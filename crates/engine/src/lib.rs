@@ -27,4 +27,5 @@ pub mod record;
 pub mod render;
 pub mod rollout;
 pub mod schema;
+mod time;
 pub mod view;

@@ -10,9 +10,9 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::sync::Notify;
 
-use super::mirror::{self, Change};
 use crate::Context;
 use crate::api::{ApiError, Endpoint};
+use crate::mirror::{self, Change};
 use crate::queue::Lane;
 use crate::topics::Topic;
 
@@ -108,7 +108,7 @@ impl Origin {
 }
 
 fn parse<T: DeserializeOwned>(mut json: Value) -> Option<T> {
-    let id = crate::platforms::id_of(&json);
+    let id = crate::mirror::id_of(&json);
     json.get_mut("metadata").and_then(Value::as_object_mut).map(|metadata| metadata.remove("managedFields"));
     let log = |error: &_| tracing::error!(%error, "cannot read {id}; are the CRDs of this release installed?");
     serde_json::from_value(json).inspect_err(log).ok()

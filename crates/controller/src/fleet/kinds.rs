@@ -15,11 +15,12 @@ use serde_json::{Value, json};
 use tokio::task::AbortHandle;
 use tokio::time::Instant;
 
-use super::mirror::{self, Change, Copies};
+use super::copies::Copies;
 use super::reconcile::REFUSAL_PAUSE;
+use crate::Context;
 use crate::api::{ApiError, Endpoint, Verb};
+use crate::mirror::{self, Change};
 use crate::queue::{Key, Lane, Queue};
-use crate::{Context, platforms};
 
 fn definitions() -> Endpoint {
     Endpoint::new(Kind::known("apiextensions.k8s.io", "CustomResourceDefinition"), "v1", "customresourcedefinitions")
@@ -115,7 +116,7 @@ async fn follow_instances(cx: Arc<Context>, blueprint: String, watched: Arc<Watc
     let report = |change| {
         match change {
             Change::Put(json, listed) => {
-                let key = key(&blueprint, &platforms::id_of(&json));
+                let key = key(&blueprint, &mirror::id_of(&json));
                 if !watched.instances.put(json, listed) {
                     return;
                 }

@@ -5,15 +5,14 @@
 //! labels. It keeps a `roster` of the whole fleet, and is the only writer of that Blueprint's status.
 
 pub mod catalog;
+mod copies;
 mod instance;
 mod kinds;
-mod mirror;
 mod reconcile;
 mod revisions;
 mod roster;
 
 use std::collections::{HashMap, HashSet};
-use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -21,16 +20,14 @@ use futures::FutureExt;
 use parking_lot::Mutex;
 use platform_api::names::FIELD_MANAGER;
 use serde_json::{Value, json};
-use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 use tracing::Instrument;
 
-use self::mirror::Change;
 use crate::api::{ApiError, Verb};
-use crate::queue::{Key, Lane, Queue, Timers};
-use crate::watch::{self, Event};
-use crate::{Context, platforms};
+use crate::mirror::{self, Change};
+use crate::queue::{Key, Lane, Queue, Timers, Turn};
+use crate::{Context, watch, workers};
 
 #[derive(Default)]
 pub struct Fleet {
@@ -84,21 +81,9 @@ fn shares_the_watch(cx: &Context) -> bool {
 }
 
 /// Feeds the roster from the controller's own watch of Platforms, where that shows them all.
-pub fn observe(cx: &Context, event: &Result<Event<Value>, ApiError>) {
-    match event {
-        _ if !shares_the_watch(cx) => {}
-        Ok(Event::InitApply(json)) => roster::put(cx, json, true),
-        Ok(Event::Apply(json)) => roster::put(cx, json, false),
-        Ok(Event::InitDone) => roster::listed(cx),
-        Ok(Event::Init | Event::Delete(_)) => {}
-        Err(_) => roster::interrupted(cx),
-    }
-}
-
-/// A Platform has left the controller's own watch.
-pub fn forget(cx: &Context, id: &str) {
+pub fn observe(cx: &Context, change: &Change) {
     if shares_the_watch(cx) {
-        roster::remove(cx, id);
+        roster::take_in(cx, change);
     }
 }
 
@@ -106,7 +91,7 @@ async fn follow_selected(cx: Arc<Context>, selector: String) {
     let query = watch::Query { metadata_only: true, ..mirror::everywhere(catalog::blueprints(), &selector) };
     let report = |change| {
         let (id, selected) = match change {
-            Change::Put(json, _) => (platforms::id_of(&json), true),
+            Change::Put(json, _) => (mirror::id_of(&json), true),
             Change::Gone(id) => (id, false),
             Change::Listed | Change::Failed(_) => return,
         };
@@ -126,28 +111,23 @@ async fn work<F>(cx: Arc<Context>, queue: Arc<Queue>, turn: fn(Arc<Context>, Key
 where
     F: Future<Output = Outcome> + Send + 'static,
 {
-    let free = Arc::new(Semaphore::new(cx.options.concurrency.into()));
     let failures = Arc::new(Mutex::new(HashMap::<Key, u32>::new()));
-    while let Ok(worker) = free.clone().acquire_owned().await {
-        let key = queue.next().await.key;
-        let (queue, failures, span) =
-            (queue.clone(), failures.clone(), tracing::error_span!("fleet", blueprint = &*key));
-        let taken = AssertUnwindSafe(turn(cx.clone(), key.clone())).catch_unwind().map(move |outcome| {
-            let outcome =
-                outcome.unwrap_or_else(|_| Err(ApiError::unanswered("the turn panicked; please report this")));
+    let take = |Turn { key, .. }| {
+        let (failures, span) = (failures.clone(), tracing::error_span!("fleet", blueprint = &*key));
+        let taken = turn(cx.clone(), key.clone()).map(move |outcome| {
             let before = failures.lock().remove(&key).unwrap_or(0);
             let retry = outcome.unwrap_or_else(|error| {
                 if !error.is_conflict() {
                     tracing::warn!(%error, "will try again");
                 }
-                failures.lock().insert(key.clone(), before + 1);
+                failures.lock().insert(key, before + 1);
                 Some(Instant::now() + watch::backoff(before, Duration::from_millis(100), Duration::from_secs(30)))
             });
-            queue.done(&key, Timers { retry, report: None });
-            drop(worker);
+            Timers { retry, report: None }
         });
-        tokio::spawn(taken.instrument(span));
-    }
+        taken.instrument(span)
+    };
+    workers::dispatch(&queue, cx.options.concurrency, take).await;
 }
 
 /// Whether the API server has turned down the request itself, so that sending it again will not help.

@@ -17,7 +17,7 @@ use super::catalog::{self, Entry, Origin};
 use super::{Outcome, kinds, revisions, roster};
 use crate::Context;
 use crate::api::ApiError;
-use crate::queue::Key;
+use crate::queue::{Key, instant_of};
 
 /// The least time between two turns, in which the changes of many Platforms gather into one write.
 const PACE: Duration = Duration::from_millis(50);
@@ -116,10 +116,9 @@ impl Pass<'_> {
         let used = revisions::used(Some(&status), &members, &self.known);
         revisions::collect(cx, &self.known, &self.known.collectable(&used), &used).await?;
 
-        let left = |at: Timestamp| at.duration_since(Timestamp::now()).try_into().unwrap_or_default();
         let Between { refused_revision, refused_definition, .. } = &*self.between;
         let timers = [
-            wake_at.and_then(|at| Instant::now().checked_add(left(at))),
+            wake_at.and_then(instant_of),
             postponed,
             refused_revision.as_ref().map(|(until, _)| *until),
             refused_definition.as_ref().map(|refusal| refusal.until),

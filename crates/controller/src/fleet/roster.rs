@@ -12,8 +12,9 @@ use serde::Deserialize;
 use serde_json::Value;
 use tokio::sync::Notify;
 
-use super::mirror::{self, Change, Copies};
+use super::copies::Copies;
 use crate::api::{ApiError, escape};
+use crate::mirror::{self, Change};
 use crate::{Context, platforms};
 
 #[derive(Default)]
@@ -42,8 +43,23 @@ impl Roster {
     }
 }
 
-pub fn put(cx: &Context, json: &Value, listed: bool) {
-    let id = platforms::id_of(json);
+pub fn take_in(cx: &Context, change: &Change) {
+    match change {
+        Change::Put(json, listed) => put(cx, json, *listed),
+        Change::Gone(id) => {
+            cx.fleet.roster.driven.remove(id);
+            record(cx, id, None);
+        }
+        Change::Listed => {
+            cx.fleet.roster.watching_since.lock().get_or_insert_with(Timestamp::now);
+            super::wake_all(cx);
+        }
+        Change::Failed(_) => cx.fleet.roster.watching_since.lock().iter_mut().for_each(|it| *it = Timestamp::now()),
+    }
+}
+
+fn put(cx: &Context, json: &Value, listed: bool) {
+    let id = mirror::id_of(json);
     match json["metadata"]["annotations"].get(DRIVEN_BY_ANNOTATION) {
         Some(_) => drop(cx.fleet.roster.driven.put(json.clone(), listed)),
         None => cx.fleet.roster.driven.remove(&id),
@@ -54,11 +70,6 @@ pub fn put(cx: &Context, json: &Value, listed: bool) {
         (blueprint, Platform::deserialize(json).map_or_else(unread, |platform| Member::of(&platform)))
     });
     record(cx, &id, member);
-}
-
-pub fn remove(cx: &Context, id: &str) {
-    cx.fleet.roster.driven.remove(id);
-    record(cx, id, None);
 }
 
 fn record(cx: &Context, id: &str, member: Option<(&str, Member)>) {
@@ -80,25 +91,10 @@ fn record(cx: &Context, id: &str, member: Option<(&str, Member)>) {
     cx.fleet.kinds.wake_instances_named(id);
 }
 
-pub fn listed(cx: &Context) {
-    cx.fleet.roster.watching_since.lock().get_or_insert_with(Timestamp::now);
-    super::wake_all(cx);
-}
-
-pub fn interrupted(cx: &Context) {
-    cx.fleet.roster.watching_since.lock().iter_mut().for_each(|since| *since = Timestamp::now());
-}
-
 /// A shard's own watch shows only its part of the fleet. The one that runs a rollout needs a second.
 pub async fn follow_all_shards(cx: Arc<Context>) {
     cx.fleet.roster.wanted.notified().await;
-    let report = |change| match change {
-        Change::Put(json, listed) => put(&cx, &json, listed),
-        Change::Gone(id) => remove(&cx, &id),
-        Change::Listed => listed(&cx),
-        Change::Failed(_) => interrupted(&cx),
-    };
-    mirror::follow(&cx.api, mirror::everywhere(platforms::endpoint(), ""), report).await;
+    mirror::follow(&cx.api, mirror::everywhere(platforms::endpoint(), ""), |change| take_in(&cx, &change)).await;
 }
 
 /// Asks the API server, since a watch may lag and a Blueprint that is let go cannot be taken back.

@@ -11,20 +11,23 @@ mod secret;
 mod subject;
 mod write;
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use platform_api::PlatformStatus;
 use platform_engine::plan::Memory;
 use tokio::time::Instant;
+use tracing::Instrument;
 
 use self::pass::Pass;
 use self::subject::Subject;
 use crate::api::ApiError;
 use crate::observe::Observer;
-use crate::queue::{Lane, Timers, Turn};
+use crate::queue::{Key, Lane, Timers, Turn};
 use crate::topics::Topic;
-use crate::{Context, watch};
+use crate::{Context, watch, workers};
 
 /// How long a status that is not urgent waits for the next change.
 const REPORT_DELAY: Duration = Duration::from_millis(250);
@@ -34,7 +37,7 @@ const REPORT_BURST: u32 = 30;
 
 /// What is kept of a Platform between its turns.
 #[derive(Default)]
-pub struct Between {
+struct Between {
     uid: Option<String>,
     followed: Vec<Topic>,
     memory: Memory,
@@ -86,8 +89,27 @@ impl Between {
     }
 }
 
+/// Gives the queued Platforms their turns, for ever.
+pub async fn run(cx: Arc<Context>) {
+    let kept = Arc::new(Mutex::new(HashMap::<Key, Box<Between>>::new()));
+    let take = |turn: Turn| {
+        // At the highest level, so that the Platform is on each line whatever the filter.
+        let (cx, kept, span) = (cx.clone(), kept.clone(), tracing::error_span!("reconcile", platform = &*turn.key));
+        let taken = async move {
+            let started = std::time::Instant::now();
+            let between = kept.lock().remove(&turn.key).unwrap_or_default();
+            let (between, timers) = reconcile(&cx, &turn, *between).await;
+            kept.lock().extend(between.map(|between| (turn.key, Box::new(between))));
+            cx.metrics.reconciled(started.elapsed());
+            timers
+        };
+        taken.instrument(span)
+    };
+    workers::dispatch(&cx.queue, cx.options.concurrency, take).await;
+}
+
 /// Runs a turn, and gives what to keep until the next one: nothing, if the Platform is no longer ours.
-pub async fn reconcile(cx: &Arc<Context>, turn: &Turn, mut between: Between) -> (Option<Between>, Timers) {
+async fn reconcile(cx: &Arc<Context>, turn: &Turn, mut between: Between) -> (Option<Between>, Timers) {
     let key = &turn.key;
     let Some(stored) = cx.platforms.get(key) else {
         between.followed.drain(..).for_each(|topic| cx.topics.unfollow(topic, key));

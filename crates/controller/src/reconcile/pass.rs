@@ -16,7 +16,7 @@ use super::{Between, Halt, REPORT_INTERVAL, claim};
 use crate::Context;
 use crate::api::ApiError;
 use crate::observe::{Observer, PARALLEL};
-use crate::queue::Turn;
+use crate::queue::{Turn, instant_of};
 use crate::source::{self, Resolved};
 
 /// After this many rounds of writes, other Platforms get a turn.
@@ -26,7 +26,7 @@ const LOOKUPS: usize = 64;
 /// For how long a failing lookup is retried in silence, so that a hiccup does not make a settled fleet unready.
 const TROUBLE_PATIENCE: Duration = Duration::from_secs(15);
 
-pub struct Pass<'a, 'b> {
+pub(super) struct Pass<'a, 'b> {
     pub cx: &'a Context,
     pub turn: &'a Turn,
     pub subject: Subject<'a>,
@@ -37,7 +37,7 @@ pub struct Pass<'a, 'b> {
 
 impl Pass<'_, '_> {
     /// Gives the time at which the Platform wants its next turn.
-    pub(super) async fn run(&mut self) -> Result<Option<Instant>, Halt> {
+    pub async fn run(&mut self) -> Result<Option<Instant>, Halt> {
         self.between.released = self.subject.is_deleted() && !self.subject.has_finalizer();
         if self.between.released {
             return Ok(None);
@@ -71,8 +71,7 @@ impl Pass<'_, '_> {
                 if wanted && self.subject.has_unstored_status() && self.between.may_report_at().is_none() {
                     self.store_status().await?;
                 }
-                let left = |at: Timestamp| at.duration_since(Timestamp::now()).try_into().unwrap_or_default();
-                return Ok(wake_at.and_then(|at| Instant::now().checked_add(left(at))));
+                return Ok(wake_at.and_then(instant_of));
             }
             let Subject { platform, stored_status, .. } = &self.subject;
             if writes.iter().any(|write| write.needs_inventory(platform, stored_status.as_ref())) {

@@ -6,7 +6,6 @@ use jiff::SignedDuration;
 use platform_api::{Phase, names};
 use serde_json::{Value, json};
 
-use super::memory::later;
 use super::outcome::{Cause, Entry, Outcome};
 use super::pass::Pass;
 use super::{Note, Write};
@@ -16,6 +15,7 @@ use crate::object::Object;
 use crate::readiness::{self, Remedy, State, Verdict};
 use crate::render::scope::Locals;
 use crate::render::{Rendering, Step};
+use crate::time::later;
 use crate::view::Selection;
 use crate::{diagnose, kinds};
 

@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use super::{Op, Write};
 use crate::object::{Object, ObjectKey};
+use crate::time::{later, whole_seconds};
 
 /// This many repairs in quick succession mean that another controller wants the field.
 const FIGHT: u32 = 4;
@@ -89,10 +90,6 @@ impl Repairs {
     }
 }
 
-pub(super) fn later(time: Timestamp, by: SignedDuration) -> Timestamp {
-    time.checked_add(by).unwrap_or(Timestamp::MAX)
-}
-
 impl Memory {
     pub(super) fn get(&self, key: &ObjectKey) -> Option<&Remembered> {
         self.objects.get(key)
@@ -142,7 +139,7 @@ impl Memory {
             unused: before.map_or(created, |before| before.unused),
         });
         if !again || created {
-            step.started_at = Some(super::report::whole_seconds(now));
+            step.started_at = Some(whole_seconds(now));
         }
         step.object.iter_mut().for_each(|reference| reference.uid = Some(object.uid().into()));
     }

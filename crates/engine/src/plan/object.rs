@@ -5,7 +5,7 @@ use std::sync::Arc;
 use platform_api::{Adopt, DeletionPolicy, Phase};
 use serde_json::Value;
 
-use super::memory::{Held, later};
+use super::memory::Held;
 use super::outcome::{Cause, Entry, Outcome};
 use super::pass::Pass;
 use super::payload::{Payload, REPLICAS, same_but_for_dials};
@@ -13,6 +13,7 @@ use super::{FailureKind, Note, Write, hibernate};
 use crate::object::Object;
 use crate::record::{self, Record};
 use crate::render::{Desired, Rendering, Role, Step};
+use crate::time::later;
 use crate::view::Seen;
 use crate::{digest, edit};
 

@@ -3,7 +3,6 @@
 use jiff::{SignedDuration, Timestamp};
 use platform_api::{Phase, Platform, StepStatus, names};
 
-use super::memory::later;
 use super::outcome::{Cause, Outcome};
 use super::{Memory, Note, Op, Write};
 use crate::kinds;
@@ -11,6 +10,7 @@ use crate::ledger::{self, Ledger};
 use crate::object::{Kind, Object, ObjectKey};
 use crate::record::Record;
 use crate::render::{Inputs, Target};
+use crate::time::later;
 use crate::view::{Seen, Served, View};
 
 pub struct Pass<'a> {
@@ -55,7 +55,7 @@ impl<'a> Pass<'a> {
 
     /// Whether an annotation of the Platform lists a token.
     pub fn lists(&self, annotation: &str, token: &str) -> bool {
-        ledger::annotation(self.platform, annotation).is_some_and(|list| list.split(',').any(|it| it.trim() == token))
+        ledger::annotation(self.platform, annotation).is_some_and(|list| ledger::lists(list, token))
     }
 
     /// `None` if the token has been approved; otherwise an outcome that asks for it.

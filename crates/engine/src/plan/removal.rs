@@ -6,7 +6,6 @@ use serde_json::json;
 
 use super::edges::{self, Marks};
 use super::inventory::owned;
-use super::memory::later;
 use super::outcome::{Cause, Entry, Outcome};
 use super::pass::Pass;
 use super::retention::{self, Fate, Keeps};
@@ -15,6 +14,7 @@ use crate::object::{Object, ObjectKey};
 use crate::readiness::{self, State};
 use crate::record::Record;
 use crate::render::Rendering;
+use crate::time::later;
 use crate::view::{Seen, Selection, Served};
 use crate::{edit, kinds};
 

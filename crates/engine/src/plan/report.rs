@@ -13,14 +13,11 @@ use super::{Note, Plan, hibernate, inventory};
 use crate::problem::Problem;
 use crate::readiness::{State, Verdict};
 use crate::render::Rendering;
+use crate::time::whole_seconds;
 
 const MESSAGE_LIMIT: usize = 1024;
 /// Shared among the steps' messages, so that 500 failing steps still fit in etcd.
 const ALL_MESSAGES_LIMIT: usize = 128 * 1024;
-
-pub fn whole_seconds(time: Timestamp) -> Timestamp {
-    Timestamp::from_second(time.as_second()).unwrap_or(time)
-}
 
 /// A message on one line, with no control characters, of at most `limit` bytes.
 pub fn clean(message: &str, limit: usize) -> String {

@@ -7,14 +7,13 @@
 use platform_api::{Phase, StepStatus, names};
 
 use super::inventory::Prior;
-use super::memory::later;
 use super::object::{Gate, Turn};
 use super::outcome::{Cause, Entry, Outcome};
 use super::pass::Pass;
-use super::report::whole_seconds;
 use super::{Plan, hibernate, refuse, removal};
 use crate::kinds;
 use crate::render::{Body, Rendering, Role, Step, Target, Wait};
+use crate::time::{later, whole_seconds};
 use crate::view::Seen;
 
 pub fn plan(mut pass: Pass, prior: &[StepStatus], rendering: &Rendering) -> Plan {

@@ -31,7 +31,9 @@ pub use self::report::Served;
 use self::standing::{Seat, Standing};
 use self::waves::Survey;
 use crate::blueprint::revisions::{Revisions, proved_at};
+use crate::ledger;
 use crate::problem::Problem;
+use crate::time::{later, whole_seconds};
 
 /// How long a controller watches before it calls a timeout. What it first sees may date from before an outage.
 const WARM_UP: SignedDuration = SignedDuration::from_secs(60);
@@ -172,7 +174,7 @@ impl<'a> Round<'a> {
 
     /// The time as status stores it.
     fn now(&self) -> Timestamp {
-        Timestamp::from_second(self.inputs.now.as_second()).unwrap_or(self.inputs.now)
+        whole_seconds(self.inputs.now)
     }
 
     /// Whether a moment has come. If not, the decision is made again then.
@@ -185,15 +187,10 @@ impl<'a> Round<'a> {
 
     fn has_timed_out(&self, since: Timestamp) -> bool {
         let timeout = self.policy.timeout;
-        self.has_come(after(since, timeout).max(after(self.inputs.watching_since, timeout.min(WARM_UP))))
+        self.has_come(later(since, timeout).max(later(self.inputs.watching_since, timeout.min(WARM_UP))))
     }
 
     fn is_approved(&self, token: &str) -> bool {
-        annotation(self.inputs.blueprint, names::APPROVE)
-            .is_some_and(|list| list.split(',').any(|it| it.trim() == token))
+        annotation(self.inputs.blueprint, names::APPROVE).is_some_and(|list| ledger::lists(list, token))
     }
-}
-
-fn after(moment: Timestamp, length: SignedDuration) -> Timestamp {
-    moment.checked_add(length).unwrap_or(Timestamp::MAX)
 }

@@ -4,7 +4,8 @@ use std::collections::HashMap;
 
 use platform_api::{Move, Purpose};
 
-use super::{Health, Member, Round, after};
+use super::{Health, Member, Round};
+use crate::time::later;
 
 /// Whether a move will not succeed by itself. Until the Platform has taken it up, its health is about another revision.
 pub fn has_failed(granted: &Move, member: &Member) -> bool {
@@ -40,11 +41,11 @@ fn timed(round: &Round, mut granted: Move, member: &Member) -> Move {
     // Time spent waiting for a person is no sign of harm: the clock is wound back whenever it is half run down.
     let waits = member.follows(&granted.revision) && member.health == Health::AwaitingApproval;
     let half = (round.policy.timeout / 2).max(jiff::SignedDuration::from_secs(1));
-    if round.retrying || waits && round.inputs.now >= after(granted.since, half) {
+    if round.retrying || waits && round.inputs.now >= later(granted.since, half) {
         (granted.since, granted.timed_out) = (round.now(), false);
     }
     if waits {
-        round.has_come(after(granted.since, half));
+        round.has_come(later(granted.since, half));
     } else if !has_failed(&granted, member) {
         granted.timed_out = round.has_timed_out(granted.since);
     }

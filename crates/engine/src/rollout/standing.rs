@@ -6,7 +6,8 @@ use jiff::SignedDuration;
 use platform_api::{Finding, Move, Purpose};
 
 use super::moves::has_failed;
-use super::{Health, Member, Rest, Round, after};
+use super::{Health, Member, Rest, Round};
+use crate::time::later;
 
 /// How long a wave waits for a Platform that is busy with a change of its own, before it goes on without it. One commit
 /// often edits both the Blueprint and a canary.
@@ -151,7 +152,7 @@ fn standing(round: &Round, member: &Member, granted: Option<&Move>) -> Standing 
         None if member.health == Health::Ready => Queue::Ready,
         None if member.health == Health::Working
             && member.ready_on.is_some()
-            && !round.has_come(after(member.since, PATIENCE.min(round.policy.timeout))) =>
+            && !round.has_come(later(member.since, PATIENCE.min(round.policy.timeout))) =>
         {
             Queue::Busy
         }

@@ -2,9 +2,10 @@
 
 use platform_api::{Finding, WavePhase, WaveStatus};
 
+use super::Round;
 use super::policy::WavePolicy;
 use super::standing::{Seat, Skip, Standing};
-use super::{Round, after};
+use crate::time::later;
 
 pub struct Survey {
     /// One for each wave of the policy.
@@ -120,7 +121,7 @@ fn soak(round: &Round, policy: &WavePolicy, seats: &[&Seat], before: Option<&Wav
         seats.iter().filter(|seat| seat.standing == Standing::Updated).map(|seat| seat.member.since).max();
     let since = before.and_then(|it| it.soak_since).unwrap_or(round.now()).max(ready_since.unwrap_or_default());
     let token = format!("{}:soak@{}", policy.name, round.target);
-    let until = if round.is_approved(&token) { round.now() } else { after(since, length) };
+    let until = if round.is_approved(&token) { round.now() } else { later(since, length) };
     (wave.soak_since, wave.soak_until) = (Some(since), Some(until));
     if !round.has_come(until) {
         (wave.phase, wave.approval) = (WavePhase::Soaking, Some(token));
