@@ -1958,7 +1958,7 @@ rules:
     verbs: [get, list, watch, create, patch, delete]
   - apiGroups: [platform-operator.dev]
     resources: [platforms/status]
-    verbs: [patch]
+    verbs: [update]
   - apiGroups: ["", events.k8s.io]
     resources: [events]
     verbs: [create, list]

@@ -272,7 +272,10 @@ impl Reader {
         if (event["stage"] == "ResponseStarted") != (verb == "watch") {
             return;
         }
-        let (body, result) = (event["requestObject"].take(), event["responseObject"].take());
+        let (body, mut result) = (event["requestObject"].take(), event["responseObject"].take());
+        if result["kind"] == "PartialObjectMetadata" && !body["status"].is_null() {
+            (result["kind"], result["status"]) = (body["kind"].clone(), body["status"].clone());
+        }
         let target = &event["objectRef"];
         let (group, plural) = (target.text("/apiGroup"), target.text("/resource"));
         let resource = api.known(&|resource| resource.plural == plural && resource.group == group);

@@ -8,7 +8,7 @@
   verbs: {{ $manage }}
 - apiGroups: [platform-operator.dev]
   resources: [platforms/status]
-  verbs: [patch]
+  verbs: [update]
 - apiGroups: ["", events.k8s.io]
   resources: [events]
   verbs: [create, list]

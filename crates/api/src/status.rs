@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::{Any, DeletionPolicy, is_default};
 
 /// Where the Platform stands.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct PlatformStatus {
     /// The generation that this status describes.
@@ -57,7 +57,7 @@ impl PlatformStatus {
 }
 
 /// One aspect of an object's state.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Condition {
     /// The aspect.
@@ -86,7 +86,7 @@ impl Condition {
 }
 
 /// Whether a condition holds.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[allow(missing_docs)]
 pub enum ConditionStatus {
     True,
@@ -101,7 +101,7 @@ impl From<bool> for ConditionStatus {
 }
 
 /// One step: one Kubernetes object.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct StepStatus {
     /// `<component>.<step>`. An object that another has replaced in its step has `@<object name>` added.
@@ -178,7 +178,7 @@ pub enum Phase {
 }
 
 /// Names an object.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ObjectRef {
     /// Its API version.
@@ -196,7 +196,7 @@ pub struct ObjectRef {
 }
 
 /// What becomes of an object when it leaves.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Retention {
     /// What happens when its component or the Platform goes.
@@ -213,7 +213,7 @@ pub struct Retention {
 }
 
 /// The last write to an object.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Applied {
     /// A digest of the manifest.

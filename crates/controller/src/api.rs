@@ -9,6 +9,7 @@ use http::{Method, Request, Response, StatusCode};
 use kube::client::Body;
 use parking_lot::Mutex;
 use platform_engine::object::{Kind, text};
+use serde::Serialize;
 use serde_json::Value;
 use tokio::time::Instant;
 
@@ -20,6 +21,10 @@ const DEADLINE: Duration = Duration::from_secs(30);
 const FENCE_SLACK: Duration = Duration::from_secs(4);
 /// How often a request that the server turns away with 429 is sent again, after the pause that it asks for.
 const THROTTLED_RETRIES: u32 = 3;
+
+const WHOLE: &str = "application/json";
+/// The media type of an object without its spec and status.
+pub const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1";
 
 /// A connection to the API server, as ourselves or as a ServiceAccount.
 #[derive(Clone)]
@@ -210,7 +215,7 @@ impl Api {
     }
 
     pub async fn get(&self, path: &str) -> Result<Value, ApiError> {
-        self.json(Request::get(path), Vec::new()).await
+        self.json(Request::get(path).header(ACCEPT, WHOLE), Vec::new()).await
     }
 
     /// Like [`Self::get`], with `None` for an object that does not exist.
@@ -221,7 +226,16 @@ impl Api {
         }
     }
 
-    pub async fn send(&self, verb: Verb, path: &str, body: &Value) -> Result<Value, ApiError> {
+    pub async fn send(&self, verb: Verb, path: &str, body: &impl Serialize) -> Result<Value, ApiError> {
+        self.write(verb, path, body, WHOLE).await
+    }
+
+    /// Like [`Self::send`], but only the object's metadata comes back.
+    pub async fn send_for_metadata(&self, verb: Verb, path: &str, body: &impl Serialize) -> Result<Value, ApiError> {
+        self.write(verb, path, body, METADATA).await
+    }
+
+    async fn write(&self, verb: Verb, path: &str, body: &impl Serialize, accept: &str) -> Result<Value, ApiError> {
         let (method, content_type) = match verb {
             Verb::Create => (Method::POST, "application/json"),
             Verb::Replace => (Method::PUT, "application/json"),
@@ -232,11 +246,12 @@ impl Api {
         };
         let body = serde_json::to_string(body).map_err(ApiError::unanswered)?;
         let body = if verb == Verb::Apply { as_yaml(body) } else { body };
-        self.json(Request::builder().method(method).uri(path).header(CONTENT_TYPE, content_type), body.into()).await
+        let request = Request::builder().method(method).uri(path).header(CONTENT_TYPE, content_type);
+        self.json(request.header(ACCEPT, accept), body.into()).await
     }
 
     async fn json(&self, request: http::request::Builder, body: Vec<u8>) -> Result<Value, ApiError> {
-        let request = request.header(ACCEPT, "application/json").body(Body::from(body));
+        let request = request.body(Body::from(body));
         let response = self.exchange(request.map_err(ApiError::unanswered)?).await?;
         let code = response.status();
         let json = serde_json::from_slice::<Value>(&response.into_body().collect_bytes().await?);

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use parking_lot::Mutex;
-use platform_api::{Platform, PlatformStatus};
+use platform_api::{Phase, Platform};
 use platform_engine::object::{items, text};
 use serde_json::Value;
 use tokio::sync::oneshot;
@@ -33,9 +33,7 @@ pub fn path(key: &str) -> String {
 pub struct Stored {
     pub version: u64,
     pub state: State,
-    /// All but the status.
-    head: Compact,
-    status: Compact,
+    json: Compact,
 }
 
 /// Where a Platform stands, for metrics.
@@ -61,17 +59,17 @@ impl State {
         Self::Deleting,
     ];
 
-    fn of(json: &Value) -> Self {
-        let current = json["status"]["observedGeneration"] == json["metadata"]["generation"];
-        let conditions = items(json, "/status/conditions");
-        let is = |type_: &str| current && conditions.iter().any(|it| it["type"] == type_ && it["status"] == "True");
+    fn of(platform: &Platform) -> Self {
+        let status = platform.status.as_ref();
+        let current = status.filter(|it| Some(it.observed_generation) == platform.metadata.generation);
+        let is = |type_| current.is_some_and(|status| status.is(type_));
         match () {
             () if is("Stalled") => Self::Stalled,
-            () if !json["metadata"]["deletionTimestamp"].is_null() => Self::Deleting,
-            () if json["spec"]["suspend"] == true => Self::Suspended,
-            () if items(json, "/status/steps").iter().any(|step| step["phase"] == "Degraded") => Self::Degraded,
+            () if platform.metadata.deletion_timestamp.is_some() => Self::Deleting,
+            () if platform.spec.suspend => Self::Suspended,
+            () if status.iter().flat_map(|it| &it.steps).any(|step| step.phase == Phase::Degraded) => Self::Degraded,
             () if !is("Ready") => Self::Progressing,
-            () if json["spec"]["hibernate"] == true => Self::Hibernated,
+            () if platform.spec.hibernate => Self::Hibernated,
             () => Self::Ready,
         }
     }
@@ -79,33 +77,32 @@ impl State {
 
 impl Stored {
     pub fn of(mut json: Value) -> Self {
-        let (version, state) = (version_of(&json), State::of(&json));
         if let Some(Value::Object(metadata)) = json.get_mut("metadata") {
             metadata.remove("managedFields");
             if let Some(Value::Object(annotations)) = metadata.get_mut("annotations") {
                 annotations.remove("kubectl.kubernetes.io/last-applied-configuration");
             }
         }
-        let status = json.as_object_mut().and_then(|fields| fields.remove("status")).unwrap_or_default();
-        Self { version, state, head: Compact::of(&json), status: Compact::of(&status) }
+        let (version, compact) = (version_of(&json), Compact::of(&json));
+        Self { version, state: serde_json::from_value(json).map_or(State::Stalled, |it| State::of(&it)), json: compact }
     }
 
-    /// The Platform without its status.
-    pub fn head(&self) -> serde_json::Result<Platform> {
-        self.head.parse()
+    /// What a write of ours has left at a version.
+    pub fn written(platform: &Platform, version: u64) -> Self {
+        Self { version, state: State::of(platform), json: Compact::of(platform) }
     }
 
-    pub fn status(&self) -> serde_json::Result<Option<PlatformStatus>> {
-        self.status.parse()
+    pub fn parse(&self) -> serde_json::Result<Platform> {
+        self.json.parse()
     }
 
-    /// Tells whether two versions have the same status.
-    pub fn status_mark(&self) -> u64 {
-        hash(&self.status)
+    /// The length of its JSON.
+    pub fn size(&self) -> usize {
+        self.json.size()
     }
 }
 
-fn hash(value: impl std::hash::Hash) -> u64 {
+pub fn hash(value: impl std::hash::Hash) -> u64 {
     BuildHasherDefault::<DefaultHasher>::new().hash_one(value)
 }
 
@@ -127,12 +124,10 @@ impl Platforms {
     }
 
     /// Takes in the answer to a write of ours, so that its echo on the watch wakes nobody.
-    pub fn learn(&self, key: &str, json: Value) -> Arc<Stored> {
-        let stored = Arc::new(Stored::of(json));
+    pub fn learn(&self, key: &str, stored: Stored) {
         if let Some(known) = self.stored.lock().get_mut(key).filter(|known| known.version < stored.version) {
-            known.clone_from(&stored);
+            *known = Arc::new(stored);
         }
-        stored
     }
 
     pub fn count(&self, state: State) -> usize {

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use platform_api::{BlueprintRevision, Platform, PlatformSpec, PlatformStatus};
+use platform_api::{BlueprintRevision, Platform, PlatformSpec, PlatformStatus, Release};
 use platform_engine::blueprint::{self, AWAITING_BLUEPRINT, Choice};
 use platform_engine::compile::{Program, compile};
 use platform_engine::digest;
@@ -21,9 +21,10 @@ const KEPT: usize = 64;
 pub type Compiled = Arc<Result<Program, Vec<Problem>>>;
 
 /// What a Platform is planned from.
+#[derive(Clone)]
 pub struct Resolved {
     pub program: Compiled,
-    pub params: Value,
+    pub params: Arc<Value>,
     /// The BlueprintRevision that the program comes from.
     pub revision: Option<String>,
     /// That revision is earlier than the one that the Platform's status describes.
@@ -32,7 +33,7 @@ pub struct Resolved {
 
 impl Resolved {
     fn refused(problems: Vec<Problem>, revision: Option<String>) -> Self {
-        Self { program: Arc::new(Err(problems)), params: Value::Null, revision, back: false }
+        Self { program: Arc::new(Err(problems)), params: Arc::default(), revision, back: false }
     }
 
     /// Records the revision in the status that the planner is about to read.
@@ -61,31 +62,42 @@ impl Programs {
     }
 }
 
-/// `None` while what the Platform needs is still being read. `follow` wakes the Platform when a topic is announced.
-pub fn resolve(cx: &Context, platform: &Platform, follow: &dyn Fn(Topic)) -> Option<Resolved> {
-    let spec = &platform.spec;
-    let Some(reference) = &spec.blueprint else { return Some(standalone(cx, spec)) };
-    let mut chosen = choose(cx, platform, &reference.name);
-    // Any other is woken by its move, so that a rollout costs the Platforms which stand still nothing.
-    if reference.version.is_some() || !matches!(chosen, Some(Ok(_))) {
-        [catalog::topic(&reference.name), catalog::whole()].into_iter().for_each(follow);
-        chosen = choose(cx, platform, &reference.name);
+/// Resolves one spec. It keeps its last answer, which holds until the Platform moves to another revision.
+#[derive(Default)]
+pub struct Source(Option<Resolved>);
+
+impl Source {
+    /// `None` while what the Platform needs is still being read. `follow` wakes the Platform when a topic is announced.
+    pub fn resolve(&mut self, cx: &Context, platform: &Platform, follow: &dyn Fn(Topic)) -> Option<Resolved> {
+        let spec = &platform.spec;
+        let Some(reference) = &spec.blueprint else {
+            return Some(self.0.get_or_insert_with(|| standalone(cx, spec)).clone());
+        };
+        let mut chosen = choose(cx, platform, &reference.name);
+        // Any other is woken by its move, so that a rollout costs the Platforms which stand still nothing.
+        if reference.version.is_some() || !matches!(chosen, Some(Ok(_))) {
+            [catalog::topic(&reference.name), catalog::whole()].into_iter().for_each(follow);
+            chosen = choose(cx, platform, &reference.name);
+        }
+        let (Choice { revision: name, back }, revision) = match chosen? {
+            Ok(chosen) => chosen,
+            Err(problem) => return Some(Resolved::refused(vec![problem], blueprint::current_revision(platform))),
+        };
+        // A revision's name stands for its content.
+        self.0.take_if(|known| known.revision.as_ref() != Some(&name));
+        let resolved = self.0.get_or_insert_with(|| released(cx, spec, name, &revision.spec.release));
+        Some(Resolved { back, ..resolved.clone() })
     }
-    let (choice, revision) = match chosen? {
-        Ok(chosen) => chosen,
-        Err(problem) => return Some(Resolved::refused(vec![problem], blueprint::current_revision(platform))),
-    };
-    let release = &revision.spec.release;
-    // A revision's name stands for its content.
+}
+
+fn released(cx: &Context, spec: &PlatformSpec, revision: String, release: &Release) -> Resolved {
     let own = if blueprint::is_plain(spec) { String::new() } else { digest_of(spec) };
-    let program = cx
-        .programs
-        .get_or_compile(format!("{}/{own}", choice.revision), || compile(&blueprint::source(release, spec)?));
-    let (revision, back) = (Some(choice.revision), choice.back);
-    Some(match blueprint::parameters(release, &spec.parameters) {
-        Ok(params) => Resolved { program, params, revision, back },
-        Err(problems) => Resolved { back, ..Resolved::refused(problems, revision) },
-    })
+    let program =
+        cx.programs.get_or_compile(format!("{revision}/{own}"), || compile(&blueprint::source(release, spec)?));
+    match blueprint::parameters(release, &spec.parameters) {
+        Ok(params) => Resolved { program, params: params.into(), revision: Some(revision), back: false },
+        Err(problems) => Resolved::refused(problems, Some(revision)),
+    }
 }
 
 fn digest_of(spec: &PlatformSpec) -> String {
@@ -94,7 +106,7 @@ fn digest_of(spec: &PlatformSpec) -> String {
 
 fn standalone(cx: &Context, spec: &PlatformSpec) -> Resolved {
     let program = cx.programs.get_or_compile(digest_of(spec), || compile(&blueprint::standalone(spec)?));
-    Resolved { program, params: serde_json::json!(spec.parameters), revision: None, back: false }
+    Resolved { program, params: serde_json::json!(spec.parameters).into(), revision: None, back: false }
 }
 
 /// Its Blueprint may have been applied with it, and be seen a moment later.

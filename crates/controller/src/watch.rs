@@ -13,7 +13,7 @@ pub use kube::runtime::watcher::Event;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
-use crate::api::{Api, ApiError, Endpoint};
+use crate::api::{Api, ApiError, Endpoint, METADATA};
 
 /// A page is held whole, as parsed JSON, so this sets the peak of memory at start.
 const PAGE: u32 = 64;
@@ -36,7 +36,7 @@ pub fn watch(api: &Api, query: &Query) -> BoxStream<'static, Result<Event<Value>
     let service = tower::service_fn(move |mut request: http::Request<kube::client::Body>| {
         if metadata_only {
             let accept = if request.uri().query().is_some_and(|query| query.contains("watch=true")) {
-                "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
+                METADATA
             } else {
                 "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
             };

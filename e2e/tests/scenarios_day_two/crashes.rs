@@ -86,17 +86,14 @@ fn killing_the_controller_at_random_points_changes_nothing() {
     let writes = s.writes().by_controller().filter(&|write| !write.object.starts_with("Event/"));
     for write in writes.iter().filter(|write| !write.body.is_null()) {
         let conditions = ["/metadata/resourceVersion", "/preconditions/uid"];
-        let tested = write.body[0]["path"] == "/metadata/resourceVersion";
-        assert!(tested || conditions.iter().any(|it| write.body.at(it).is_string()), "{write}: {}", write.body);
+        assert!(conditions.iter().any(|it| write.body.at(it).is_string()), "{write}: {}", write.body);
     }
     for write in writes.to_children().iter().filter(|write| write.code == 201) {
         let listed = |status: &Value| {
             let id = |step: &Value| format!("{}/{}", step.text("/object/kind"), step.text("/object/name"));
             status.items("/steps").iter().any(|step| id(step) == write.object)
         };
-        write.assert_after(
-            writes.iter().find(|it| it.code != 409 && listed(it.body.at("/1/value"))).expect(&write.object),
-        );
+        write.assert_after(writes.iter().find(|it| it.code != 409 && listed(&it.body["status"])).expect(&write.object));
     }
 }
 

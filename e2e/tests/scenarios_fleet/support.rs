@@ -179,15 +179,15 @@ fn stores_ready(write: &Request, writes: &Record) -> bool {
     if write.subresource != "status" || (300..499).contains(&write.code) {
         return false;
     }
-    let version = write.body.at("/0/value");
+    let version = write.body.at("/metadata/resourceVersion");
     let is_rival = |other: &Request| {
         other.object == write.object
             && (200..300).contains(&other.code)
             && other.at > write.at
-            && [other.body.at("/0/value"), other.body.at("/metadata/resourceVersion")].contains(&version)
+            && other.body.at("/metadata/resourceVersion") == version
     };
     let landed = || (200..300).contains(&write.code) || !writes.iter().any(|other| is_rival(other));
-    json!({"status": write.body.at("/1/value")}).is("Ready") && landed()
+    write.body.is("Ready") && landed()
 }
 
 pub fn most_at_once(writes: &Record) -> usize {

@@ -15,7 +15,7 @@ use tokio::task::AbortHandle;
 
 pub use self::labelled::{Gap, Labelled};
 pub use self::named::{Known, Named};
-pub use self::packed::{Packed, admit, trim};
+pub use self::packed::{Packed, Unpacked, admit, trim};
 use crate::Context;
 use crate::api::{Account, ApiError, Endpoint};
 use crate::queue::Lane;

@@ -1,5 +1,6 @@
 //! An object as the engine may see it, and as the caches keep it.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use platform_api::names;
@@ -30,6 +31,26 @@ impl Packed {
     pub fn unpack(&self) -> Arc<Object> {
         let json = self.json.parse().unwrap_or_default();
         Arc::new(Object { json, owned_fields: self.owned_fields.as_deref().map(Into::into) })
+    }
+}
+
+/// The objects that one Platform has unpacked, by address. Holding the packed form keeps that from being used again.
+#[derive(Default)]
+pub struct Unpacked(HashMap<usize, (Arc<Packed>, Arc<Object>)>);
+
+impl Unpacked {
+    pub fn get(&mut self, packed: Arc<Packed>) -> Arc<Object> {
+        self.0.entry(Arc::as_ptr(&packed).addr()).or_insert_with(|| (packed.clone(), packed.unpack())).1.clone()
+    }
+
+    /// Lets go of those that no cache holds any more.
+    pub fn forget_replaced(&mut self) {
+        self.0.retain(|_, (packed, _)| Arc::strong_count(packed) > 1);
+    }
+
+    /// The length of their JSON.
+    pub fn size(&self) -> usize {
+        self.0.values().map(|(packed, _)| packed.json.size()).sum()
     }
 }
 

@@ -101,8 +101,7 @@ impl Observer<'_> {
     }
 
     fn unpack(&self, packed: Arc<Packed>) -> Arc<Object> {
-        let mut notes = self.notes.lock();
-        notes.unpacked.entry(Arc::as_ptr(&packed).addr()).or_insert_with(|| (packed.clone(), packed.unpack())).1.clone()
+        self.notes.lock().unpacked.get(packed)
     }
 
     /// The watch for a selection, and a list to use in its place if it has skipped that part.

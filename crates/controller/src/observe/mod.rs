@@ -21,7 +21,7 @@ pub use self::answer::PARALLEL;
 use self::answer::{Listing, Question};
 use crate::Context;
 use crate::api::{Account, Api, ApiError, Endpoint};
-use crate::cache::{Packed, Watch, WatchKey};
+use crate::cache::{Packed, Unpacked, Watch, WatchKey};
 use crate::queue::{Key, Lane};
 use crate::topics::Topic;
 
@@ -51,8 +51,7 @@ struct Notes {
     /// A watch has yet to finish its first list.
     starting: bool,
     watches: Vec<Arc<Watch>>,
-    /// By address. Holding the packed form keeps the address from being used again.
-    unpacked: HashMap<usize, (Arc<Packed>, Arc<Object>)>,
+    unpacked: Unpacked,
     /// Answers from the API server itself. They outrank the caches until the Platform is woken.
     live: HashMap<ObjectKey, Option<Arc<Object>>>,
     lists: HashMap<Listing, Vec<Arc<Object>>>,
@@ -72,11 +71,18 @@ struct Round {
 }
 
 impl<'a> Observer<'a> {
-    pub fn new(cx: &'a Arc<Context>, key: &'a Key, platform: &Platform, followed_before: &'a [Topic]) -> Self {
+    pub fn new(
+        cx: &'a Arc<Context>,
+        key: &'a Key,
+        platform: &Platform,
+        followed_before: &'a [Topic],
+        unpacked: Unpacked,
+    ) -> Self {
         let (namespace, name) = key.split_once('/').unwrap_or_default();
         let account =
             platform.spec.service_account_name.as_ref().map(|it| Account::new(ledger::namespace(platform), it));
-        let (parts, versions, notes) = (Topic::parts_of(key), HashMap::new(), Mutex::default());
+        let (parts, versions, notes) =
+            (Topic::parts_of(key), HashMap::new(), Notes { unpacked, ..Notes::default() }.into());
         Self { cx, key, namespace, name, account, followed_before, parts, versions, notes }
     }
 
@@ -94,8 +100,9 @@ impl<'a> Observer<'a> {
     }
 
     /// Ends the turn, and gives what the Platform follows now. Only a complete turn shows what it no longer needs.
-    pub fn finish(self, complete: bool) -> Vec<Topic> {
-        let mut followed = self.notes.into_inner().followed;
+    pub fn finish(self, complete: bool) -> (Vec<Topic>, Unpacked) {
+        let Notes { mut followed, mut unpacked, .. } = self.notes.into_inner();
+        unpacked.forget_replaced();
         for topic in self.followed_before {
             if !complete {
                 followed.insert(*topic);
@@ -105,7 +112,7 @@ impl<'a> Observer<'a> {
         }
         let mut followed: Vec<_> = followed.into_iter().collect();
         followed.sort_unstable();
-        followed
+        (followed, unpacked)
     }
 
     /// Prepares a run of the engine.

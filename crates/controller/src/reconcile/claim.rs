@@ -28,7 +28,7 @@ pub fn mark(cx: &Context) -> Option<String> {
 /// Claims the Platform, or says when to try again. `waiting` is the other claim, and when it was first seen.
 pub async fn take(
     cx: &Context,
-    subject: &mut Subject<'_>,
+    subject: &mut Subject,
     waiting: &mut Option<(Option<String>, Instant)>,
 ) -> Result<Option<Instant>, ApiError> {
     let (ours, theirs) = (mark(cx), subject.annotation(SHARD).map(String::from));

@@ -9,6 +9,7 @@ mod failure;
 mod pass;
 mod secret;
 mod subject;
+mod warm;
 mod write;
 
 use std::collections::HashMap;
@@ -23,7 +24,9 @@ use tracing::Instrument;
 
 use self::pass::Pass;
 use self::subject::Subject;
+use self::warm::Warm;
 use crate::api::ApiError;
+use crate::cache::Unpacked;
 use crate::observe::Observer;
 use crate::queue::{Key, Lane, Timers, Turn};
 use crate::topics::Topic;
@@ -34,6 +37,12 @@ const REPORT_DELAY: Duration = Duration::from_millis(250);
 /// A Platform stores its status once per interval on average, after a burst. This tames a flapping child.
 const REPORT_INTERVAL: Duration = Duration::from_secs(1);
 const REPORT_BURST: u32 = 30;
+
+#[derive(Default)]
+struct Kept {
+    between: Mutex<HashMap<Key, Box<Between>>>,
+    warm: Warm<(Subject, Unpacked)>,
+}
 
 /// What is kept of a Platform between its turns.
 #[derive(Default)]
@@ -91,15 +100,15 @@ impl Between {
 
 /// Gives the queued Platforms their turns, for ever.
 pub async fn run(cx: Arc<Context>) {
-    let kept = Arc::new(Mutex::new(HashMap::<Key, Box<Between>>::new()));
+    let kept = Arc::new(Kept::default());
     let take = |turn: Turn| {
         // At the highest level, so that the Platform is on each line whatever the filter.
         let (cx, kept, span) = (cx.clone(), kept.clone(), tracing::error_span!("reconcile", platform = &*turn.key));
         let taken = async move {
             let started = std::time::Instant::now();
-            let between = kept.lock().remove(&turn.key).unwrap_or_default();
-            let (between, timers) = reconcile(&cx, &turn, *between).await;
-            kept.lock().extend(between.map(|between| (turn.key, Box::new(between))));
+            let between = kept.between.lock().remove(&turn.key).unwrap_or_default();
+            let (between, timers) = reconcile(&cx, &turn, *between, &kept.warm).await;
+            kept.between.lock().extend(between.map(|between| (turn.key, Box::new(between))));
             cx.metrics.reconciled(started.elapsed());
             timers
         };
@@ -109,8 +118,14 @@ pub async fn run(cx: Arc<Context>) {
 }
 
 /// Runs a turn, and gives what to keep until the next one: nothing, if the Platform is no longer ours.
-async fn reconcile(cx: &Arc<Context>, turn: &Turn, mut between: Between) -> (Option<Between>, Timers) {
+async fn reconcile(
+    cx: &Arc<Context>,
+    turn: &Turn,
+    mut between: Between,
+    warm: &Warm<(Subject, Unpacked)>,
+) -> (Option<Between>, Timers) {
     let key = &turn.key;
+    let (subject, unpacked) = warm.take(key).unzip();
     let Some(stored) = cx.platforms.get(key) else {
         between.followed.drain(..).for_each(|topic| cx.topics.unfollow(topic, key));
         if !between.released && claim::release(cx, key).await.is_err() {
@@ -119,7 +134,8 @@ async fn reconcile(cx: &Arc<Context>, turn: &Turn, mut between: Between) -> (Opt
         }
         return (None, Timers::default());
     };
-    let mut subject = match Subject::new(cx, key, stored) {
+    let subject = subject.filter(|subject| subject.version == stored.version);
+    let mut subject = match subject.map_or_else(|| Subject::new(cx, key, &stored), Ok) {
         Ok(subject) => subject,
         Err(error) => {
             tracing::error!(%error, "cannot read the Platform; are the CRDs of this release installed?");
@@ -130,18 +146,17 @@ async fn reconcile(cx: &Arc<Context>, turn: &Turn, mut between: Between) -> (Opt
         between =
             Between { uid: subject.platform.metadata.uid.clone(), followed: between.followed, ..Between::default() };
     }
-    let unstored = between.unstored.take().filter(|it| it.follows == subject.stored.status_mark());
-    let unstored_since = unstored.map(|unstored| {
-        subject.platform.status = Some(unstored.status);
-        unstored.since
-    });
+    let unstored = between.unstored.take().filter(|it| it.follows == subject.status_mark());
+    let (newest, unstored_since) = unstored.map(|it| (it.status, it.since)).unzip();
+    subject.platform.status = newest.or_else(|| subject.stored_status.clone());
 
     let followed = std::mem::take(&mut between.followed);
-    let view = Observer::new(cx, key, &subject.platform, &followed);
+    let view = Observer::new(cx, key, &subject.platform, &followed, unpacked.unwrap_or_default());
     let mut pass = Pass { cx, turn, subject, view, between: &mut between, unstored_since };
     let result = pass.run().await;
     let Pass { mut subject, view, unstored_since, .. } = pass;
-    between.followed = view.finish(result.is_ok());
+    let (followed, unpacked) = view.finish(result.is_ok());
+    between.followed = followed;
 
     let mut timers = Timers::default();
     match result {
@@ -162,8 +177,11 @@ async fn reconcile(cx: &Arc<Context>, turn: &Turn, mut between: Between) -> (Opt
         }
     }
     if subject.has_unstored_status() {
-        let (follows, since) = (subject.stored.status_mark(), unstored_since.unwrap_or_else(Instant::now));
+        let (follows, since) = (subject.status_mark(), unstored_since.unwrap_or_else(Instant::now));
         between.unstored = subject.platform.status.take().map(|status| Box::new(Unstored { status, follows, since }));
+    }
+    if timers != Timers::default() {
+        warm.keep(key, cx.platforms.get(key).map_or(0, |it| it.size()) + unpacked.size(), (subject, unpacked));
     }
     (Some(between), timers)
 }

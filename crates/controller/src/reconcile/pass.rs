@@ -17,7 +17,7 @@ use crate::Context;
 use crate::api::ApiError;
 use crate::observe::{Observer, PARALLEL};
 use crate::queue::{Turn, instant_of};
-use crate::source::{self, Resolved};
+use crate::source::Resolved;
 
 /// After this many rounds of writes, other Platforms get a turn.
 const ROUNDS: usize = 16;
@@ -29,7 +29,7 @@ const TROUBLE_PATIENCE: Duration = Duration::from_secs(15);
 pub(super) struct Pass<'a, 'b> {
     pub cx: &'a Context,
     pub turn: &'a Turn,
-    pub subject: Subject<'a>,
+    pub subject: Subject,
     pub view: Observer<'a>,
     pub between: &'b mut Between,
     pub unstored_since: Option<Instant>,
@@ -51,7 +51,8 @@ impl Pass<'_, '_> {
             if self.cx.queue.take_wake(&self.turn.key) {
                 self.view.forget_answers();
             }
-            let resolved = source::resolve(self.cx, &self.subject.platform, &|topic| self.view.follow(topic));
+            let resolved =
+                self.subject.source.resolve(self.cx, &self.subject.platform, &|topic| self.view.follow(topic));
             let Plan { status, ledger, writes, notes, release, wake_at } =
                 self.plan(&resolved.ok_or(Halt::Waiting)?).await?;
             if self.subject.is_outdated() {
@@ -78,7 +79,11 @@ impl Pass<'_, '_> {
                 self.store_status().await?;
             }
             written.push(writes.iter().map(|write| (write.step.clone(), write.intent.clone())).collect::<Vec<_>>());
-            self.write(writes).await?;
+            let awaited = self.write(writes).await?;
+            // The operators' answers bring the next turn, or else the time to store the status does.
+            if awaited && !self.turn.report && self.subject.has_unstored_status() && !self.subject.has_urgent_status() {
+                return Ok(wake_at.and_then(instant_of));
+            }
         }
         if self.turn.report && self.subject.has_unstored_status() {
             self.store_status().await?;
@@ -97,7 +102,7 @@ impl Pass<'_, '_> {
             resolved.enter(status);
         }
         let (program, params, access) =
-            (resolved.program.as_ref().as_ref().map_err(Vec::as_slice), &resolved.params, &self.cx.access);
+            (resolved.program.as_ref().as_ref().map_err(Vec::as_slice), &*resolved.params, &self.cx.access);
         for _ in 0..LOOKUPS {
             let platform = &self.subject.platform;
             self.view.begin_round(platform);
@@ -168,7 +173,8 @@ impl Pass<'_, '_> {
         Ok(())
     }
 
-    async fn write(&mut self, writes: Vec<Write>) -> Result<(), Halt> {
+    /// Says whether all the writes now wait for other operators.
+    async fn write(&mut self, writes: Vec<Write>) -> Result<bool, Halt> {
         let (cx, view, subject) = (self.cx, &self.view, &self.subject);
         let sends = futures::stream::iter(writes).map(|write| async move {
             // A long list of writes stops when the Platform is edited, or moves to another shard.
@@ -177,7 +183,11 @@ impl Pass<'_, '_> {
         });
         let results: Vec<_> = sends.buffer_unordered(PARALLEL).collect().await;
 
-        let (mut outcome, now) = (Ok(()), Timestamp::now());
+        let awaited = results.iter().all(|(write, sent)| match sent {
+            Sent::Done { object: Some(object), .. } => write.awaits_operator(object, view),
+            _ => false,
+        });
+        let (mut outcome, now) = (Ok(awaited), Timestamp::now());
         for (write, sent) in results {
             let (step, object) = (&write.step, &write.target.key);
             match sent {

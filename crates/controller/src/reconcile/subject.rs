@@ -2,31 +2,41 @@
 
 use std::sync::Arc;
 
+use http::StatusCode;
 use platform_api::{Platform, PlatformStatus, names};
 use platform_engine::ledger::{self, Ledger};
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::claim;
-use crate::api::{ApiError, Verb};
+use crate::api::{ApiError, Verb, version_of};
 use crate::platforms::{self, Stored};
 use crate::queue::Key;
+use crate::source::Source;
 use crate::{Context, events};
 
-pub struct Subject<'a> {
-    cx: &'a Context,
-    key: &'a Key,
-    pub stored: Arc<Stored>,
+pub struct Subject {
+    cx: Arc<Context>,
+    key: Key,
+    pub version: u64,
     /// The status as the API server has it.
     pub stored_status: Option<PlatformStatus>,
     /// With its newest status, which may not be stored yet.
     pub platform: Platform,
+    pub source: Source,
 }
 
-impl<'a> Subject<'a> {
-    pub fn new(cx: &'a Context, key: &'a Key, stored: Arc<Stored>) -> serde_json::Result<Self> {
-        let stored_status = stored.status()?;
-        let platform = Platform { status: stored_status.clone(), ..stored.head()? };
-        Ok(Self { cx, key, stored, stored_status, platform })
+impl Subject {
+    /// Its newest status is for the caller to set.
+    pub fn new(cx: &Arc<Context>, key: &Key, stored: &Stored) -> serde_json::Result<Self> {
+        let (cx, key, mut platform) = (cx.clone(), key.clone(), stored.parse()?);
+        let (stored_status, source) = (platform.status.take(), Source::default());
+        Ok(Self { cx, key, version: stored.version, stored_status, platform, source })
+    }
+
+    /// Tells whether two versions have the same stored status.
+    pub fn status_mark(&self) -> u64 {
+        platforms::hash(&self.stored_status)
     }
 
     pub fn is_deleted(&self) -> bool {
@@ -39,7 +49,7 @@ impl<'a> Subject<'a> {
 
     /// Whether the watch has shown another version since the turn began.
     pub fn is_outdated(&self) -> bool {
-        self.cx.platforms.get(self.key).is_none_or(|latest| latest.version != self.stored.version)
+        self.cx.platforms.get(&self.key).is_none_or(|latest| latest.version != self.version)
     }
 
     pub fn has_unstored_status(&self) -> bool {
@@ -64,7 +74,7 @@ impl<'a> Subject<'a> {
         if ledger.kinds.is_empty() && ledger.revision.is_none() || held && *ledger == Ledger::of(&self.platform) {
             return Ok(());
         }
-        let annotations = json!({names::LEDGER: json!(ledger).to_string(), names::SHARD: claim::mark(self.cx)});
+        let annotations = json!({names::LEDGER: json!(ledger).to_string(), names::SHARD: claim::mark(&self.cx)});
         let mut metadata = json!({"annotations": annotations});
         if !held {
             metadata["finalizers"] = self.other_finalizers().chain([names::FINALIZER]).collect();
@@ -82,16 +92,36 @@ impl<'a> Subject<'a> {
 
     pub async fn patch_metadata(&mut self, mut metadata: Value) -> Result<(), ApiError> {
         metadata["resourceVersion"] = json!(self.platform.metadata.resource_version);
-        self.send(Verb::MergePatch, "", &json!({"metadata": metadata})).await
+        let answer = self.cx.api.send(Verb::MergePatch, &self.path(""), &json!({"metadata": metadata})).await?;
+        let stored = Stored::of(answer);
+        let metadata = stored.parse().map_err(ApiError::unanswered)?.metadata;
+        // An admission webhook may have changed the spec on the way. Then the watch brings the news.
+        if metadata.generation == self.platform.metadata.generation {
+            (self.version, self.platform.metadata) = (stored.version, metadata);
+            self.cx.platforms.learn(&self.key, stored);
+            return Ok(());
+        }
+        Err(ApiError { code: Some(StatusCode::CONFLICT), message: "the spec has changed".into() })
     }
 
     /// Stores the status, and publishes the Events for what it changes.
     pub async fn store_status(&mut self) -> Result<(), ApiError> {
-        let patch = json!([
-            {"op": "replace", "path": "/metadata/resourceVersion", "value": self.platform.metadata.resource_version},
-            {"op": "add", "path": "/status", "value": self.platform.status},
-        ]);
-        self.send(Verb::JsonPatch, "/status", &patch).await?;
+        /// Replacing the status costs the server an eighth less than patching it, and needs no spec.
+        #[derive(Serialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Body<'a> {
+            api_version: &'a str,
+            kind: &'a str,
+            metadata: Value,
+            status: &'a Option<PlatformStatus>,
+        }
+        let Platform { metadata, status, .. } = &self.platform;
+        let metadata = json!({"name": metadata.name, "resourceVersion": metadata.resource_version});
+        let body = Body { api_version: names::API_VERSION, kind: "Platform", metadata, status };
+        let answer = self.cx.api.send_for_metadata(Verb::Replace, &self.path("/status"), &body).await?;
+        self.version = version_of(&answer);
+        self.platform.metadata.resource_version = answer["metadata"]["resourceVersion"].as_str().map(Into::into);
+        self.cx.platforms.learn(&self.key, Stored::written(&self.platform, self.version));
         let before = std::mem::replace(&mut self.stored_status, self.platform.status.clone()).unwrap_or_default();
         for note in self.platform.status.iter().flat_map(|after| events::transitions(&before, after)) {
             self.cx.events.about_platform(&self.platform, &note);
@@ -99,15 +129,8 @@ impl<'a> Subject<'a> {
         Ok(())
     }
 
-    async fn send(&mut self, verb: Verb, subresource: &str, body: &Value) -> Result<(), ApiError> {
-        let path = format!("{}{subresource}?fieldManager={}", platforms::path(self.key), names::FIELD_MANAGER);
-        let answer = self.cx.api.send(verb, &path, body).await?;
-        self.platform.metadata.resource_version = answer["metadata"]["resourceVersion"].as_str().map(Into::into);
-        self.stored = self.cx.platforms.learn(self.key, answer);
-        if subresource.is_empty() {
-            self.platform.metadata = self.stored.head().map_err(ApiError::unanswered)?.metadata;
-        }
-        Ok(())
+    fn path(&self, subresource: &str) -> String {
+        format!("{}{subresource}?fieldManager={}", platforms::path(&self.key), names::FIELD_MANAGER)
     }
 
     pub fn annotation(&self, key: &str) -> Option<&str> {

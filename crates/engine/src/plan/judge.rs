@@ -11,7 +11,7 @@ use super::pass::Pass;
 use super::{Note, Write};
 use crate::compile::Node;
 use crate::expr::{Budget, Data};
-use crate::object::Object;
+use crate::object::{Object, ObjectKey};
 use crate::readiness::{self, Remedy, State, Verdict};
 use crate::render::scope::Locals;
 use crate::render::{Rendering, Step};
@@ -31,8 +31,7 @@ impl Pass<'_> {
         {
             self.remedy(step, live, remedy);
         }
-        // A pool has no status before its Kafka, nor a claim a volume before its first pod.
-        entry.lets_through = key.kind == kinds::KAFKA_NODE_POOL || verdict.reason == "WaitForFirstConsumer";
+        entry.lets_through = lets_through(&key, &verdict);
         entry.backups = (key.kind == kinds::CLUSTER).then(|| readiness::backup_health(live)).flatten();
         let proven = entry.status.applied.as_ref().is_some_and(|applied| applied.ready);
         if proven && verdict.state == State::Progressing && has_enough_pods(step, live) {
@@ -139,6 +138,11 @@ impl Pass<'_> {
         };
         write.into_iter().for_each(|write| drop(self.emit(write)));
     }
+}
+
+/// A pool has no status before its Kafka, nor a claim a volume before its first pod.
+pub fn lets_through(key: &ObjectKey, verdict: &Verdict) -> bool {
+    key.kind == kinds::KAFKA_NODE_POOL || verdict.reason == "WaitForFirstConsumer"
 }
 
 /// Whether a Deployment serves with as many pods as we asked for. What an autoscaler or a restart adds is no fault.

@@ -5,7 +5,8 @@
 //!
 //! 1. answers the view's open questions and plans again, until there are none;
 //! 2. stores the ledger, and the status if [`Write::needs_inventory`] says so;
-//! 3. makes the writes, reports each through [`Memory::succeeded`] or [`Memory::failed`], and plans again.
+//! 3. makes the writes, reports each through [`Memory::succeeded`] or [`Memory::failed`], and plans again:
+//!    at once, unless [`Write::awaits_operator`] holds for all of them.
 //!
 //! A crash at any point loses nothing that matters: [`Memory`] only saves time and requests.
 

@@ -52,10 +52,15 @@ pub fn plan(mut pass: Pass, prior: &[StepStatus], rendering: &Rendering) -> Plan
             let refusal = refusals.outcomes.get(&step.name);
             // A refused step goes on being repaired to the spec that it has.
             let gate = Gate { closed, frozen: refusal.or(frozen.as_ref()).cloned() };
+            let earlier_writes = pass.writes.len();
             let outcome = match refusal {
                 Some(refusal) if entry.status.approval.is_some() => refusal.clone(),
                 _ => take_turn(&mut pass, rendering, step, entry, gate, sleep.as_ref()),
             };
+            for write in pass.writes[earlier_writes..].iter_mut().filter(|write| write.manifest().is_some()) {
+                let mut edges = rendering.steps[group.steps.clone()].iter().flat_map(|it| &it.after);
+                write.awaited = step.rules.ready_when.is_none() && !edges.any(|it| *it == (index, Wait::Applied));
+            }
             entry.outcome = timed(&mut pass, step, entry, outcome);
             blockers.push(match entry.outcome.phase {
                 Phase::Skipped => undecided,

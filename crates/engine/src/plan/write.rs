@@ -5,9 +5,12 @@ use std::collections::BTreeMap;
 use platform_api::{Phase, Platform, PlatformStatus};
 use serde_json::Value;
 
+use super::judge::lets_through;
 use super::key_of;
 use crate::object::Object;
+use crate::readiness::{self, State};
 use crate::render::Target;
+use crate::view::View;
 
 /// One request.
 #[derive(Clone, Debug)]
@@ -26,6 +29,8 @@ pub struct Write {
     pub note: Option<Note>,
     /// It deletes the object of a step that is leaving the inventory.
     pub leaves: bool,
+    /// Whatever follows this write waits until its object is ready by the usual rule.
+    pub(super) awaited: bool,
 }
 
 /// What a write does.
@@ -106,6 +111,7 @@ impl Write {
             generate: BTreeMap::new(),
             note: None,
             leaves: false,
+            awaited: false,
         }
     }
 
@@ -128,6 +134,15 @@ impl Write {
         match &self.op {
             Op::Create(manifest) | Op::Update { manifest, .. } => Some(manifest),
             Op::Patch { .. } | Op::Delete { .. } => None,
+        }
+    }
+
+    /// Whether nothing can follow from this write until another operator has acted on its `result`. Planning again at
+    /// once would then change only the status.
+    pub fn awaits_operator(&self, result: &Object, view: &dyn View) -> bool {
+        self.awaited && {
+            let verdict = readiness::judge(result, view);
+            verdict.state == State::Progressing && verdict.remedy.is_none() && !lets_through(&self.target.key, &verdict)
         }
     }
 

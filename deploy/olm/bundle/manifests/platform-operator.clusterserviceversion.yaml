@@ -66,7 +66,7 @@ spec:
               resources:
               - platforms/status
               verbs:
-              - patch
+              - update
             - apiGroups:
               - ""
               - events.k8s.io
