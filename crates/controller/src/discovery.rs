@@ -163,7 +163,7 @@ pub async fn follow_definitions(cx: Arc<Context>) {
             }
         };
         failures = 0;
-        let group = text(&definition, "/metadata/name").split_once('.').unwrap_or_default().1.to_owned();
+        let group = definition.id().split_once('.').unwrap_or_default().1.to_owned();
         let cx = cx.clone();
         tokio::spawn(async move {
             for lag in [Duration::ZERO, LAG] {

@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, sleep_until, timeout, timeout_at};
 
 use crate::api::{Api, ApiError, Endpoint, Fence, Verb};
-use crate::watch::{self, Event, Query};
+use crate::watch::{self, Event, Query, Raw};
 
 const LEASE_DURATION: Duration = Duration::from_secs(15);
 const RENEW_DEADLINE: Duration = Duration::from_secs(10);
@@ -74,9 +74,10 @@ impl Elector {
     }
 
     /// Returns when the watch shows the Lease without a holder. It only shortens the wait: the read decides.
-    async fn released(&self, changes: &mut BoxStream<'_, Result<Event<Value>, ApiError>>) {
+    async fn released(&self, changes: &mut BoxStream<'_, Result<Event<Raw>, ApiError>>) {
         while let Some(Ok(change)) = changes.next().await {
             if let Event::Apply(lease) = change
+                && let lease = lease.json()
                 && lease["metadata"]["name"] == self.name
                 && text(&lease, "/spec/holderIdentity").is_empty()
             {

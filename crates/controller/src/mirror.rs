@@ -7,11 +7,11 @@ use platform_engine::object::text;
 use serde_json::Value;
 
 use crate::api::{Api, ApiError, Endpoint};
-use crate::watch::{self, Event, Query};
+use crate::watch::{self, Event, Query, Raw};
 
 pub enum Change {
     /// An object, and whether it comes from a list. A list is believed whatever its versions.
-    Put(Value, bool),
+    Put(Raw, bool),
     /// The `namespace/name` of an object that is gone.
     Gone(String),
     /// Every object has been reported.
@@ -39,24 +39,24 @@ pub async fn follow(api: &Api, query: Query, mut report: impl FnMut(Change)) {
                 unseen.clone_from(&known);
                 continue;
             }
-            Ok(Event::InitApply(json)) => {
-                let id = id_of(&json);
+            Ok(Event::InitApply(object)) => {
+                let id = object.id();
                 unseen.remove(&id);
                 known.insert(id);
-                report(Change::Put(json, true));
+                report(Change::Put(object, true));
             }
             Ok(Event::InitDone) => {
                 known.retain(|id| !unseen.contains(id));
                 std::mem::take(&mut unseen).into_iter().for_each(|id| report(Change::Gone(id)));
                 report(Change::Listed);
             }
-            Ok(Event::Apply(json)) => {
-                known.insert(id_of(&json));
-                report(Change::Put(json, false));
+            Ok(Event::Apply(object)) => {
+                known.insert(object.id());
+                report(Change::Put(object, false));
             }
-            Ok(Event::Delete(json)) => {
-                known.remove(&id_of(&json));
-                report(Change::Gone(id_of(&json)));
+            Ok(Event::Delete(object)) => {
+                known.remove(&object.id());
+                report(Change::Gone(object.id()));
             }
             Err(error) => {
                 let hint = if error.is_not_found() { "; install its CRD" } else { "" };

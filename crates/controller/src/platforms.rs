@@ -14,10 +14,10 @@ use tokio::sync::oneshot;
 use crate::Context;
 use crate::api::{ApiError, Endpoint, version_of};
 use crate::compact::Compact;
-use crate::mirror::{self, Change, id_of};
+use crate::mirror::{self, Change};
 use crate::queue::{Key, Lane};
 use crate::topics::Topic;
-use crate::watch::Query;
+use crate::watch::{Query, Raw};
 
 pub fn endpoint() -> Endpoint {
     Endpoint::ours("Platform", "platforms")
@@ -152,11 +152,7 @@ pub async fn follow(cx: Arc<Context>, namespace: String, listed: oneshot::Sender
             cx.platforms.failing.lock().remove(&namespace);
         }
         match change {
-            Change::Put(json, true) => arrive(&cx, json, Lane::Background),
-            Change::Put(json, false) => {
-                let lane = Lane::Edit(last_writer(&json));
-                arrive(&cx, json, lane);
-            }
+            Change::Put(object, listed) => arrive(&cx, &object, listed),
             Change::Gone(id) => leave(&cx, &id),
             Change::Listed => drop(listed.take().map(|listed| listed.send(Ok(())))),
             Change::Failed(error) if error.code == Some(http::StatusCode::BAD_REQUEST) && listed.is_some() => {
@@ -171,17 +167,19 @@ pub async fn follow(cx: Arc<Context>, namespace: String, listed: oneshot::Sender
     mirror::follow(&cx.api, query, report).await;
 }
 
-fn arrive(cx: &Context, json: Value, lane: Lane) {
-    let id = id_of(&json);
+fn arrive(cx: &Context, object: &Raw, listed: bool) {
+    let id = object.id();
     let key = cx.platforms.key(&id).unwrap_or_else(|| id.into());
     let is_news = |known: Option<&Arc<Stored>>, version| known.is_none_or(|known| known.version < version);
-    if !is_news(cx.platforms.get(&key).as_ref(), version_of(&json)) && lane != Lane::Background {
+    if !is_news(cx.platforms.get(&key).as_ref(), object.version()) && !listed {
         return;
     }
+    let json = object.json();
+    let lane = if listed { Lane::Background } else { Lane::Edit(last_writer(&json)) };
     let stored = Arc::new(Stored::of(json));
     let mut all = cx.platforms.stored.lock();
     // A list is believed whatever its versions: they go back when etcd is restored.
-    let listed_anew = lane == Lane::Background && all.get(&key).is_some_and(|known| known.version != stored.version);
+    let listed_anew = listed && all.get(&key).is_some_and(|known| known.version != stored.version);
     if is_news(all.get(&key), stored.version) || listed_anew {
         if all.insert(key.clone(), stored).is_none() {
             Topic::parts_of(&key).into_iter().for_each(|part| cx.topics.follow(part, &key));

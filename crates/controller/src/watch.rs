@@ -12,10 +12,11 @@ use kube::runtime::watcher;
 pub use kube::runtime::watcher::Event;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
+use serde_json::value::RawValue;
 
 use crate::api::{Api, ApiError, Endpoint, METADATA};
 
-/// A page is held whole, as parsed JSON, so this sets the peak of memory at start.
+/// A page is held whole, so this sets the peak of memory at start.
 const PAGE: u32 = 64;
 
 /// What to watch.
@@ -31,7 +32,7 @@ pub struct Query {
 
 /// Lists, then watches, and lists again when it has fallen behind. After an error it goes on when next polled, so the
 /// caller decides how long to pause.
-pub fn watch(api: &Api, query: &Query) -> BoxStream<'static, Result<Event<Value>, ApiError>> {
+pub fn watch(api: &Api, query: &Query) -> BoxStream<'static, Result<Event<Raw>, ApiError>> {
     let (api, metadata_only) = (api.clone(), query.metadata_only);
     let service = tower::service_fn(move |mut request: http::Request<kube::client::Body>| {
         if metadata_only {
@@ -47,18 +48,11 @@ pub fn watch(api: &Api, query: &Query) -> BoxStream<'static, Result<Event<Value>
     });
     let client = kube::Client::new(service, "");
     let objects = match &*query.namespace {
-        "" => kube::Api::<Json>::all_with(client, &query.endpoint),
+        "" => kube::Api::<Raw>::all_with(client, &query.endpoint),
         namespace => kube::Api::namespaced_with(client, namespace, &query.endpoint),
     };
     let label_selector = Some(query.labels.clone()).filter(|labels| !labels.is_empty());
     let events = watcher(objects, watcher::Config { label_selector, ..Default::default() }.page_size(PAGE));
-    let events = events.map_ok(|event| match event {
-        Event::Apply(object) => Event::Apply(object.json),
-        Event::Delete(object) => Event::Delete(object.json),
-        Event::Init => Event::Init,
-        Event::InitApply(object) => Event::InitApply(object.json),
-        Event::InitDone => Event::InitDone,
-    });
     events
         .map_err(|error| match error {
             watcher::Error::InitialListFailed(error)
@@ -80,23 +74,57 @@ pub async fn pause(failures: u32) {
     tokio::time::sleep(backoff(failures, Duration::from_millis(100), Duration::from_secs(10))).await;
 }
 
-/// Any object. Reading it cannot fail, so one odd object never stops a watch or lands in a log.
+/// Any object, as text: half of all events are the echoes of our own writes, and are dropped unparsed. Reading one
+/// cannot fail, so an odd object never stops a watch or lands in a log.
 #[derive(Clone, Debug)]
-struct Json {
-    /// Only the resource version: kube needs no more.
-    meta: ObjectMeta,
-    json: Value,
+pub struct Raw {
+    /// Only the name, the namespace and the resource version. Boxed, since an event is moved often.
+    meta: Box<ObjectMeta>,
+    text: Box<RawValue>,
 }
 
-impl<'de> Deserialize<'de> for Json {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let json = Value::deserialize(deserializer)?;
-        let resource_version = json["metadata"]["resourceVersion"].as_str().map(Into::into);
-        Ok(Self { meta: ObjectMeta { resource_version, ..ObjectMeta::default() }, json })
+impl Raw {
+    /// Its `namespace/name`.
+    pub fn id(&self) -> String {
+        let [namespace, name] = [&self.meta.namespace, &self.meta.name].map(|it| it.as_deref().unwrap_or_default());
+        format!("{namespace}/{name}")
+    }
+
+    /// See [`version_of`](crate::api::version_of).
+    pub fn version(&self) -> u64 {
+        self.meta.resource_version.as_ref().and_then(|it| it.parse().ok()).unwrap_or(0)
+    }
+
+    pub fn json(&self) -> Value {
+        self.parse().unwrap_or_default()
+    }
+
+    pub fn parse<'a, T: Deserialize<'a>>(&'a self) -> Option<T> {
+        serde_json::from_str(self.text.get()).ok()
     }
 }
 
-impl kube::Resource for Json {
+impl<'de> Deserialize<'de> for Raw {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        #[derive(Default, Deserialize)]
+        struct Head {
+            metadata: Identity,
+        }
+        #[derive(Default, Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Identity {
+            name: Option<String>,
+            namespace: Option<String>,
+            resource_version: Option<String>,
+        }
+        let text = Box::<RawValue>::deserialize(deserializer)?;
+        let Identity { name, namespace, resource_version } =
+            serde_json::from_str::<Head>(text.get()).unwrap_or_default().metadata;
+        Ok(Self { meta: ObjectMeta { name, namespace, resource_version, ..ObjectMeta::default() }.into(), text })
+    }
+}
+
+impl kube::Resource for Raw {
     type DynamicType = Endpoint;
     type Scope = DynamicResourceScope;
 

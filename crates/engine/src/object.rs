@@ -93,7 +93,7 @@ impl fmt::Display for ObjectKey {
 }
 
 /// An object seen in a cluster. Accessors take JSON pointers and treat a missing or mistyped field as empty.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Object {
     /// The object without `managedFields`.
     pub json: Value,

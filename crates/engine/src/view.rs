@@ -11,7 +11,7 @@ use serde_json::Value;
 use crate::object::{Kind, Object, ObjectKey};
 
 /// The answer to a question about one object.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Seen {
     /// Not looked up yet, or the lookup failed.
     Unknown,
@@ -32,7 +32,7 @@ impl Seen {
 }
 
 /// What discovery says about a kind.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Served {
     /// Not looked up yet, or discovery failed.
     Unknown,

@@ -63,14 +63,18 @@ impl Labelled {
         ids.filter_map(|(_, id)| Some(self.objects.get(id)?.packed.clone())).collect()
     }
 
+    /// Whether an event of the watch is our own write, already taken in, or something older.
+    pub fn passes_over(&mut self, id: &str, version: u64) -> bool {
+        self.reached = self.reached.max(version);
+        version != 0 && self.objects.get(id).is_some_and(|entry| entry.packed.version >= version)
+    }
+
     /// Takes in an event of the watch, and gives the selections that changed.
     pub fn observe(&mut self, json: Value, deleted: bool, is_kept: impl Fn(Topic) -> bool) -> [Option<Topic>; 2] {
-        let version = version_of(&json);
-        self.reached = self.reached.max(version);
-        let (id, selection, part) = self.place(&json);
-        // Our own write, already taken in, or something older.
-        let known = |entry: &Entry| entry.packed.version > version || entry.packed.version == version && !deleted;
-        if version != 0 && self.objects.get(&id).is_some_and(known) {
+        let (version, (id, selection, part)) = (version_of(&json), self.place(&json));
+        // A deletion may come with the version of the object's last write.
+        let is_its_end = deleted && self.objects.get(&id).is_some_and(|entry| entry.packed.version == version);
+        if self.passes_over(&id, version) && !is_its_end {
             return [None, None];
         }
         let before = self.remove(&id);

@@ -10,7 +10,6 @@ use std::time::{Duration, Instant};
 
 use futures::StreamExt;
 use parking_lot::Mutex;
-use serde_json::Value;
 use tokio::task::AbortHandle;
 
 pub use self::labelled::{Gap, Labelled};
@@ -20,7 +19,7 @@ use crate::Context;
 use crate::api::{Account, ApiError, Endpoint};
 use crate::queue::Lane;
 use crate::topics::{Topic, Topics};
-use crate::watch::{self, Event, Query};
+use crate::watch::{self, Event, Query, Raw};
 
 /// An API server that has just started refuses requests until it has read the roles.
 const FORBIDDEN_PATIENCE: Duration = Duration::from_secs(10);
@@ -166,22 +165,29 @@ async fn run(cx: Arc<Context>, watch: Arc<Watch>) {
 }
 
 /// `listing` is the store that a list is filling. It replaces the one in use only when it is complete.
-fn take_in(topics: &Topics, watch: &Watch, listing: &mut Option<Labelled>, event: Event<Value>) {
+fn take_in(topics: &Topics, watch: &Watch, listing: &mut Option<Labelled>, event: Event<Raw>) {
     let is_kept = |part| topics.is_followed(part);
     let deleted = matches!(event, Event::Delete(_));
     let changed = match (watch.key.label, event) {
         (Some(label), Event::Init) => return *listing = Some(Labelled::new(watch.key.endpoint.clone(), label)),
         (None, Event::Init) => return watch.named.lock().begin_list(),
-        (_, Event::InitApply(json)) => {
+        (_, Event::InitApply(object)) => {
             // The end of the list wakes everyone.
             match listing {
-                Some(listing) => _ = listing.observe(json, false, is_kept),
-                None => _ = watch.named.lock().observe(&json, false),
+                Some(listing) => _ = listing.observe(object.json(), false, is_kept),
+                None => _ = watch.named.lock().observe(&object.json(), false),
             }
             return;
         }
-        (Some(_), Event::Apply(json) | Event::Delete(json)) => watch.labelled.lock().observe(json, deleted, is_kept),
-        (None, Event::Apply(json) | Event::Delete(json)) => [watch.named.lock().observe(&json, deleted), None],
+        (Some(_), Event::Apply(object)) if watch.labelled.lock().passes_over(&object.id(), object.version()) => return,
+        (Some(_), Event::Apply(object) | Event::Delete(object)) => {
+            let json = object.json();
+            watch.labelled.lock().observe(json, deleted, is_kept)
+        }
+        (None, Event::Apply(object) | Event::Delete(object)) => {
+            let json = object.json();
+            [watch.named.lock().observe(&json, deleted), None]
+        }
         (_, Event::InitDone) => {
             watch.named.lock().end_list();
             if let Some(mut listed) = listing.take() {

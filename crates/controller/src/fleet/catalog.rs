@@ -191,7 +191,9 @@ async fn follow_kind(
 ) {
     let report = |change| {
         let progress = match change {
-            Change::Put(json, listed) => return put(cx, json, if listed { Origin::List } else { Origin::Event }),
+            Change::Put(object, listed) => {
+                return put(cx, object.json(), if listed { Origin::List } else { Origin::Event });
+            }
             Change::Gone(id) => return remove(cx, id.trim_start_matches('/')),
             Change::Listed => Progress::Listed,
             Change::Failed(error) if error.is_forbidden() || error.is_not_found() => Progress::Refused(error),

@@ -84,7 +84,7 @@ pub async fn follow_definitions(cx: Arc<Context>) {
     let kinds = &cx.fleet.kinds;
     let report = |change| {
         match change {
-            Change::Put(crd, listed) => kinds.put_definition(crd, listed),
+            Change::Put(crd, listed) => kinds.put_definition(crd.json(), listed),
             Change::Gone(id) => kinds.definitions.remove(&id),
             // Without the right to list CRDs, the write that follows will be refused too, and status will say so.
             Change::Failed(error) if !error.is_forbidden() => return,
@@ -115,9 +115,9 @@ fn watch(cx: &Arc<Context>, blueprint: &str, api: &OwnKind) -> Arc<Watched> {
 async fn follow_instances(cx: Arc<Context>, blueprint: String, watched: Arc<Watched>) {
     let report = |change| {
         match change {
-            Change::Put(json, listed) => {
-                let key = key(&blueprint, &mirror::id_of(&json));
-                if !watched.instances.put(json, listed) {
+            Change::Put(object, listed) => {
+                let key = key(&blueprint, &object.id());
+                if !watched.instances.put(object.json(), listed) {
                     return;
                 }
                 cx.fleet.kinds.queue.wake(&key, if listed { Lane::Background } else { Lane::Edit(0) });

@@ -91,7 +91,7 @@ async fn follow_selected(cx: Arc<Context>, selector: String) {
     let query = watch::Query { metadata_only: true, ..mirror::everywhere(catalog::blueprints(), &selector) };
     let report = |change| {
         let (id, selected) = match change {
-            Change::Put(json, _) => (mirror::id_of(&json), true),
+            Change::Put(object, _) => (object.id(), true),
             Change::Gone(id) => (id, false),
             Change::Listed | Change::Failed(_) => return,
         };

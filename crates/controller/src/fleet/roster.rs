@@ -5,16 +5,17 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
-use platform_api::{DRIVEN_BY_ANNOTATION, Platform};
+use platform_api::{BlueprintRef, DRIVEN_BY_ANNOTATION, Platform};
 use platform_engine::object::text;
 use platform_engine::rollout::Member;
 use serde::Deserialize;
-use serde_json::Value;
+use serde::de::IgnoredAny;
 use tokio::sync::Notify;
 
 use super::copies::Copies;
 use crate::api::{ApiError, escape};
 use crate::mirror::{self, Change};
+use crate::watch::Raw;
 use crate::{Context, platforms};
 
 #[derive(Default)]
@@ -45,7 +46,7 @@ impl Roster {
 
 pub fn take_in(cx: &Context, change: &Change) {
     match change {
-        Change::Put(json, listed) => put(cx, json, *listed),
+        Change::Put(object, listed) => put(cx, object, *listed),
         Change::Gone(id) => {
             cx.fleet.roster.driven.remove(id);
             record(cx, id, None);
@@ -58,16 +59,35 @@ pub fn take_in(cx: &Context, change: &Change) {
     }
 }
 
-fn put(cx: &Context, json: &Value, listed: bool) {
-    let id = mirror::id_of(json);
-    match json["metadata"]["annotations"].get(DRIVEN_BY_ANNOTATION) {
-        Some(_) => drop(cx.fleet.roster.driven.put(json.clone(), listed)),
+/// Enough of a Platform to tell whether the rest matters here.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Glance {
+    metadata: Metadata,
+    spec: Spec,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Metadata {
+    annotations: HashMap<String, IgnoredAny>,
+}
+
+#[derive(Default, Deserialize)]
+struct Spec {
+    blueprint: Option<BlueprintRef>,
+}
+
+fn put(cx: &Context, object: &Raw, listed: bool) {
+    let (id, Glance { metadata, spec }) = (object.id(), object.parse().unwrap_or_default());
+    match metadata.annotations.get(DRIVEN_BY_ANNOTATION) {
+        Some(_) => drop(cx.fleet.roster.driven.put(object.json(), listed)),
         None => cx.fleet.roster.driven.remove(&id),
     }
-    let member = json["spec"]["blueprint"]["name"].as_str().map(|blueprint| {
+    let member = spec.blueprint.as_ref().map(|blueprint| {
         // One that cannot be read still holds its Blueprint.
-        let unread = |_| Member { id: id.clone(), ..Member::default() };
-        (blueprint, Platform::deserialize(json).map_or_else(unread, |platform| Member::of(&platform)))
+        let unread = || Member { id: id.clone(), ..Member::default() };
+        (&*blueprint.name, object.parse::<Platform>().map_or_else(unread, |platform| Member::of(&platform)))
     });
     record(cx, &id, member);
 }

@@ -108,10 +108,11 @@ impl Pass<'_, '_> {
             self.view.begin_round(platform);
             // A plan that is thrown away must leave no trace.
             let mut memory = self.between.memory.clone();
-            let mut plan = plan::plan(
+            let mut plan = plan::plan_reusing(
                 program,
                 Inputs { platform, params, view: &self.view, access, now: Timestamp::now() },
                 &mut memory,
+                &mut self.subject.reuse,
             );
             if self.view.answer().await {
                 continue;

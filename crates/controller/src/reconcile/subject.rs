@@ -1,10 +1,11 @@
 //! The Platform whose turn it is, and our writes to it. Each carries its resource version.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use http::StatusCode;
 use platform_api::{Platform, PlatformStatus, names};
 use platform_engine::ledger::{self, Ledger};
+use platform_engine::render::Reuse;
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -24,19 +25,21 @@ pub struct Subject {
     /// With its newest status, which may not be stored yet.
     pub platform: Platform,
     pub source: Source,
+    pub reuse: Reuse,
+    mark: OnceLock<u64>,
 }
 
 impl Subject {
     /// Its newest status is for the caller to set.
     pub fn new(cx: &Arc<Context>, key: &Key, stored: &Stored) -> serde_json::Result<Self> {
         let (cx, key, mut platform) = (cx.clone(), key.clone(), stored.parse()?);
-        let (stored_status, source) = (platform.status.take(), Source::default());
-        Ok(Self { cx, key, version: stored.version, stored_status, platform, source })
+        let (stored_status, (source, reuse, mark)) = (platform.status.take(), Default::default());
+        Ok(Self { cx, key, version: stored.version, stored_status, platform, source, reuse, mark })
     }
 
     /// Tells whether two versions have the same stored status.
     pub fn status_mark(&self) -> u64 {
-        platforms::hash(&self.stored_status)
+        *self.mark.get_or_init(|| platforms::hash(&self.stored_status))
     }
 
     pub fn is_deleted(&self) -> bool {
@@ -122,6 +125,7 @@ impl Subject {
         self.version = version_of(&answer);
         self.platform.metadata.resource_version = answer["metadata"]["resourceVersion"].as_str().map(Into::into);
         self.cx.platforms.learn(&self.key, Stored::written(&self.platform, self.version));
+        self.mark = OnceLock::new();
         let before = std::mem::replace(&mut self.stored_status, self.platform.status.clone()).unwrap_or_default();
         for note in self.platform.status.iter().flat_map(|after| events::transitions(&before, after)) {
             self.cx.events.about_platform(&self.platform, &note);

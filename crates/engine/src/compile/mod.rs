@@ -54,6 +54,8 @@ pub struct Program {
     pub(crate) outputs: Vec<CompiledOutput>,
     /// Components by the name that expressions use.
     pub(crate) variables: HashMap<String, usize>,
+    /// Tells it from any other program, by its address.
+    pub(crate) identity: Arc<()>,
 }
 
 #[derive(Debug)]
@@ -137,7 +139,7 @@ pub fn compile(source: &Source) -> Result<Program, Vec<Problem>> {
     match graph::sort(components, &edges) {
         Ok(components) if problems.is_empty() => {
             let variables = components.iter().enumerate().map(|(i, it)| (variable(&it.name), i)).collect();
-            return Ok(Program { components, outputs, variables });
+            return Ok(Program { components, outputs, variables, identity: Arc::new(()) });
         }
         Ok(_) => {}
         Err(cycle) => problems.push(cycle),

@@ -3,6 +3,7 @@
 use std::cell::Cell;
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use platform_api::{Component, StepStatus};
 use serde_json::Value;
 
@@ -15,6 +16,7 @@ use crate::view::{Seen, Served};
 use crate::{kinds, ledger, naming, record};
 
 pub struct Context<'a> {
+    /// Status and the time are read only through [`Self::fleeting`].
     pub inputs: Inputs<'a>,
     pub component: &'a Component,
     /// The start of its step names.
@@ -22,10 +24,20 @@ pub struct Context<'a> {
     /// `-<item>` within a `forEach`.
     pub suffix: &'a str,
     pub secrets: &'a Secrets,
-    /// The steps of the components before it.
+    /// Read only through [`Self::fleeting`].
     pub earlier: &'a [Step],
+    pub is_fleeting: &'a Cell<bool>,
     /// Set when a question about a kind went unanswered, which makes the result a guess.
     pub blind: Cell<Option<Kind>>,
+}
+
+/// What changes from one render to the next with no change in the view. An expansion that reads it is not reused.
+pub struct Fleeting<'a> {
+    pub now: Timestamp,
+    /// The steps as status last had them.
+    pub reported: &'a [StepStatus],
+    /// The steps of the components before this one.
+    pub earlier: &'a [Step],
 }
 
 /// What an object already is. Values that must never change by default are read from here.
@@ -75,11 +87,17 @@ impl Context<'_> {
         format!("{}-{component}{}", ledger::name(self.inputs.platform), self.suffix)
     }
 
+    pub fn fleeting(&self) -> Fleeting<'_> {
+        self.is_fleeting.set(true);
+        let reported = self.inputs.platform.status.as_ref().map_or(&[][..], |status| &status.steps);
+        Fleeting { now: self.inputs.now, reported, earlier: self.earlier }
+    }
+
     /// A step as status last had it.
     pub fn previous(&self, step: &str) -> Option<&StepStatus> {
-        let status = self.inputs.platform.status.as_ref()?;
+        let find = |name: String| self.fleeting().reported.iter().find(|it| it.name == name);
         let former = self.component.renamed_from.as_ref().map(|former| format!("{former}{}", self.suffix));
-        status.step(&format!("{}.{step}", self.unit)).or_else(|| status.step(&format!("{}.{step}", former?)))
+        find(format!("{}.{step}", self.unit)).or_else(|| find(format!("{}.{step}", former?)))
     }
 
     /// The first of `versions` at which the cluster serves a kind; the first of all if it serves none.

@@ -65,7 +65,7 @@ fn expand(context: &Context) -> Result<Expansion, Problem> {
 
 /// A Backup taken the way that the database's schedule takes them. A skipped database needs none.
 fn backup(context: &Context, database: &str, run: &Run) -> Result<Option<Draft>, String> {
-    let steps = || context.earlier.iter().filter(|step| step.unit() == database);
+    let steps = || context.fleeting().earlier.iter().filter(|step| step.unit() == database);
     match steps().next().map(|step| &step.body) {
         Some(Body::Skipped(_)) => return Ok(None),
         Some(Body::Undecided) => {
@@ -90,7 +90,7 @@ fn backup(context: &Context, database: &str, run: &Run) -> Result<Option<Draft>,
             format!(
                 "{}-{}{ending}",
                 naming::fit(&format!("{}-{database}", run.job), 40),
-                context.inputs.now.strftime("%Y%m%d%H%M%S")
+                context.fleeting().now.strftime("%Y%m%d%H%M%S")
             )
         },
         |planned| planned.name.clone(),

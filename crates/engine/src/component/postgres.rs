@@ -129,7 +129,7 @@ impl Cluster<'_> {
         };
         // Once the new Cluster has taken the step's name, the old one is listed among those that have left.
         let prefix = format!("{}.cluster@", self.context.unit);
-        let steps = self.context.inputs.platform.status.iter().flat_map(|status| &status.steps);
+        let steps = self.context.fleeting().reported.iter();
         let found = previous.into_iter().chain(steps.filter(|step| step.name.starts_with(&prefix))).find(used);
         found.and_then(|step| step.object.as_ref()).map_or(self.first, |object| &object.name)
     }

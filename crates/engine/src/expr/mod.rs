@@ -44,7 +44,7 @@ pub enum Piece {
 }
 
 /// What a variable stands for.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Data {
     /// Plain data.
     Json(Arc<Value>),

@@ -40,7 +40,7 @@ pub use self::write::{Note, Op, Precondition, Write};
 use crate::compile::Program;
 use crate::ledger::Ledger;
 use crate::problem::Problem;
-use crate::render::{Inputs, render};
+use crate::render::{Inputs, Reuse, render_reusing};
 
 /// What one pass decided.
 #[derive(Debug)]
@@ -61,9 +61,19 @@ pub struct Plan {
 
 /// Plans one pass. `program` is the Platform's compiled spec, or what is wrong with it.
 pub fn plan(program: Result<&Program, &[Problem]>, inputs: Inputs, memory: &mut Memory) -> Plan {
+    plan_reusing(program, inputs, memory, &mut Reuse::default())
+}
+
+/// [`plan`], for a caller that plans one Platform again and again.
+pub fn plan_reusing(
+    program: Result<&Program, &[Problem]>,
+    inputs: Inputs,
+    memory: &mut Memory,
+    reuse: &mut Reuse,
+) -> Plan {
     let mut pass = Pass::new(inputs, memory);
     let Some(prior) = inventory::recover(&mut pass) else { return pass.report_unobserved() };
-    let rendering = program.map_err(<[Problem]>::to_vec).and_then(|program| render(program, inputs));
+    let rendering = program.map_err(<[Problem]>::to_vec).and_then(|program| render_reusing(program, inputs, reuse));
     if inputs.platform.metadata.deletion_timestamp.is_some() {
         return teardown::plan(pass, &prior, rendering.ok().as_ref());
     }

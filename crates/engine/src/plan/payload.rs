@@ -91,8 +91,11 @@ impl<'a> Payload<'a> {
             }
             Role::Plain | Role::Restored | Role::App(_) => {}
         }
-        record.hash =
-            if record.keys.is_empty() { digest::of(&manifest) } else { digest::of(&json!([manifest, record.keys])) };
+        record.hash = match &manifest {
+            _ if !record.keys.is_empty() => digest::of(&json!([manifest, record.keys])),
+            Cow::Borrowed(_) => desired.digest().into(),
+            Cow::Owned(stamped) => digest::of(stamped),
+        };
         if let Some(had) = had {
             let changes = had.hash != record.hash;
             let ready = status.applied.as_ref().is_some_and(|applied| applied.ready && applied.hash == had.hash);

@@ -1,5 +1,7 @@
 //! What every generated object gets: overrides, its place, labels, pod settings and a retention.
 
+use std::sync::OnceLock;
+
 use platform_api::{Component, DeletionPolicy, Retention, names};
 use serde_json::Value;
 
@@ -96,7 +98,9 @@ pub fn body(context: &Context, type_name: &str, draft: Draft) -> Result<Body, Pr
     ignore
         .extend(asked.filter(|(step, _)| step.map_or(draft.main, |it| it == draft.name)).map(|(_, it)| it.to_owned()));
     let retention = retention(component, draft.holds, &draft.role, &key.kind);
-    Ok(Body::Write(Box::new(Desired { target, manifest, retention, ignore, role: draft.role, unset })))
+    Ok(Body::Write(
+        Desired { target, manifest, retention, ignore, role: draft.role, unset, digest: OnceLock::new() }.into(),
+    ))
 }
 
 /// Works out where an object lives, and checks that the Platform may reach it.

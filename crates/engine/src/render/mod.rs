@@ -5,6 +5,7 @@
 //! component has, the component is incomplete, and nothing of it may be pruned.
 
 mod finish;
+mod reuse;
 pub(crate) mod scope;
 mod stamp;
 mod step;
@@ -16,6 +17,7 @@ use jiff::Timestamp;
 use platform_api::Platform;
 use serde_json::{Value, json};
 
+pub use self::reuse::Reuse;
 use self::scope::{Binding, Locals, Scope};
 pub use self::step::*;
 use crate::access::Access;
@@ -59,6 +61,14 @@ pub struct Rendering<'a> {
 
 /// Expands a program, or returns all that is wrong with it.
 pub fn render<'a>(program: &'a Program, inputs: Inputs) -> Result<Rendering<'a>, Vec<Problem>> {
+    render_reusing(program, inputs, &mut Reuse::default())
+}
+
+pub(crate) fn render_reusing<'a>(
+    program: &'a Program,
+    inputs: Inputs,
+    reuse: &mut Reuse,
+) -> Result<Rendering<'a>, Vec<Problem>> {
     let platform = inputs.platform;
     let labels = platform.metadata.labels.clone().unwrap_or_default();
     let own = json!({"name": ledger::name(platform), "namespace": ledger::namespace(platform), "labels": labels});
@@ -69,8 +79,9 @@ pub fn render<'a>(program: &'a Program, inputs: Inputs) -> Result<Rendering<'a>,
         bindings: Vec::new(),
         composed: BTreeMap::new(),
     };
+    reuse.begin(&scope, platform);
     let out = Rendering { groups: Vec::new(), steps: Vec::new(), outputs: Vec::new(), scope };
-    let mut renderer = Renderer { inputs, out, budget: Budget::default(), problems: check_platform(inputs) };
+    let mut renderer = Renderer { inputs, reuse, out, budget: Budget::default(), problems: check_platform(inputs) };
     for component in &program.components {
         renderer.component(component);
         if renderer.out.steps.len() > MAX_STEPS {
@@ -113,6 +124,7 @@ fn check_platform(Inputs { platform, access, .. }: Inputs) -> Vec<Problem> {
 
 struct Renderer<'a, 'i> {
     inputs: Inputs<'i>,
+    reuse: &'i mut Reuse,
     out: Rendering<'a>,
     budget: Budget,
     problems: Vec<Problem>,

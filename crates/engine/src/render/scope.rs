@@ -11,7 +11,7 @@ use crate::expr::{Budget, Data, Error, Piece, Rendered, SecretKey};
 use crate::problem::{Path, Problem};
 
 /// What a component's name stands for.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Binding {
     /// Its outputs. `live` ones come from the cluster, and may gain fields later.
     Known { data: Data, live: bool },

@@ -4,7 +4,7 @@
 use platform_api::names::{POOLS_HASH, SPEC_HASH};
 use serde_json::Value;
 
-use super::{Body, Step};
+use super::{Body, Desired, Step};
 use crate::object::{ObjectKey, text};
 use crate::{digest, edit, kinds};
 
@@ -25,19 +25,22 @@ pub fn stamp(steps: &mut [Step]) {
 
     for step in steps {
         let Body::Write(desired) = &mut step.body else { continue };
-        let (key, manifest) = (&desired.target.key, &mut desired.manifest);
-        if key.kind == kinds::CLUSTER {
+        let key = &desired.target.key;
+        let (path, hash): (&[&str], _) = if key.kind == kinds::CLUSTER {
             // CloudNativePG has no observedGeneration, but copies these annotations to its pods.
-            let hash = digest::of(&manifest["spec"]);
-            edit::set(manifest, &["spec", "inheritedMetadata", "annotations", SPEC_HASH], hash);
+            (&["spec", "inheritedMetadata", "annotations", SPEC_HASH], digest::of(&desired.manifest["spec"]))
         } else if key.kind == kinds::POOLER {
-            let hash = digest::of(&manifest["spec"]);
-            edit::set(manifest, &["spec", "template", "metadata", "annotations", SPEC_HASH], hash);
+            (&["spec", "template", "metadata", "annotations", SPEC_HASH], digest::of(&desired.manifest["spec"]))
         } else if key.kind == kinds::KAFKA {
             // Editing a pool does not move the Kafka's generation. This does, and touches only a Service.
             let own: Value = pools.iter().filter(|(kafka, _)| kafka == key).map(|(_, pool)| pool.as_str()).collect();
-            let path = ["spec", "kafka", "template", "bootstrapService", "metadata", "annotations", POOLS_HASH];
-            edit::set(manifest, &path, digest::of(&own));
-        }
+            (
+                &["spec", "kafka", "template", "bootstrapService", "metadata", "annotations", POOLS_HASH],
+                digest::of(&own),
+            )
+        } else {
+            continue;
+        };
+        edit::set(Desired::manifest_mut(desired), path, hash);
     }
 }

@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use jiff::SignedDuration;
 use platform_api::{Adopt, Retention};
 use serde_json::Value;
 
 use crate::compile::Node;
+use crate::digest;
 use crate::expr::{Data, SecretKey};
 use crate::ledger::RunId;
 use crate::object::{Kind, ObjectKey};
@@ -31,7 +32,7 @@ pub struct Group {
 }
 
 /// One step.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Step {
     /// `<component>.<step>`.
     pub name: String,
@@ -82,14 +83,14 @@ pub enum Wait {
 }
 
 /// What a step does.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum Body {
     /// Nothing, for this reason.
     Skipped(&'static str),
     /// It depends on values that are not known yet.
     Undecided,
     /// Writes an object.
-    Write(Box<Desired>),
+    Write(Arc<Desired>),
     /// Waits for an object that someone else makes.
     Await(Target),
     /// Waits until kinds are served.
@@ -106,7 +107,7 @@ pub struct Target {
 }
 
 /// An object that we write.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Desired {
     /// Which object.
     pub target: Target,
@@ -120,6 +121,20 @@ pub struct Desired {
     pub role: Role,
     /// Settings of the Platform that this kind has no place for.
     pub unset: Vec<String>,
+    pub(super) digest: OnceLock<String>,
+}
+
+impl Desired {
+    /// The digest of its manifest.
+    pub fn digest(&self) -> &str {
+        self.digest.get_or_init(|| digest::of(&self.manifest))
+    }
+
+    pub(super) fn manifest_mut(shared: &mut Arc<Self>) -> &mut Value {
+        let own = Arc::make_mut(shared);
+        own.digest = OnceLock::new();
+        &mut own.manifest
+    }
 }
 
 /// How an object is handled.

@@ -5,16 +5,29 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use platform_api::Component;
+use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::reuse::{Answer, Reading, Witness};
 use super::scope::{self, Binding, Evaluated, Locals};
-use super::{Item, Renderer, Rules, Step, Target, finish};
+use super::{Inputs, Item, Renderer, Rules, Step, Target, finish};
 use crate::compile::{Compiled, shape};
 use crate::component::{Context, Outputs};
-use crate::expr::{Data, Reference, SecretKey};
+use crate::expr::{Data, Piece, Reference, SecretKey};
 use crate::problem::{Path, Problem, Segment, suggest};
 use crate::view::{Seen, Served};
 use crate::{digest, edit, kinds, naming};
+
+/// The steps of one component or item, and what it gives to those after it.
+pub(super) struct Expanded {
+    steps: Vec<Step>,
+    outputs: Outputs,
+    composed: Vec<(SecretKey, Vec<Piece>)>,
+    /// A kind could not be read, which makes the steps a guess.
+    blind: bool,
+    /// What its expressions took of the budget.
+    cost: usize,
+}
 
 impl Renderer<'_, '_> {
     pub(super) fn unit(&mut self, compiled: &Compiled, item: Option<&Item>) -> Binding {
@@ -24,12 +37,24 @@ impl Renderer<'_, '_> {
         if let Some(binding) = compiled.when.as_ref().and_then(|when| self.unless(compiled, &unit, when, locals)) {
             return binding;
         }
+        let (start, spent) = (self.out.steps.len(), self.budget.spent());
+        let known = self.reuse.get(start, locals.each, &self.out.scope, self.inputs.view);
+        if let Some(expanded) = known.filter(|it| self.budget.repeat(it.cost)) {
+            return self.add(compiled, item, &expanded);
+        }
         let mut evaluated = self.out.scope.evaluate(&compiled.body, locals, &mut self.budget);
         let waiting = evaluated.unknown.first().map(|(path, why)| format!("{path}: {why}"));
         let mut problems = std::mem::take(&mut evaluated.problems);
         if problems.is_empty() && evaluated.unknown.iter().all(|(path, _)| leaves_identity_alone(path)) {
-            match self.expand(compiled, &suffix, item, evaluated, waiting.as_deref()) {
-                Ok(binding) => return binding,
+            let witness = Witness::new(self.inputs.view);
+            match self.expand(compiled, (&suffix, item), evaluated, waiting.as_deref(), &witness) {
+                Ok(expanded) => {
+                    let expanded = Arc::new(Expanded { cost: self.budget.spent() - spent, ..expanded });
+                    if let Some(answers) = witness.answers() {
+                        self.reuse.keep(start, self.reading(compiled, item, answers), expanded.clone());
+                    }
+                    return self.add(compiled, item, &expanded);
+                }
                 Err(problem) if waiting.is_some() && problem.message.contains(super::UNKNOWN) => {}
                 Err(problem) => problems.push(problem),
             }
@@ -38,14 +63,50 @@ impl Renderer<'_, '_> {
         self.undecided(compiled, &unit, waiting.unwrap_or_default())
     }
 
+    fn reading(&self, compiled: &Compiled, item: Option<&Item>, answers: Vec<Answer>) -> Reading {
+        let scope = &self.out.scope;
+        let read = scope.reads(&compiled.body).into_iter();
+        Reading {
+            group: scope.bindings.len(),
+            each: item.map(|item| item.each.clone()),
+            bindings: read.filter_map(|group| Some((group, scope.bindings.get(group)?.clone()))).collect(),
+            composed: scope.composed.clone(),
+            answers,
+        }
+    }
+
+    /// Adds a unit's steps, and gives what its name stands for.
+    fn add(&mut self, compiled: &Compiled, item: Option<&Item>, expanded: &Expanded) -> Binding {
+        let main = expanded.steps.iter().find(|step| step.main);
+        let binding = match (&expanded.outputs, main.and_then(Step::target)) {
+            (Outputs::Fixed(data), _) => Binding::Known { data: data.clone(), live: false },
+            (Outputs::Live, Some(target)) => {
+                let seen = || match main.and_then(Step::desired) {
+                    Some(_) => self.inputs.view.child(&target.key),
+                    None => self.inputs.view.get(&target.key),
+                };
+                self.live(compiled, item, target, seen)
+            }
+            (Outputs::Live, None) => Binding::Pending,
+        };
+        self.out.steps.extend_from_slice(&expanded.steps);
+        self.out.scope.composed.extend(expanded.composed.iter().cloned());
+        if let Some(group) = self.out.groups.last_mut().filter(|_| expanded.blind) {
+            group.complete = false;
+            // Outputs may rest on what was pinned in an object that could not be read.
+            return Binding::Pending;
+        }
+        binding
+    }
+
     fn expand(
-        &mut self,
+        &self,
         compiled: &Compiled,
-        suffix: &str,
-        item: Option<&Item>,
+        (suffix, item): (&str, Option<&Item>),
         Evaluated { mut value, secrets, .. }: Evaluated,
         waiting: Option<&str>,
-    ) -> Result<Binding, Problem> {
+        witness: &Witness,
+    ) -> Result<Expanded, Problem> {
         // A null in an override removes a field; anywhere else it only leaves one unset.
         let overrides = edit::take(&mut value, &["overrides"]).filter(|overrides| !overrides.is_null());
         edit::drop_nulls(&mut value);
@@ -53,12 +114,13 @@ impl Renderer<'_, '_> {
         let component = typed(&value)?;
         let unit = format!("{}{suffix}", compiled.name);
         let context = Context {
-            inputs: self.inputs,
+            inputs: Inputs { view: witness, ..self.inputs },
             component: &component,
             unit: &unit,
             suffix,
             secrets: &secrets,
             earlier: &self.out.steps,
+            is_fleeting: &witness.fleeting,
             blind: Cell::new(None),
         };
         context.check_names()?;
@@ -89,31 +151,22 @@ impl Renderer<'_, '_> {
                 rules: rules.clone(),
             });
         }
-        let main = steps.iter().find(|step| step.main);
-        let binding = match (expansion.outputs, main.and_then(Step::target)) {
-            (Outputs::Fixed(data), _) => Binding::Known { data, live: false },
-            (Outputs::Live, Some(target)) => {
-                self.check_references(compiled, item, target, &context)?;
-                let seen = || match main.and_then(Step::desired) {
-                    Some(_) => self.inputs.view.child(&target.key),
-                    None => self.inputs.view.get(&target.key),
-                };
-                self.live(compiled, item, target, seen)
-            }
-            (Outputs::Live, None) => Binding::Pending,
-        };
+        if let (Outputs::Live, Some(target)) =
+            (&expansion.outputs, steps.iter().find(|it| it.main).and_then(Step::target))
+        {
+            self.check_references(compiled, item, target, &context)?;
+        }
 
         let blind = context.blind.take();
         let waiting = waiting.map(str::to_owned).or(blind.as_ref().map(|kind| format!("{kind} could not be read yet")));
         steps.iter_mut().for_each(|step| step.waiting.clone_from(&waiting));
-        self.out.steps.extend(steps);
-        self.out.scope.composed.extend(expansion.composed);
-        if let (Some(group), Some(_)) = (self.out.groups.last_mut(), blind) {
-            group.complete = false;
-            // Outputs may rest on what was pinned in an object that could not be read.
-            return Ok(Binding::Pending);
-        }
-        Ok(binding)
+        Ok(Expanded {
+            steps,
+            outputs: expansion.outputs,
+            composed: expansion.composed,
+            blind: blind.is_some(),
+            cost: 0,
+        })
     }
 
     /// Binds an approval to all that the user wrote which reaches this component's objects.
@@ -187,11 +240,12 @@ impl Renderer<'_, '_> {
         }
         let kind = &target.key.kind;
         // A Secret gives its keys as outputs, not its fields.
-        if references.is_empty() || *kind == kinds::SECRET || !matches!(self.inputs.view.served(kind), Served::As(_)) {
+        if references.is_empty() || *kind == kinds::SECRET || !matches!(context.inputs.view.served(kind), Served::As(_))
+        {
             return Ok(());
         }
         let version = target.api_version.rsplit('/').next().unwrap_or_default();
-        let Some(schema) = self.inputs.view.schema(kind, version) else {
+        let Some(schema) = context.inputs.view.schema(kind, version) else {
             context.blind.set(Some(kind.clone()));
             return Ok(());
         };
@@ -219,7 +273,8 @@ fn timeout(component: &Component) -> Result<Option<jiff::SignedDuration>, Proble
 }
 
 fn typed(fields: &Value) -> Result<Component, Problem> {
-    serde_path_to_error::deserialize(fields).map_err(|error| {
+    // Tracking the path doubles the cost, and only an error needs it.
+    Component::deserialize(fields).or_else(|_| serde_path_to_error::deserialize(fields)).map_err(|error| {
         let path = error.path().iter().filter_map(|segment| match segment {
             serde_path_to_error::Segment::Seq { index } => Some(Segment::Index(*index)),
             serde_path_to_error::Segment::Map { key } => Some(Segment::Key(key.clone())),

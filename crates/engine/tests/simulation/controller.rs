@@ -32,7 +32,12 @@ impl Run {
         let access = Access { any_kind: true, ..Access::default() };
         let (platform, now) = (&self.platform, self.cluster.now);
         let inputs = Inputs { platform, params: &Value::Null, view: &self.cluster, access: &access, now };
-        let plan = plan::plan(self.program.as_ref().map_err(Vec::as_slice), inputs, &mut self.memory);
+        let program = self.program.as_ref().map_err(Vec::as_slice);
+        let afresh = (self.random.u8(..4) == 0).then(|| plan::plan(program, inputs, &mut self.memory.clone()));
+        let plan = plan::plan_reusing(program, inputs, &mut self.memory, &mut self.reuse);
+        if let Some(afresh) = afresh {
+            assert_eq!(format!("{plan:?}"), format!("{afresh:?}"), "reusing expansions has changed a plan");
+        }
         self.oracle.planning(&self.spec, &self.cluster);
         let mut status = plan.status;
         let idle = plan.writes.is_empty()
@@ -52,9 +57,19 @@ impl Run {
         let mut writes = plan.writes;
         self.random.shuffle(&mut writes);
         self.platform.status = Some(status.clone());
+        let mut awaited = !writes.is_empty() && plan.wake_at.is_none_or(|at| at > now);
         for write in &writes {
-            self.write(write, &mut status)?;
+            awaited &= self.write(write, &mut status)?;
             self.platform.status = Some(status.clone());
+        }
+        if awaited {
+            self.count("awaited");
+            let inputs =
+                Inputs { platform: &self.platform, params: &Value::Null, view: &self.cluster, access: &access, now };
+            let next = plan::plan(self.program.as_ref().map_err(Vec::as_slice), inputs, &mut self.memory.clone());
+            // This cache does not learn from answers, so it may lead to the same write again.
+            let put_off = next.writes.iter().find(|next| writes.iter().all(|sent| sent.target != next.target));
+            assert!(put_off.is_none(), "the controller would have put off {put_off:?}\nafter {writes:?}");
         }
         if plan.release {
             self.request()?;
@@ -66,7 +81,8 @@ impl Run {
         Ok(idle)
     }
 
-    fn write(&mut self, write: &Write, status: &mut PlatformStatus) -> Result<(), Stop> {
+    /// Says whether the write now awaits an operator.
+    fn write(&mut self, write: &Write, status: &mut PlatformStatus) -> Result<bool, Stop> {
         let verb = match write.op {
             Op::Create(_) => "create",
             Op::Update { .. } => "update",
@@ -77,17 +93,17 @@ impl Run {
         let unavailable = Failure { kind: FailureKind::Unavailable, message: "no answer".into() };
         if self.request().is_err() {
             self.memory.failed(write, unavailable, now);
-            return Ok(());
+            return Ok(false);
         }
         if self.cluster.admits(write).is_err() {
             self.tell("conflict", format!("{verb} {key}"));
             return Err(Stop::Interrupted);
         }
         match (self.sabotage, verb) {
-            (Some(Sabotage::UpdatesAreSkipped), "update") => return Ok(()),
+            (Some(Sabotage::UpdatesAreSkipped), "update") => return Ok(false),
             (Some(Sabotage::DeletesAreSkipped), "delete") if key.kind.name != "Job" => {
                 status.steps.retain(|step| step.name != write.step);
-                return Ok(());
+                return Ok(false);
             }
             _ => {}
         }
@@ -100,11 +116,12 @@ impl Run {
             self.maybe_crash()?;
         }
         // The write has landed, but its answer may not.
-        match self.request() {
-            Ok(()) => self.memory.succeeded(status, write, result.as_deref(), None, now),
-            Err(_) => self.memory.failed(write, unavailable, now),
+        if self.request().is_err() {
+            self.memory.failed(write, unavailable, now);
+            return Ok(false);
         }
-        Ok(())
+        self.memory.succeeded(status, write, result.as_deref(), None, now);
+        Ok(result.is_some_and(|result| write.awaits_operator(&result, &self.cluster)))
     }
 
     fn store(&mut self, status: &PlatformStatus) -> Result<(), Stop> {

@@ -47,7 +47,7 @@ fn the_promises_hold() {
     assert!(failures.is_empty(), "{} runs failed:\n{}", failures.len(), failures.join("\n"));
 
     // A simulation in which nothing happens would pass too.
-    for what in ["create", "update", "delete", "conflict", "crash", "restore"] {
+    for what in ["create", "update", "delete", "conflict", "crash", "restore", "awaited"] {
         assert!(only.is_some() || totals.contains_key(what), "no run had a {what}");
     }
 }

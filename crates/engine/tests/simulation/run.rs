@@ -11,6 +11,7 @@ use platform_engine::kinds;
 use platform_engine::object::Object;
 use platform_engine::plan::Memory;
 use platform_engine::problem::Problem;
+use platform_engine::render::Reuse;
 use serde_json::json;
 
 use crate::cluster::Cluster;
@@ -56,6 +57,7 @@ pub struct Run {
     pub released: bool,
     pub cluster: Cluster,
     pub memory: Memory,
+    pub reuse: Reuse,
     pub oracle: Oracle,
     pub story: Vec<String>,
     pub counts: BTreeMap<&'static str, u64>,
@@ -85,6 +87,7 @@ impl Run {
             released: false,
             cluster: Cluster::new(),
             memory: Memory::default(),
+            reuse: Reuse::default(),
             story: Vec::new(),
             counts: BTreeMap::new(),
         };
