@@ -1,5 +1,7 @@
 //! From a spec to manifests.
 
+mod reuse;
+
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
