@@ -17,6 +17,8 @@ use serde_json::json;
 #[test]
 fn a_plan_is_the_same_with_and_without() {
     let mut platform: Platform = serde_json::from_value(super::every_type()).unwrap();
+    let labels = json!({"apiVersion": "v1", "kind": "ConfigMap", "data": "${platform.labels}"});
+    platform.spec.components.push(json!({"name": "labels", "resource": labels}));
     let (program, params) = (compile(&Source::of(&platform.spec)).unwrap(), json!(platform.spec.parameters));
     let (mut view, access, mut reuse) = (FixedView::default(), Access::default(), Reuse::default());
     let (mut random, mut now) = (fastrand::Rng::with_seed(1), Timestamp::UNIX_EPOCH);
