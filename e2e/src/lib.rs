@@ -21,7 +21,7 @@ pub use self::audit::{Record, Request};
 pub use self::control_plane::{ControlPlane, Options};
 pub use self::controller::Installation;
 pub use self::platform::Platform;
-pub use self::scenario::{Scenario, Setup};
+pub use self::scenario::{Policy, Scenario, Setup};
 pub use self::stand_ins::StandIns;
 pub use self::value::{Fields, assert_includes, assert_mentions, documents, includes, merge, yaml};
 pub mod real_cluster;

@@ -4,6 +4,7 @@
 //! Platforms' status, the latest writes and the end of the controller's log.
 
 mod objects;
+mod policy;
 mod setup;
 
 use std::cell::{Cell, RefCell, RefMut};
@@ -15,6 +16,7 @@ use std::{fs, thread};
 use jiff::Timestamp;
 use serde_json::Value;
 
+pub use self::policy::Policy;
 pub use self::setup::Setup;
 use crate::api::Answer;
 use crate::audit::{Reader, Record};

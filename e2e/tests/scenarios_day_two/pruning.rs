@@ -106,31 +106,15 @@ fn a_refused_delete_stays_in_the_inventory_and_is_tried_again() {
         "components: [{name: old, resource: {apiVersion: v1, kind: ConfigMap}}, {name: web, app: {image: web}}]",
     );
     p.ready();
-    s.apply(
-        &"
-        apiVersion: admissionregistration.k8s.io/v1
-        kind: ValidatingAdmissionPolicy
-        metadata: {name: NAMESPACE}
-        spec:
-          matchConstraints:
-            namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: NAMESPACE}}
-            resourceRules: [{apiGroups: [''], apiVersions: [v1], operations: [DELETE], resources: [configmaps]}]
-          validations: [{expression: 'false', message: there is a change freeze}]
-        ---
-        apiVersion: admissionregistration.k8s.io/v1
-        kind: ValidatingAdmissionPolicyBinding
-        metadata: {name: NAMESPACE}
-        spec: {policyName: NAMESPACE, validationActions: [Deny]}"
-            .replace("NAMESPACE", &s.namespace),
+    let freeze = s.admit_only(
+        "{apiGroups: [''], apiVersions: [v1], operations: [DELETE], resources: [configmaps]}",
+        "{expression: 'false', message: there is a change freeze}",
     );
-    s.until("the policy to hold", &|| {
-        s.try_send(Verb::Delete, "ConfigMap/p-old", &json!({"dryRun": ["All"]})).is_err()
-    });
 
     p.change("old: null");
     p.step_says("old.object", "Deleting", "there is a change freeze");
     assert_mentions(&p.stalled(), &["old.object", "there is a change freeze"]);
-    s.delete(&format!("ValidatingAdmissionPolicyBinding/{}", s.namespace));
+    freeze.lift();
     p.ready();
     assert_eq!(s.find("ConfigMap/p-old"), None);
 }

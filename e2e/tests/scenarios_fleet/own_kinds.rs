@@ -163,3 +163,33 @@ fn without_the_chart_option_the_blueprint_says_so_and_serves_platforms() {
     f.customer("a", "{}").ready();
     f.writes().of("CustomResourceDefinition/*").assert_none();
 }
+
+#[test]
+fn what_the_api_server_refuses_is_reported_in_its_words() {
+    let f = start();
+    let created =
+        |resources| format!("{{apiGroups: ['*'], apiVersions: ['*'], operations: [CREATE], resources: [{resources}]}}");
+    let others =
+        format!("object.metadata.?labels[?'platform-operator.dev/blueprint'].orValue('') != '{}'", f.namespace);
+    let freeze = f.admit_only(
+        &created("blueprintrevisions, customresourcedefinitions"),
+        &json!({"expression": others, "message": "there is a release freeze"}).to_string(),
+    );
+    f.submit(&spec("Kiln", "1.0.0", "{}"));
+    let refused = f.reason("RevisionRefused");
+    assert_eq!(refused.condition("Served")["reason"], "CRDRefused");
+    for type_ in ["Ready", "Served"] {
+        assert_mentions(refused.condition(type_).text("/message"), &["there is a release freeze"]);
+    }
+    freeze.lift();
+    serve(&f, &spec("Kiln", "1.0.1", "{size: {type: integer}}"));
+
+    let freeze = f.admit_only(&created("platforms"), "{expression: 'false', message: we take no new customers}");
+    try_instance(&f, "Kiln", "a", "{}").unwrap();
+    let stalled = is(&f, "Kiln/a", "Stalled");
+    assert_eq!(stalled.condition("Stalled")["reason"], "PlatformRefused");
+    assert_mentions(stalled.message(), &["we take no new customers"]);
+    freeze.lift();
+    try_instance(&f, "Kiln", "a", "size: 2").unwrap();
+    is(&f, "Kiln/a", "Ready");
+}

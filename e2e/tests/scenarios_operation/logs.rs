@@ -38,27 +38,11 @@ fn a_line_about_a_step_names_its_platform_and_the_step() {
 
 /// Installs an admission policy that refuses a Secret with the key `quoted`, and repeats its value.
 fn refuse_by_quoting(s: &Scenario) {
-    let policy = "
-        apiVersion: admissionregistration.k8s.io/v1
-        kind: ValidatingAdmissionPolicy
-        metadata: {name: HOME}
-        spec:
-          matchConstraints:
-            namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: HOME}}
-            resourceRules: [{apiGroups: [''], apiVersions: [v1], operations: [CREATE], resources: [secrets]}]
-          validations:
-          - expression: '!has(object.data) || !has(object.data.quoted)'
-            messageExpression: \"'too weak: ' + string(object.data.quoted)\"
-        ---
-        apiVersion: admissionregistration.k8s.io/v1
-        kind: ValidatingAdmissionPolicyBinding
-        metadata: {name: HOME}
-        spec: {policyName: HOME, validationActions: [Deny]}";
-    s.apply(&policy.replace("HOME", &s.namespace));
-    let probe = yaml("{apiVersion: v1, kind: Secret, metadata: {name: probe}, stringData: {quoted: probe}}");
-    s.until("the policy to apply", &|| {
-        s.try_send(Verb::Apply, "Secret/probe?fieldManager=a&dryRun=All", &probe).is_err()
-    });
+    s.admit_only(
+        "{apiGroups: [''], apiVersions: [v1], operations: [CREATE], resources: [secrets]}",
+        r#"{expression: '!has(object.data) || !has(object.data.quoted)',
+            messageExpression: "'too weak: ' + string(object.data.quoted)"}"#,
+    );
 }
 
 #[test]
