@@ -115,15 +115,22 @@ impl Run<'_> {
                     rig.apply(other, 2, "person")?;
                     let (edited, started) = (Instant::now(), || rig.parts.lock().written_at(&format!("{other}-db"), 2));
                     rig.finish(&|| usize::from(started().is_none()))?;
-                    waits.extend(started().map(|at| at.saturating_duration_since(edited).as_secs_f64()));
+                    rig.finish(&|| usize::from(rig.announced_at(other, 2).is_none()))?;
+                    let since = |at: Option<Instant>| at.unwrap_or(edited).saturating_duration_since(edited);
+                    waits.push([started(), rig.announced_at(other, 2)].map(|at| since(at).as_secs_f64()));
                 }
                 rollout.join().expect("the rollout panicked").map(|()| Instant::now())
             })
         })?;
         ensure!(!waits.is_empty(), "the rollout ended before the first edit; use more Platforms");
-        waits.sort_by(f64::total_cmp);
-        eprintln!("{} edits waited {:.2} s in the median", waits.len(), waits[waits.len() / 2]);
-        (self.report)(Row { seconds: waits[waits.len() - 1], ..row });
+        waits.sort_by(|a, b| a[0].total_cmp(&b[0]));
+        let ([median, _], [longest, unannounced]) = (waits[waits.len() / 2], waits[waits.len() - 1]);
+        eprintln!(
+            "{} edits waited {median:.2} s in the median; of the longest wait, {unannounced:.2} s passed before the \
+             API server's watch showed the edit",
+            waits.len()
+        );
+        (self.report)(Row { seconds: longest, ..row });
         remove(&self.rig, &others)
     }
 

@@ -46,13 +46,20 @@ pub struct Settings {
     pub kro: Option<(PathBuf, PathBuf)>,
 }
 
+/// A Platform or Stack, as the benchmark's watch has shown it.
+struct Parent {
+    generation: i64,
+    /// When that generation first showed.
+    seen_at: Instant,
+    ready: bool,
+}
+
 pub struct Rig {
     process: Option<Process>,
     pub subject: Subject,
     pub parts: Arc<Mutex<Parts>>,
     installation: Option<Installation>,
-    /// Each parent's generation, if it is Ready for it.
-    parents: Arc<Mutex<HashMap<String, Option<i64>>>>,
+    parents: Arc<Mutex<HashMap<String, Parent>>>,
     spec: Value,
     pub plane: ControlPlane,
 }
@@ -97,15 +104,15 @@ impl Rig {
             Subject::Shop => documents(&fs::read_to_string(repository().join("examples/shop.yaml"))?)[0]["spec"].take(),
         };
 
-        let parents = Arc::new(Mutex::new(HashMap::new()));
+        let parents = Arc::new(Mutex::new(HashMap::<String, Parent>::new()));
         let shared = parents.clone();
         let collection = if installation.is_some() { PLATFORMS.into() } else { graph::collection("stacks") };
         threads::watch(api, &collection, move |parent, deleted| {
-            let ready = parent.is("Ready") && parent.condition("Ready")["observedGeneration"] == parent.generation();
-            match deleted {
-                true => shared.lock().remove(parent.name()),
-                false => shared.lock().insert(parent.name().to_owned(), ready.then(|| parent.generation())),
-            };
+            let (mut all, generation) = (shared.lock(), parent.generation());
+            let before = all.remove(parent.name()).filter(|it| it.generation == generation);
+            let ready = parent.is("Ready") && parent.condition("Ready")["observedGeneration"] == generation;
+            let seen_at = before.map_or_else(Instant::now, |it| it.seen_at);
+            all.extend((!deleted).then(|| (parent.name().to_owned(), Parent { generation, seen_at, ready })));
         })?;
         Ok(Self { process, subject, parts, installation, parents, spec, plane })
     }
@@ -159,7 +166,12 @@ impl Rig {
     /// How many of some parents are not Ready at a version.
     pub fn behind(&self, names: &[String], version: i64) -> usize {
         let parents = self.parents.lock();
-        names.iter().filter(|name| parents.get(*name) != Some(&Some(version))).count()
+        names.iter().filter(|name| parents.get(*name).is_none_or(|it| !it.ready || it.generation != version)).count()
+    }
+
+    /// When the API server told its watchers of a parent's version.
+    pub fn announced_at(&self, name: &str, version: i64) -> Option<Instant> {
+        self.parents.lock().get(name).filter(|it| it.generation == version).map(|it| it.seen_at)
     }
 
     /// How many of some parents still exist, or have a Part that does.
