@@ -39,8 +39,8 @@ fn main() -> Result<()> {
 
 fn run(options: Options) -> Result<()> {
     logging::start(options.log_format);
-    // The API server is the bottleneck long before four cores are, and each thread costs memory.
-    let threads = std::thread::available_parallelism().map_or(2, |cores| cores.get().clamp(2, 4));
+    // The API server is the bottleneck long before four cores are. Each thread costs memory, and time to hand work over.
+    let threads = std::thread::available_parallelism().map_or(1, |cores| (cores.get() / 2).clamp(1, 4));
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(threads)
         .thread_stack_size(16 << 20)

@@ -76,7 +76,8 @@ impl State {
 }
 
 impl Stored {
-    pub fn of(mut json: Value) -> Self {
+    /// Also gives the Platform, which it has had to parse.
+    pub fn of(mut json: Value) -> (Self, serde_json::Result<Platform>) {
         if let Some(Value::Object(metadata)) = json.get_mut("metadata") {
             metadata.remove("managedFields");
             if let Some(Value::Object(annotations)) = metadata.get_mut("annotations") {
@@ -84,7 +85,8 @@ impl Stored {
             }
         }
         let (version, compact) = (version_of(&json), Compact::of(&json));
-        Self { version, state: serde_json::from_value(json).map_or(State::Stalled, |it| State::of(&it)), json: compact }
+        let platform = serde_json::from_value(json);
+        (Self { version, state: platform.as_ref().map_or(State::Stalled, State::of), json: compact }, platform)
     }
 
     /// What a write of ours has left at a version.
@@ -176,7 +178,7 @@ fn arrive(cx: &Context, object: &Raw, listed: bool) {
     }
     let json = object.json();
     let lane = if listed { Lane::Background } else { Lane::Edit(last_writer(&json)) };
-    let stored = Arc::new(Stored::of(json));
+    let stored = Arc::new(Stored::of(json).0);
     let mut all = cx.platforms.stored.lock();
     // A list is believed whatever its versions: they go back when etcd is restored.
     let listed_anew = listed && all.get(&key).is_some_and(|known| known.version != stored.version);

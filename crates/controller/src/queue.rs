@@ -5,7 +5,8 @@
 //! urgent is rationed: a lull in our queue does not mean one in the API server, where a status costs three applies.
 //!
 //! A bulk of edits is let in through a window. Starting them all at once would finish none sooner, and would put every
-//! later edit behind a backlog in the API server and in the other operators.
+//! later edit behind a backlog in the API server and in the other operators. While such a bulk waits, steps take their
+//! turns in batches: changes to one Platform then share a turn, and the planner runs with warm processor caches.
 
 use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::sync::Arc;
@@ -30,6 +31,8 @@ const WINDOW_QUIET: Duration = Duration::from_secs(1);
 const WINDOW_LONGEST: Duration = Duration::from_secs(20);
 /// A writer with no more waiting edits than this passes a full window.
 const FEW: usize = 4;
+/// How long the changes for one batch of steps gather.
+const GATHER: Duration = Duration::from_millis(40);
 
 /// Why a Platform is queued, the most pressing last.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -84,6 +87,8 @@ struct State {
     /// The Platforms that an edit has set going, with the times at which they leave at the latest, and if quiet.
     window: HashMap<Key, (Instant, Option<Instant>)>,
     window_size: Option<usize>,
+    /// Set from the end of one batch of steps until the next may begin.
+    gathering_until: Option<Instant>,
     picks: usize,
     newest_edit_next: bool,
 }
@@ -121,7 +126,8 @@ impl Queue {
                 }
                 let report = state.reports.first().map(|(due, _)| state.report_time(*due));
                 let opening = state.window.values().map(leaves_at).min().filter(|_| !state.edits.is_empty());
-                state.retries.first().map(|(at, _)| *at).into_iter().chain(report).chain(opening).min()
+                let retry = state.retries.first().map(|(at, _)| *at);
+                [retry, report, opening, state.gathering_until].into_iter().flatten().min()
             };
             match timer {
                 Some(timer) => drop(tokio::time::timeout_at(timer, self.changed.notified()).await),
@@ -191,6 +197,7 @@ impl State {
             self.wake(&key, Lane::Background);
         }
         self.window.retain(|_, times| leaves_at(times) > now);
+        self.gathering_until.take_if(|until| *until <= now);
         let order: [fn(&mut Self) -> Option<Key>; 3] = match self.picks % 12 {
             5 => [Self::edit, Self::step, Self::background],
             11 => [Self::background, Self::step, Self::edit],
@@ -202,6 +209,9 @@ impl State {
             _ => order.into_iter().find_map(|lane| lane(self)).or(report)?,
         };
         self.picks = self.picks.wrapping_add(1);
+        if self.steps.is_empty() && self.edits.iter().any(|(_, keys)| keys.len() > FEW) {
+            self.gathering_until.get_or_insert(now + GATHER);
+        }
 
         let timers = self.items.insert(key.clone(), Item { running_since: Some(now), ..Item::default() })?.timers;
         for (set, at) in [(&mut self.retries, timers.retry), (&mut self.reports, timers.report)] {
@@ -224,6 +234,9 @@ impl State {
     }
 
     fn step(&mut self) -> Option<Key> {
+        if self.gathering_until.is_some() {
+            return None;
+        }
         first_waiting(&self.items, Lane::Step, || self.steps.pop_front())
     }
 
@@ -333,6 +346,19 @@ mod tests {
         assert!(state.pick(done_at + WINDOW_QUIET).is_some());
         assert_eq!(state.pick(done_at + WINDOW_QUIET), None);
         assert!(state.pick(done_at + WINDOW_LONGEST).is_some());
+    }
+
+    #[test]
+    fn steps_gather_only_behind_a_bulk_of_edits() {
+        for (waiting_edits, wait) in [(FEW + 2, GATHER), (1, Duration::ZERO)] {
+            let (mut state, now) = (State { window_size: Some(1), ..State::default() }, Instant::now());
+            fill(&mut state, "bulk", waiting_edits, Lane::Edit(1));
+            assert!(state.pick(now).is_some());
+            fill(&mut state, "moving", 3, Lane::Step);
+            state.wake(&"lone".into(), Lane::Edit(2));
+            let mut turns = |at| std::iter::from_fn(|| state.pick(at)).count();
+            assert_eq!([turns(now), turns(now + wait)], if wait.is_zero() { [4, 0] } else { [1, 3] });
+        }
     }
 
     #[test]

@@ -197,11 +197,17 @@ impl Object {
 /// The value at a JSON pointer, or `Null`.
 pub fn at<'a>(value: &'a Value, pointer: &str) -> &'a Value {
     // `Value::pointer` allocates for every segment, and this is the engine's hottest function.
-    pointer.split('/').skip(1).fold(value, |value, segment| match value {
-        Value::Array(items) => segment.parse().ok().and_then(|i: usize| items.get(i)).unwrap_or(&Value::Null),
-        _ if segment.contains('~') => &value[segment.replace("~1", "/").replace("~0", "~")],
-        _ => &value[segment],
-    })
+    let (mut value, mut rest) = (value, pointer);
+    while let Some(tail) = rest.strip_prefix('/') {
+        let (segment, after) = tail.split_at(tail.bytes().position(|byte| byte == b'/').unwrap_or(tail.len()));
+        value = match value {
+            Value::Array(items) => segment.parse().ok().and_then(|i: usize| items.get(i)).unwrap_or(&Value::Null),
+            _ if segment.bytes().any(|byte| byte == b'~') => &value[segment.replace("~1", "/").replace("~0", "~")],
+            _ => &value[segment],
+        };
+        rest = after;
+    }
+    value
 }
 
 /// The string at a JSON pointer, or `""`.

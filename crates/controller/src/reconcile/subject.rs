@@ -96,8 +96,8 @@ impl Subject {
     pub async fn patch_metadata(&mut self, mut metadata: Value) -> Result<(), ApiError> {
         metadata["resourceVersion"] = json!(self.platform.metadata.resource_version);
         let answer = self.cx.api.send(Verb::MergePatch, &self.path(""), &json!({"metadata": metadata})).await?;
-        let stored = Stored::of(answer);
-        let metadata = stored.parse().map_err(ApiError::unanswered)?.metadata;
+        let (stored, platform) = Stored::of(answer);
+        let metadata = platform.map_err(ApiError::unanswered)?.metadata;
         // An admission webhook may have changed the spec on the way. Then the watch brings the news.
         if metadata.generation == self.platform.metadata.generation {
             (self.version, self.platform.metadata) = (stored.version, metadata);

@@ -15,12 +15,16 @@ use crate::readiness::{State, Verdict};
 use crate::render::Rendering;
 use crate::time::whole_seconds;
 
+const REASON_LIMIT: usize = 64;
 const MESSAGE_LIMIT: usize = 1024;
 /// Shared among the steps' messages, so that 500 failing steps still fit in etcd.
 const ALL_MESSAGES_LIMIT: usize = 128 * 1024;
 
 /// A message on one line, with no control characters, of at most `limit` bytes.
 pub fn clean(message: &str, limit: usize) -> String {
+    if message.len() <= limit && message.bytes().all(|byte| matches!(byte, b' '..=b'~')) {
+        return message.into();
+    }
     let mut text: String = message.chars().take(limit + 1).map(|c| if c.is_control() { ' ' } else { c }).collect();
     if text.len() > limit {
         text.truncate(text.floor_char_boundary(limit.saturating_sub(3)));
@@ -38,12 +42,13 @@ pub fn condition(
     generation: i64,
     now: Timestamp,
 ) -> Condition {
-    let reason: String =
-        reason.chars().filter(char::is_ascii_alphanumeric).skip_while(char::is_ascii_digit).take(64).collect();
+    let letters = reason.chars().filter(char::is_ascii_alphanumeric).skip_while(char::is_ascii_digit);
+    let mut word = String::with_capacity(reason.len().min(REASON_LIMIT));
+    word.extend(letters.take(REASON_LIMIT));
     Condition {
         type_: type_.into(),
         status,
-        reason: if reason.is_empty() { "Unknown".into() } else { reason },
+        reason: if word.is_empty() { "Unknown".into() } else { word },
         message: clean(message, MESSAGE_LIMIT),
         last_transition_time: before
             .filter(|it| it.status == status)
