@@ -48,7 +48,7 @@ fn a_step_costs_one_write_and_no_read() {
 }
 
 #[test]
-fn eight_steps_that_are_ready_at_once_cost_twelve_requests() {
+fn eight_steps_that_are_ready_at_once_cost_twelve_requests_and_few_to_delete() {
     let s = Scenario::start();
     let config = |n: usize| {
         let after = n.checked_sub(2).map(|earlier| format!("${{c{earlier}.metadata.uid}}"));
@@ -58,10 +58,17 @@ fn eight_steps_that_are_ready_at_once_cost_twelve_requests() {
     s.platform("first", &spec).ready();
     let mark = s.quiet();
     s.platform("p", &spec).ready();
-    s.quiet();
+    let created = s.quiet();
     let requests = s.requests().since(mark);
     // The finalizer, the inventory, eight applies, the status and an Event.
     assert_eq!(requests.len(), 12, "{requests}");
+
+    s.delete("Platform/p");
+    s.gone("Platform/p");
+    s.quiet();
+    let requests = s.requests().since(created).filter(&|request| !request.object.starts_with("Namespace/"));
+    // The status, eight deletes and the finalizer. The namespace is read again if that takes long.
+    assert_eq!(requests.len(), 10, "{requests}");
 }
 
 #[test]

@@ -38,7 +38,8 @@ pub(super) struct Pass<'a, 'b> {
 impl Pass<'_, '_> {
     /// Gives the time at which the Platform wants its next turn.
     pub async fn run(&mut self) -> Result<Option<Instant>, Halt> {
-        self.between.released = self.subject.is_deleted() && !self.subject.has_finalizer();
+        // The write that takes off the last finalizer is never stored, so it shows until the watch says that all is gone.
+        self.between.released |= self.subject.is_deleted() && !self.subject.has_finalizer();
         if self.between.released {
             return Ok(None);
         }

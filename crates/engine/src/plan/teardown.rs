@@ -2,7 +2,7 @@
 //!
 //! The spec is used if it still renders, and is not needed.
 
-use jiff::SignedDuration;
+use jiff::{SignedDuration, Timestamp};
 use platform_api::{DeletionPolicy, Phase, PlatformDeletionPolicy, Retention, StepStatus};
 
 use super::inventory::{Prior, owned};
@@ -20,11 +20,11 @@ pub const DELETING: &str = "Deleting";
 
 pub fn plan(mut pass: Pass, prior: &[StepStatus], rendering: Option<&Rendering>) -> Plan {
     let platform = pass.platform;
-    let begun = platform.status.as_ref().and_then(|status| status.condition(DELETING)).is_some();
+    let begun = platform.status.as_ref().and_then(|status| status.condition(DELETING));
     if platform.spec.deletion_policy == Some(PlatformDeletionPolicy::Orphan) {
         return pass.report_release(prior.to_vec());
     }
-    match in_terminating_namespace(&mut pass, begun) {
+    match in_terminating_namespace(&mut pass, begun.map(|it| it.last_transition_time)) {
         // Jobs cannot be made there, accounts lose their rights, and everything is going anyway.
         Seen::Present(_) => return pass.report_release(prior.to_vec()),
         Seen::Unknown if pass.view.trouble(&kinds::NAMESPACE).is_none() => return pass.report_unobserved(),
@@ -49,7 +49,9 @@ pub fn plan(mut pass: Pass, prior: &[StepStatus], rendering: Option<&Rendering>)
             }
         }
     }
-    if !begun && let Some(outcome) = hooks(&mut pass, &mut steps, rendering) {
+    if begun.is_none()
+        && let Some(outcome) = hooks(&mut pass, &mut steps, rendering)
+    {
         return pass.report_hold(steps, outcome);
     }
 
@@ -59,11 +61,10 @@ pub fn plan(mut pass: Pass, prior: &[StepStatus], rendering: Option<&Rendering>)
     pass.report_teardown(entries)
 }
 
-/// `Present` if the namespace is being deleted. A teardown that is quick asks only once.
-fn in_terminating_namespace(pass: &mut Pass, begun: bool) -> Seen {
-    let since = pass.platform.metadata.deletion_timestamp.as_ref().map(|time| time.0);
-    pass.look_again(since);
-    if begun && since.is_some_and(|since| pass.now.duration_since(since) < SignedDuration::from_secs(5)) {
+/// `Present` if the namespace is being deleted. A teardown that is quick asks only once, however long it has queued.
+fn in_terminating_namespace(pass: &mut Pass, begun_at: Option<Timestamp>) -> Seen {
+    pass.look_again(pass.platform.metadata.deletion_timestamp.as_ref().map(|time| time.0));
+    if begun_at.is_some_and(|at| pass.now.duration_since(at) < SignedDuration::from_secs(5)) {
         return Seen::Absent;
     }
     match pass.view.read(&ObjectKey::new(kinds::NAMESPACE, "", ledger::namespace(pass.platform))) {
