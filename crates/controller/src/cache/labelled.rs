@@ -6,7 +6,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use platform_engine::object::{Object, text};
 use serde_json::Value;
@@ -25,6 +25,8 @@ pub struct Labelled {
     skipped: HashMap<Topic, u64>,
     /// The highest resource version that the watch has delivered.
     reached: u64,
+    /// The request that is being timed until the watch reaches its version, and when it was sent.
+    timed: Option<(u64, Instant)>,
     /// When the list that it was built from ended.
     pub listed_at: Instant,
 }
@@ -46,7 +48,7 @@ pub struct Gap {
 impl Labelled {
     pub fn new(endpoint: Endpoint, label: &'static str) -> Self {
         let (objects, selections, skipped) = Default::default();
-        Self { endpoint, label, objects, selections, skipped, reached: 0, listed_at: Instant::now() }
+        Self { endpoint, label, objects, selections, skipped, reached: 0, timed: None, listed_at: Instant::now() }
     }
 
     pub fn gap(&self, part: Topic) -> Option<Gap> {
@@ -94,12 +96,20 @@ impl Labelled {
         let (version, (id, selection, part)) = (version_of(&object.json), self.place(&object.json));
         let newer = self.objects.get(&id).is_none_or(|entry| entry.packed.version < version);
         let watched = object.label(self.label).is_some() && !self.skipped.contains_key(&part);
+        if watched && sent_at >= self.listed_at {
+            self.timed.get_or_insert((version, sent_at));
+        }
         if !(newer && watched && version > self.reached && sent_at >= self.listed_at) {
             return [None, None];
         }
         let before = self.remove(&id);
         self.insert(id, Entry { selection, part, packed: Packed::of(object) });
         [Some(selection), before.filter(|before| *before != selection)]
+    }
+
+    /// How long a request took to show on the watch, once it has.
+    pub fn take_lag(&mut self) -> Option<Duration> {
+        self.timed.take_if(|(version, _)| *version <= self.reached).map(|(_, sent_at)| sent_at.elapsed())
     }
 
     /// Completes a part from a list of it, unless the watch has skipped more of it since.
@@ -173,6 +183,17 @@ mod tests {
             assert_eq!(store.observe(child("p", echo), false, |_| true), [None, None]);
         }
         assert_eq!(version(&store), Some(7));
+    }
+
+    #[test]
+    fn a_write_is_timed_until_the_watch_shows_it() {
+        let mut store = store();
+        store.learn(&child("p", 7).into(), Instant::now());
+        let timed = [6, 7, 8].map(|version| {
+            store.passes_over("n/a", version);
+            store.take_lag().is_some()
+        });
+        assert_eq!(timed, [false, true, false]);
     }
 
     #[test]

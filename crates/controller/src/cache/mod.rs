@@ -17,7 +17,7 @@ pub use self::named::{Known, Named};
 pub use self::packed::{Packed, Unpacked, admit, trim};
 use crate::Context;
 use crate::api::{Account, ApiError, Endpoint};
-use crate::queue::Lane;
+use crate::queue::{Lane, Queue};
 use crate::topics::{Topic, Topics};
 use crate::watch::{self, Event, Query, Raw};
 
@@ -61,6 +61,12 @@ pub struct Watch {
 impl Watch {
     pub fn health(&self) -> Health {
         self.health.lock().clone()
+    }
+
+    /// Tells the queue how long a write took to come back, if one just has.
+    pub fn report_lag(&self, queue: &Queue) {
+        let lag = self.labelled.lock().take_lag();
+        lag.into_iter().for_each(|lag| queue.note_lag(lag));
     }
 }
 
@@ -137,6 +143,7 @@ async fn run(cx: Arc<Context>, watch: Arc<Watch>) {
         let error = match event {
             Ok(event) => {
                 take_in(&cx.topics, &watch, &mut listing, event);
+                watch.report_lag(&cx.queue);
                 continue;
             }
             Err(error) => error,

@@ -177,6 +177,7 @@ impl<'a> Observer<'a> {
                 }
             };
             changed.into_iter().flatten().for_each(|it| self.cx.topics.announce_to_others(it, Lane::Step, self.key));
+            watch.report_lag(&self.cx.queue);
         }
         notes.deleted.remove(key);
         notes.live.insert(key.clone(), object);

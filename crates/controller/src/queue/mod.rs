@@ -8,6 +8,8 @@
 //! later edit behind a backlog in the API server and in the other operators. While such a bulk waits, steps take their
 //! turns in batches: changes to one Platform then share a turn, and the planner runs with warm processor caches.
 
+mod window;
+
 use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,6 +17,8 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::Instant;
+
+use self::window::Window;
 
 /// A Platform's `namespace/name`.
 pub type Key = Arc<str>;
@@ -25,10 +29,6 @@ const REPORT_BURST: u32 = 30;
 /// A status that has been due for this long is stored whatever the ration.
 const REPORT_PATIENCE: Duration = Duration::from_secs(15);
 
-/// A Platform leaves the window when it is settled, when it has waited this long for another operator, or at the latest
-/// after the second time.
-const WINDOW_QUIET: Duration = Duration::from_secs(1);
-const WINDOW_LONGEST: Duration = Duration::from_secs(20);
 /// A writer with no more waiting edits than this passes a full window.
 const FEW: usize = 4;
 /// How long the changes for one batch of steps gather.
@@ -84,9 +84,7 @@ struct State {
     reports: BTreeSet<(Instant, Key)>,
     /// Until when the statuses so far would have lasted at the ration's rate.
     rationed_until: Option<Instant>,
-    /// The Platforms that an edit has set going, with the times at which they leave at the latest, and if quiet.
-    window: HashMap<Key, (Instant, Option<Instant>)>,
-    window_size: Option<usize>,
+    window: Window,
     /// Set from the end of one batch of steps until the next may begin.
     gathering_until: Option<Instant>,
     picks: usize,
@@ -103,7 +101,7 @@ struct Item {
 
 impl Queue {
     pub fn with_window(size: usize) -> Self {
-        Self { state: State { window_size: Some(size), ..State::default() }.into(), ..Self::default() }
+        Self { state: State { window: Window::of(size), ..State::default() }.into(), ..Self::default() }
     }
 
     pub fn wake(&self, key: &Key, lane: Lane) {
@@ -125,7 +123,7 @@ impl Queue {
                     return turn;
                 }
                 let report = state.reports.first().map(|(due, _)| state.report_time(*due));
-                let opening = state.window.values().map(leaves_at).min().filter(|_| !state.edits.is_empty());
+                let opening = state.window.opens_at().filter(|_| !state.edits.is_empty());
                 let retry = state.retries.first().map(|(at, _)| *at);
                 [retry, report, opening, state.gathering_until].into_iter().flatten().min()
             };
@@ -139,6 +137,11 @@ impl Queue {
     pub fn done(&self, key: &Key, timers: Timers) {
         self.state.lock().done(key, timers);
         self.changed.notify_one();
+    }
+
+    /// Takes in how long a write took to show on a watch.
+    pub fn note_lag(&self, lag: Duration) {
+        self.state.lock().window.note_lag(lag);
     }
 
     /// How many Platforms wait for a worker.
@@ -162,8 +165,8 @@ impl State {
             return;
         }
         item.lane = Some(lane);
-        if let Some((_, quiet)) = self.window.get_mut(key).filter(|_| lane == Lane::Step) {
-            *quiet = None;
+        if lane == Lane::Step {
+            self.window.set_silent(key, None);
         }
         match lane {
             _ if item.running_since.is_some() => {}
@@ -178,8 +181,9 @@ impl State {
 
     fn done(&mut self, key: &Key, timers: Timers) {
         let again = self.items.remove(key).and_then(|item| item.lane);
-        if let Some((_, quiet)) = self.window.get_mut(key) {
-            *quiet = Some(Instant::now() + if timers == Timers::default() { Duration::ZERO } else { WINDOW_QUIET });
+        match again {
+            None if timers == Timers::default() => self.window.leave(key),
+            _ => self.window.set_silent(key, Some(Instant::now())),
         }
         if timers != Timers::default() {
             self.retries.extend(timers.retry.map(|at| (at, key.clone())));
@@ -196,7 +200,7 @@ impl State {
             let (_, key) = self.retries.pop_first()?;
             self.wake(&key, Lane::Background);
         }
-        self.window.retain(|_, times| leaves_at(times) > now);
+        self.window.expire(now);
         self.gathering_until.take_if(|until| *until <= now);
         let order: [fn(&mut Self) -> Option<Key>; 3] = match self.picks % 12 {
             5 => [Self::edit, Self::step, Self::background],
@@ -247,23 +251,19 @@ impl State {
     /// Takes writers in turn. Of one writer's edits it takes the oldest and the newest alternately: the first bounds
     /// every wait, and the second lets a late edit pass a backlog.
     fn edit(&mut self) -> Option<Key> {
-        let is_full = self.window_size.is_some_and(|size| self.window.len() >= size);
+        let is_full = self.window.is_full();
         while let Some(place) = self.edits.iter().position(|(_, keys)| !is_full || keys.len() <= FEW) {
             let (writer, mut keys) = self.edits.remove(place)?;
             let take = || if self.newest_edit_next { keys.pop_back() } else { keys.pop_front() };
             if let Some(key) = first_waiting(&self.items, Lane::Edit(writer), take) {
                 self.edits.extend((!keys.is_empty()).then_some((writer, keys)));
                 self.newest_edit_next = !self.newest_edit_next;
-                self.window.insert(key.clone(), (Instant::now() + WINDOW_LONGEST, None));
+                self.window.enter(&key, Instant::now());
                 return Some(key);
             }
         }
         None
     }
-}
-
-fn leaves_at((latest, quiet): &(Instant, Option<Instant>)) -> Instant {
-    quiet.map_or(*latest, |quiet| quiet.min(*latest))
 }
 
 fn first_waiting(items: &HashMap<Key, Item>, lane: Lane, take: impl FnMut() -> Option<Key>) -> Option<Key> {
@@ -329,7 +329,7 @@ mod tests {
 
     #[test]
     fn a_bulk_of_edits_waits_for_the_window_and_a_lone_one_does_not() {
-        let mut state = State { window_size: Some(3), ..State::default() };
+        let mut state = State { window: Window::of(3), ..State::default() };
         let (now, later) = (Instant::now(), Instant::now() + Duration::from_secs(3600));
         fill(&mut state, "bulk", 100, Lane::Edit(1));
         let started: Vec<_> = std::iter::from_fn(|| state.pick(now)).collect();
@@ -343,15 +343,15 @@ mod tests {
         state.done(&started[1].key, Timers { retry: Some(later), report: None });
         let done_at = Instant::now();
         assert!(state.pick(done_at).is_some());
-        assert!(state.pick(done_at + WINDOW_QUIET).is_some());
-        assert_eq!(state.pick(done_at + WINDOW_QUIET), None);
-        assert!(state.pick(done_at + WINDOW_LONGEST).is_some());
+        let opens_at = state.window.opens_at().unwrap();
+        assert!(state.pick(opens_at).is_some());
+        assert_eq!(state.pick(opens_at), None);
     }
 
     #[test]
     fn steps_gather_only_behind_a_bulk_of_edits() {
         for (waiting_edits, wait) in [(FEW + 2, GATHER), (1, Duration::ZERO)] {
-            let (mut state, now) = (State { window_size: Some(1), ..State::default() }, Instant::now());
+            let (mut state, now) = (State { window: Window::of(1), ..State::default() }, Instant::now());
             fill(&mut state, "bulk", waiting_edits, Lane::Edit(1));
             assert!(state.pick(now).is_some());
             fill(&mut state, "moving", 3, Lane::Step);

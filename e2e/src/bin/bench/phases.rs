@@ -124,10 +124,11 @@ impl Run<'_> {
         })?;
         ensure!(!waits.is_empty(), "the rollout ended before the first edit; use more Platforms");
         waits.sort_by(|a, b| a[0].total_cmp(&b[0]));
-        let ([median, _], [longest, unannounced]) = (waits[waits.len() / 2], waits[waits.len() - 1]);
+        let ([median, _], [longest, _]) = (waits[waits.len() / 2], waits[waits.len() - 1]);
+        let once_shown = waits.iter().map(|[started, shown]| started - shown).fold(0.0, f64::max);
         eprintln!(
-            "{} edits waited {median:.2} s in the median; of the longest wait, {unannounced:.2} s passed before the \
-             API server's watch showed the edit",
+            "{} edits waited {median:.2} s in the median, and at most {once_shown:.2} s once the API server's watch \
+             had shown them",
             waits.len()
         );
         (self.report)(Row { seconds: longest, ..row });
