@@ -96,10 +96,11 @@ impl Labelled {
         let (version, (id, selection, part)) = (version_of(&object.json), self.place(&object.json));
         let newer = self.objects.get(&id).is_none_or(|entry| entry.packed.version < version);
         let watched = object.label(self.label).is_some() && !self.skipped.contains_key(&part);
-        if watched && sent_at >= self.listed_at {
-            self.timed.get_or_insert((version, sent_at));
+        if !watched || sent_at < self.listed_at {
+            return [None, None];
         }
-        if !(newer && watched && version > self.reached && sent_at >= self.listed_at) {
+        self.timed.get_or_insert((version, sent_at));
+        if !newer || version <= self.reached {
             return [None, None];
         }
         let before = self.remove(&id);

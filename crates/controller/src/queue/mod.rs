@@ -343,9 +343,9 @@ mod tests {
         state.done(&started[1].key, Timers { retry: Some(later), report: None });
         let done_at = Instant::now();
         assert!(state.pick(done_at).is_some());
-        let opens_at = state.window.opens_at().unwrap();
-        assert!(state.pick(opens_at).is_some());
-        assert_eq!(state.pick(opens_at), None);
+        assert!(state.pick(done_at + window::QUIET).is_some());
+        assert_eq!(state.pick(done_at + window::QUIET), None);
+        assert!(state.pick(done_at + window::LONGEST).is_some());
     }
 
     #[test]

@@ -11,11 +11,11 @@ use tokio::time::Instant;
 use super::Key;
 
 /// How long a Platform must be silent to count as waiting, at the least.
-const QUIET: Duration = Duration::from_secs(1);
+pub const QUIET: Duration = Duration::from_secs(1);
 /// And in multiples of the lag: our write and the operator's answer each take one, and it varies.
 const QUIET_LAGS: u32 = 6;
 /// It leaves after this long whatever it does.
-const LONGEST: Duration = Duration::from_secs(20);
+pub const LONGEST: Duration = Duration::from_secs(20);
 
 #[derive(Default)]
 pub struct Window {
