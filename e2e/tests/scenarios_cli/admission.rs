@@ -13,7 +13,7 @@ use rustls::{ServerConfig, ServerConnection, StreamOwned};
 
 use crate::support::*;
 
-const RULES: &str = "[{apiGroups: [''], apiVersions: [v1], operations: [CREATE], resources: [configmaps]}]";
+const RULE: &str = "{apiGroups: [''], apiVersions: [v1], operations: [CREATE], resources: [configmaps]}";
 
 /// The start of an admission configuration, which is named after the scenario.
 fn head(s: &Scenario, kind: &str) -> String {
@@ -26,7 +26,7 @@ fn only_here(s: &Scenario) -> String {
 
 fn register_webhook(s: &Scenario, client_config: Value) {
     s.apply(&format!(
-        "{{{}, webhooks: [{{name: gate.example.com, {}, rules: {RULES}, sideEffects: None,
+        "{{{}, webhooks: [{{name: gate.example.com, {}, rules: [{RULE}], sideEffects: None,
           admissionReviewVersions: [v1], clientConfig: {client_config}}}]}}",
         head(s, "ValidatingWebhookConfiguration"),
         only_here(s),
@@ -94,14 +94,7 @@ fn a_webhook_that_refuses() {
 #[test]
 fn a_policy_that_refuses() {
     let s = Scenario::start();
-    s.apply(&format!(
-        "{{{}, spec: {{matchConstraints: {{{}, resourceRules: {RULES}}},
-          validations: [{{expression: 'false', message: name a cost centre}}]}}}}",
-        head(&s, "ValidatingAdmissionPolicy"),
-        only_here(&s),
-    ));
-    let binding = head(&s, "ValidatingAdmissionPolicyBinding");
-    s.apply(&format!("{{{binding}, spec: {{policyName: {}, validationActions: [Deny]}}}}", s.namespace));
+    s.admit_only(RULE, "{expression: 'false', message: name a cost centre}");
     create_once_refused(&s);
     explains(&s, "acme", "name a cost centre", &["AdmissionRefused"]);
 }
