@@ -211,6 +211,9 @@ pub struct BlueprintStatus {
     /// Set once `revision` has been given up and its Platforms are sent back to `stableRevision`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub rolled_back: bool,
+    /// Set when the status was lost before `revision` had proved good. Nobody moves until a retry or a new release.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub status_lost: bool,
     /// The Platforms that have been told to move and have not arrived, by name. This list is the rollout's budget.
     #[serde(default, skip_serializing_if = "is_default")]
     pub moves: Vec<Move>,

@@ -138,6 +138,8 @@ fn a_restore_that_drops_every_status_moves_nobody() {
     f.start_controller();
     canary.ready();
     other.ready();
+    assert_mentions(f.reason("StatusLost").message(), &["before 1.1.0 had proved good", "/retry"]);
+    f.patch(&f.id, "metadata: {annotations: {platform-operator.dev/retry: '1'}}");
     assert_eq!(f.reason("Soaking")["status"]["stableRevision"], before["status"]["stableRevision"]);
     f.quiet();
     assert_eq!((f.version("canary"), f.version("other")), ("1.1.0".into(), "1.0.0".into()));

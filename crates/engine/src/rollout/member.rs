@@ -48,7 +48,7 @@ pub struct Member {
     pub recorded: Option<String>,
     /// How it is.
     pub health: Health,
-    /// When it last turned Ready, or stopped being so.
+    /// When it last turned Ready or stopped being so; with no status, when it was made.
     pub since: Timestamp,
     /// The reason of its `Ready` condition; empty while it is Ready.
     pub reason: String,
@@ -114,16 +114,18 @@ impl Member {
             (spec.hibernate || reason == "Hibernated", Rest::Hibernated),
         ];
         let unready = ready.filter(|_| health != Health::Ready);
+        let recorded = Ledger::of(platform).revision;
+        let created = || platform.metadata.creation_timestamp.as_ref().map(|time| time.0);
         Self {
             id: ledger::platform_id(platform),
             labels: platform.metadata.labels.clone().unwrap_or_default(),
             pin: spec.blueprint.as_ref().and_then(|it| it.version.clone()),
             rest: rest.into_iter().find_map(|(holds, rest)| holds.then_some(rest)),
-            following: status.and_then(|status| status.target_revision.clone()),
+            following: status.and_then(|status| status.target_revision.clone()).or_else(|| recorded.clone()),
             ready_on: status.and_then(|status| status.revision.clone()),
-            recorded: Ledger::of(platform).revision,
+            recorded,
             health,
-            since: ready.map(|ready| ready.last_transition_time).unwrap_or_default(),
+            since: ready.map(|ready| ready.last_transition_time).or_else(created).unwrap_or_default(),
             reason: unready.map(|it| it.reason.clone()).unwrap_or_default(),
             message: unready.map(|it| clean(&it.message, MESSAGE_LIMIT)).unwrap_or_default(),
         }

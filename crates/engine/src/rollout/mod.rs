@@ -80,6 +80,8 @@ pub fn decide(inputs: Inputs) -> Decision {
     // A restore drops status; the first revision has nothing to be compared with.
     let stable = known.or(inputs.revisions.last_proved()).unwrap_or(target);
     let rolled_back = before.rolled_back && !is_new && !retrying && stable != target;
+    // It may have been halted, and its canaries may not have been restored yet. Only a person can know.
+    let status_lost = stable != target && (before.revision.is_none() || before.status_lost && !is_new && !retrying);
     let mut round = Round {
         inputs,
         before,
@@ -87,9 +89,10 @@ pub fn decide(inputs: Inputs) -> Decision {
         target,
         stable,
         rolled_back,
+        status_lost,
         afresh: is_new || before.rolled_back && !rolled_back,
         retrying,
-        held: inputs.revision.is_err() || inputs.blueprint.spec.rollout.paused,
+        held: inputs.revision.is_err() || inputs.blueprint.spec.rollout.paused || status_lost,
         wake_at: Cell::new(None),
     };
 
@@ -133,10 +136,11 @@ struct Round<'a> {
     target: &'a str,
     stable: &'a str,
     rolled_back: bool,
+    status_lost: bool,
     /// The stored waves are about another attempt.
     afresh: bool,
     retrying: bool,
-    /// Paused, or the spec is invalid: report, and change nothing.
+    /// Paused, invalid or without its status: report, and change nothing.
     held: bool,
     wake_at: Cell<Option<Timestamp>>,
 }

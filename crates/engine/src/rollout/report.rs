@@ -102,6 +102,7 @@ pub fn status(
         failures,
         skipped: skipped(round, seats),
         rolled_back: round.rolled_back,
+        status_lost: round.status_lost,
         moves: seats.iter().filter_map(|seat| seat.granted.clone()).collect(),
         ..summary(round.inputs, round.before, headline)
     }
@@ -140,6 +141,11 @@ fn forward(round: &Round, seats: &[Seat], survey: &Survey, failures: &[Finding])
     let count = |test: fn(&Seat) -> bool| seats.iter().filter(|seat| test(seat)).count();
     let failed = count(|seat| seat.standing == Standing::Failed);
     let stuck = failures.iter().find(|finding| finding.reason == CANNOT_GO_BACK);
+    if round.status_lost {
+        let fix = format!("once every Platform is back, set {} to a new value", names::RETRY);
+        let message = format!("the status was lost before {version} had proved good; to go on {fix}");
+        return Headline(State::Stalled, "StatusLost", message);
+    }
     if survey.halted {
         let fix = if failed == 0 { format!("; to go on, set {} to a new value", names::RETRY) } else { String::new() };
         let failed = platforms(failed + survey.departed.len());

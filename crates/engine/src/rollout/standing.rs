@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use jiff::SignedDuration;
+use jiff::{SignedDuration, Timestamp};
 use platform_api::{Finding, Move, Purpose};
 
 use super::moves::has_failed;
@@ -113,7 +113,29 @@ pub fn seat<'a>(round: &Round<'a>, moves: Vec<Move>) -> Vec<Seat<'a>> {
             seat.standing = Standing::Waiting(Queue::Ready);
         }
     }
+    if round.is_proving() {
+        await_newcomers(round, &mut seats);
+    }
     seats
+}
+
+/// A wave in which nobody takes part lets a revision through untried. So it waits a little for those that are only
+/// coming up: a canary that was applied with the release, or restored without its status.
+fn await_newcomers(round: &Round, seats: &mut [Seat]) {
+    let mut is_empty = vec![true; round.policy.waves.len()];
+    seats.iter().for_each(|seat| is_empty[seat.wave] &= matches!(seat.standing, Standing::Skipped(_)));
+    for seat in seats.iter_mut().filter(|seat| is_empty[seat.wave] && seat.standing == Standing::Skipped(Skip::Broken))
+    {
+        let Member { health, ready_on, since, .. } = seat.member;
+        let is_coming_up = *health == Health::Working && ready_on.is_none() && seat.granted.is_none();
+        if is_coming_up && is_patient(round, round.inputs.watching_since.max(*since)) {
+            seat.standing = Standing::Waiting(Queue::Busy);
+        }
+    }
+}
+
+fn is_patient(round: &Round, since: Timestamp) -> bool {
+    !round.has_come(later(since, PATIENCE.min(round.policy.timeout)))
 }
 
 /// A Platform may be on its way without a move: it was suspended halfway, or the Blueprint's status was lost.
@@ -150,10 +172,7 @@ fn standing(round: &Round, member: &Member, granted: Option<&Move>) -> Standing 
         Some(granted) if following == granted.revision && member.health == Health::Troubled => Queue::Harmed,
         Some(_) => Queue::Underway,
         None if member.health == Health::Ready => Queue::Ready,
-        None if member.health == Health::Working
-            && member.ready_on.is_some()
-            && !round.has_come(later(member.since, PATIENCE.min(round.policy.timeout))) =>
-        {
+        None if member.health == Health::Working && member.ready_on.is_some() && is_patient(round, member.since) => {
             Queue::Busy
         }
         None if round.is_ahead(following) && !round.was_broken(member) => Queue::Harmed,

@@ -404,6 +404,10 @@ spec:
                 description: When the rollout of `revision` began.
                 format: date-time
                 type: string
+              statusLost:
+                description: Set when the status was lost before `revision` had proved
+                  good. Nobody moves until a retry or a new release.
+                type: boolean
               waves:
                 description: The waves.
                 items:

@@ -39,12 +39,13 @@ fn list(cluster: &Cluster, family: &Family, output: Option<Format>) -> Result<()
     let platforms =
         family.platforms(cluster).map_err(|error| term::warn(format!("Platforms are not counted: {error}")));
     let running: Option<Vec<_>> = platforms.ok().map(|all| all.iter().filter_map(current_revision).collect());
+    let is_halted = status.status_lost || status.condition("Ready").is_some_and(|it| it.reason == "Halted");
     let rows = in_order(family).into_iter().map(|(name, revision)| {
         let is = |other: &Option<String>| other.as_deref() == Some(name);
         let state = match () {
             () if is(&status.stable_revision) => "Stable",
             () if is(&status.revision) && status.rolled_back => "RolledBack",
-            () if is(&status.revision) && status.condition("Ready").is_some_and(|it| it.reason == "Halted") => "Halted",
+            () if is(&status.revision) && is_halted => "Halted",
             () if is(&status.revision) => "RollingOut",
             () if revisions::proved_at(revision).is_some() => "Superseded",
             () => "Unproven",

@@ -51,7 +51,7 @@ pub enum Command {
         #[arg(long)]
         wave: Option<String>,
     },
-    /// Try a halted or rolled-back revision again
+    /// Go on with a revision that was halted, rolled back or restored
     Retry {
         /// The Blueprint
         blueprint: String,

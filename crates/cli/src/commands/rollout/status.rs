@@ -73,7 +73,7 @@ impl Rollout {
             _ if self.is_paused() => vec![self.command("resume")],
             "AwaitingApproval" => vec![self.command("promote")],
             "Halted" => why.into_iter().chain([self.command("retry"), self.command("undo")]).collect(),
-            "RolledBack" => vec![self.command("retry"), self.command("undo")],
+            "RolledBack" | "StatusLost" => vec![self.command("retry"), self.command("undo")],
             _ => why.into_iter().collect(),
         }
     }

@@ -243,8 +243,42 @@ fn a_pause_or_a_broken_edit_moves_no_more() {
 }
 
 #[test]
-fn a_lost_status_is_rebuilt_from_the_platforms() {
+fn a_lost_status_is_rebuilt_from_the_platforms_and_waits_for_a_person() {
     let mut f = Fleet::new(6, 0, "{maxConcurrent: 2}");
-    f.release("b").all_turn(Ready).all_turn(Working).blueprint.status = None;
-    assert_eq!(f.decide().is("Progressing p02>b p03>b").status().stable_revision.as_deref(), Some("a"));
+    f.annotate(RETRY, "old").release("b").all_turn(Ready).all_turn(Working).blueprint.status = None;
+    assert_eq!(f.decide().is("StatusLost p02>b p03>b").status().stable_revision.as_deref(), Some("a"));
+    f.all_turn(Ready).pass(600).is("StatusLost").target = None;
+    f.decide().is("InvalidSpec").release("b").is("StatusLost").annotate(RETRY, "new").is("Progressing p04>b p05>b");
+
+    f.finish().blueprint.status = None;
+    f.decide().is("RolledOut");
+}
+
+#[test]
+fn a_restore_proves_nothing_whichever_platforms_come_back_first() {
+    for back in 0..=3 {
+        let mut f = Fleet::new(3, 1, &waves("", "onFailure: Rollback"));
+        f.release("b").all_turn(Failed).finish().is("RolledBack").blueprint.status = None;
+        f.members.drain(..3 - back);
+        assert_eq!(f.decide().pass(60).is("StatusLost").status().stable_revision.as_deref(), Some("a"));
+    }
+    for (next, summary) in [("a", "RolledOut"), ("c", "Progressing p00>c")] {
+        let mut f = Fleet::new(3, 1, &waves("approval: Required", ""));
+        f.release("b").blueprint.status = None;
+        f.annotate(APPROVE, "canary@c").is("StatusLost").release(next).is(summary);
+    }
+}
+
+#[test]
+fn a_wave_is_not_passed_while_its_only_platform_is_coming_up() {
+    let coming_up = |canaries, following: Option<&str>| {
+        let mut f = Fleet::new(4, canaries, &waves("", ""));
+        let canary = &mut f.turn(0, Working).members[0];
+        (canary.following, canary.ready_on) = (following.map(Into::into), None);
+        f.release("b");
+        f
+    };
+    coming_up(1, Some("a")).is("Progressing").turn(0, Ready).decide().is("Progressing p00>b");
+    coming_up(1, None).is("Progressing").pass(1).is("Progressing p01>b p02>b");
+    coming_up(2, None).all_turn(Ready).is("Progressing p02>b p03>b");
 }
