@@ -32,6 +32,29 @@ fn offboarding_deletes_topics_before_their_kafka_and_awaits_the_claims() {
 }
 
 #[test]
+fn a_pool_takes_its_claims_along_without_strimzi_and_leaves_those_of_an_earlier_kafka() {
+    let s = Scenario::start();
+    let p = s.platform("p", "components: [{name: k, deletionPolicy: Delete, kafka: {storage: 1Gi}}]");
+    p.ready();
+    s.apply(
+        "{apiVersion: v1, kind: PersistentVolumeClaim,
+          metadata: {name: earlier, labels: {strimzi.io/cluster: old, strimzi.io/pool-name: p-k-brokers}},
+          spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}",
+    );
+    s.delete("Kafka/p-k");
+    p.step("k.cluster", "AwaitingApproval");
+
+    let mark = s.mark();
+    p.delete();
+    p.gone();
+    assert_eq!(s.names("PersistentVolumeClaim"), ["earlier"]);
+    let writes = s.writes().since(mark);
+    let is_owned = |claim: &Value| claim.text("/metadata/ownerReferences/0/name") == "p-k-brokers";
+    let owned = writes.turned("PersistentVolumeClaim/data-p-k-p-k-brokers-0", &is_owned);
+    writes.deleted("KafkaNodePool/p-k-brokers").assert_after(&owned);
+}
+
+#[test]
 fn a_retained_topic_keeps_its_kafka_whatever_that_says() {
     let s = Scenario::start();
     let p = s.platform(

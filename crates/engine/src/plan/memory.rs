@@ -1,11 +1,12 @@
 //! What the planner remembers between passes and can afford to forget.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use jiff::{SignedDuration, Timestamp};
-use platform_api::{Applied, PlatformStatus};
+use platform_api::{Applied, Phase, Platform, PlatformStatus, StepStatus};
 use serde_json::Value;
 
+use super::inventory::owned;
 use super::{Op, Write};
 use crate::object::{Object, ObjectKey};
 use crate::time::{later, whole_seconds};
@@ -17,6 +18,7 @@ const FIGHT: u32 = 4;
 #[derive(Clone, Debug, Default)]
 pub struct Memory {
     pub(super) objects: HashMap<ObjectKey, Remembered>,
+    has_begun: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -28,6 +30,10 @@ pub(super) struct Remembered {
     pub settling: Option<(i64, Timestamp)>,
     /// Since when Strimzi has been asked to take ownership of a pool's claims.
     pub handing_over: Option<Timestamp>,
+    /// The intents of writes that got no answer, and may have landed.
+    pub unanswered: BTreeSet<String>,
+    /// An earlier process may have written it and died before it stored the status. Seeing it settles that.
+    pub unseen: bool,
 }
 
 /// Why the API server did not take a write.
@@ -99,6 +105,25 @@ impl Memory {
         self.objects.entry(key.clone()).or_default()
     }
 
+    /// Notes, on the first pass, which entries were stored while a write may have been due.
+    pub(super) fn begin(&mut self, steps: &[StepStatus], platform: &Platform) {
+        if std::mem::replace(&mut self.has_begun, true) {
+            return;
+        }
+        let is_current =
+            |step: &StepStatus| step.ready().map(|it| it.observed_generation) == platform.metadata.generation;
+        let at_rest = |step: &StepStatus| matches!(step.phase, Phase::Ready | Phase::Degraded) && is_current(step);
+        let open = steps.iter().filter(|step| step.applied.is_some() && !at_rest(step));
+        for target in open.filter_map(|step| owned(step, platform)) {
+            self.about(&target.key).unseen = true;
+        }
+    }
+
+    /// Whether an object may have been given a spec other than this one, with nothing to show for it.
+    pub(super) fn doubts(&self, key: &ObjectKey, hash: &str) -> bool {
+        self.get(key).is_some_and(|it| it.unseen || it.unanswered.iter().any(|intent| intent != hash))
+    }
+
     /// Forgets failures and fights, so that everything is tried again at once.
     pub(super) fn forgive(&mut self) {
         for remembered in self.objects.values_mut() {
@@ -117,7 +142,8 @@ impl Memory {
         now: Timestamp,
     ) {
         let remembered = self.about(&write.target.key);
-        remembered.failed = None;
+        // Its precondition has shown that nothing landed unseen.
+        (remembered.failed, remembered.unanswered, remembered.unseen) = Default::default();
         let step = status.steps.iter_mut().find(|step| step.name == write.step);
         let (Some(step), Some(object), Some(_)) = (step, result, write.manifest()) else { return };
         let before = step.applied.take();
@@ -147,6 +173,9 @@ impl Memory {
     /// Records a failed write. A conflict is not a failure: it only means that the view was out of date.
     pub fn failed(&mut self, write: &Write, failure: Failure, now: Timestamp) {
         let remembered = self.about(&write.target.key);
+        if failure.kind == FailureKind::Unavailable && !matches!(write.op, Op::Patch { .. }) {
+            remembered.unanswered.insert(write.intent.clone());
+        }
         let same = remembered.failed.as_ref().filter(|failed| failed.intent == write.intent);
         let attempts = same.map_or(0, |failed| failed.attempts.saturating_add(1));
         let retry_at = later(now, SignedDuration::from_millis((500 << attempts.min(7)).min(60_000)));

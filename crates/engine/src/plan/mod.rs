@@ -8,8 +8,9 @@
 //! 3. makes the writes, reports each through [`Memory::succeeded`] or [`Memory::failed`], and plans again:
 //!    at once, unless [`Write::awaits_operator`] holds for all of them.
 //!
-//! A crash at any point loses nothing that matters: [`Memory`] only saves time and requests.
+//! A crash at any point loses nothing that matters: without its [`Memory`] the planner only waits longer.
 
+mod claims;
 mod edges;
 mod hibernate;
 mod inventory;
@@ -73,6 +74,7 @@ pub fn plan_reusing(
 ) -> Plan {
     let mut pass = Pass::new(inputs, memory);
     let Some(prior) = inventory::recover(&mut pass) else { return pass.report_unobserved() };
+    pass.memory.begin(&prior, inputs.platform);
     let rendering = program.map_err(<[Problem]>::to_vec).and_then(|program| render_reusing(program, inputs, reuse));
     if inputs.platform.metadata.deletion_timestamp.is_some() {
         return teardown::plan(pass, &prior, rendering.ok().as_ref());

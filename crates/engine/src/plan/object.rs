@@ -48,6 +48,9 @@ impl<'t> Turn<'t, '_> {
             Seen::Absent => (None, None),
             Seen::Present(live) => (Some(live.clone()), Record::of(&live)),
         };
+        if live.is_some() && self.pass.memory.get(&target.key).is_some_and(|it| it.unseen) {
+            self.pass.memory.about(&target.key).unseen = false;
+        }
         let ours = live.as_ref().is_none_or(|live| self.pass.owns(live, record.as_ref(), &self.entry.status));
         if let Some(live) = live.as_ref().filter(|_| ours) {
             self.pass.note_completion(live, record.as_ref());
@@ -136,8 +139,11 @@ impl<'t> Turn<'t, '_> {
             Ok(payload) => payload,
             Err(outcome) => return outcome,
         };
-        let repair = self.step.waiting.is_none() && applied.as_ref() == Some(&payload.record.hash);
-        let payload = match (hold.filter(|_| !repair), self.pass.memory.get(key).and_then(|it| it.held.clone())) {
+        // Only the spec that it is known to have had may pass a closed gate.
+        let had = |hash: &str| !self.pass.memory.doubts(key, hash);
+        let repair = self.step.waiting.is_none() && applied.is_some_and(|it| it == payload.record.hash && had(&it));
+        let held = self.pass.memory.get(key).and_then(|it| it.held.clone()).filter(|it| had(&digest::of(&it.applied)));
+        let payload = match (hold.filter(|_| !repair), held) {
             (None, _) => payload,
             (Some(_), Some(held)) => {
                 Payload::earlier(self.desired, held.applied, Record { approved: None, ..payload.record })
@@ -307,9 +313,12 @@ impl<'t> Turn<'t, '_> {
         paused.unwrap_or_else(|| self.pass.emit(payload.update(self.step, live, reverted)))
     }
 
-    /// Applies again if someone has changed our fields, or if nothing says which fields those were.
+    /// Applies again if someone has changed our fields, or if nothing says which fields those were. After an unanswered
+    /// write the cache may be behind, which the precondition of this one finds out.
     pub fn repair(&mut self, live: &Object, payload: &Payload) -> Option<Outcome> {
-        let known = self.entry.status.applied.as_ref().filter(|applied| applied.hash == payload.record.hash);
+        let (key, hash) = (&self.desired.target.key, &payload.record.hash);
+        let known =
+            self.entry.status.applied.as_ref().filter(|it| it.hash == *hash && !self.pass.memory.doubts(key, hash));
         if self.pass.platform.spec.suspend || known.is_some_and(|applied| applied.fields == live.owned_fields) {
             return None;
         }

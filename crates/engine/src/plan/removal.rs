@@ -1,25 +1,19 @@
 //! Removing objects, dependents first: for pruning and for teardown. It needs nothing but the inventory.
 
-use jiff::SignedDuration;
 use platform_api::{Phase, StepStatus};
-use serde_json::json;
 
 use super::edges::{self, Marks};
 use super::inventory::owned;
 use super::outcome::{Cause, Entry, Outcome};
 use super::pass::Pass;
 use super::retention::{self, Fate, Keeps};
-use super::{Note, Write};
+use super::{Note, Write, claims};
+use crate::kinds;
 use crate::object::{Object, ObjectKey};
 use crate::readiness::{self, State};
 use crate::record::Record;
 use crate::render::Rendering;
-use crate::time::later;
-use crate::view::{Seen, Selection, Served};
-use crate::{edit, kinds};
-
-/// How long Strimzi gets to take ownership of the claims. It never does for a Kafka that is broken.
-const CLAIM_HANDOVER: SignedDuration = SignedDuration::from_secs(30);
+use crate::view::{Seen, Served};
 
 /// `wait` says why an entry may not go yet.
 pub fn prune(
@@ -107,7 +101,7 @@ pub fn sweep(
     entries
 }
 
-fn deleting(cause: Cause, message: String) -> Outcome {
+pub fn deleting(cause: Cause, message: String) -> Outcome {
     Outcome::new(Phase::Deleting, cause, "Deleting", message)
 }
 
@@ -138,7 +132,7 @@ fn remove(
     let mut blocks = true;
     let outcome = match seen {
         Seen::Unknown => pass.unobserved(&key.kind),
-        Seen::Absent => match claims(pass, step, key) {
+        Seen::Absent => match claims::outlasting(pass, step, key) {
             Some(outcome) => outcome,
             None => return (None, false),
         },
@@ -152,12 +146,16 @@ fn remove(
             pass.look_again(live.time("/metadata/deletionTimestamp"));
             pass.diagnosed(deleting(Cause::Work, format!("waiting for {key} to go{held}")), &live)
         }
-        Seen::Present(live) => hand_over_claims(pass, step, key, steps, fates).unwrap_or_else(|| {
-            let pruned = pass.platform.metadata.deletion_timestamp.is_none();
-            let note = pruned.then(|| Note::normal("Pruned", format!("{}: deleted {key}", step.name)));
-            pass.memory.about(key).held = None;
-            pass.emit(Write { note, leaves: true, ..Write::delete(&step.name, &live) })
-        }),
+        Seen::Present(live) => {
+            let first =
+                claims::hand_over(pass, step, key, steps, fates).or_else(|| claims::tie_to_pool(pass, step, &live));
+            first.unwrap_or_else(|| {
+                let pruned = pass.platform.metadata.deletion_timestamp.is_none();
+                let note = pruned.then(|| Note::normal("Pruned", format!("{}: deleted {key}", step.name)));
+                pass.memory.about(key).held = None;
+                pass.emit(Write { note, leaves: true, ..Write::delete(&step.name, &live) })
+            })
+        }
     };
     let reason = if outcome.reason == "Progressing" { "Deleting".into() } else { outcome.reason };
     (Some(Outcome { phase: Phase::Deleting, reason, ..outcome }), blocks)
@@ -169,96 +167,4 @@ fn needs_its_cluster_deleted(pass: &Pass, live: &Object) -> bool {
         || pass.view.child(&ObjectKey::new(kinds::CLUSTER, live.namespace(), live.text("/spec/cluster/name")));
     live.kind() == kinds::DATABASE
         && cluster().object().is_some_and(|it| readiness::judge(it, pass.view).state != State::Ready)
-}
-
-fn claims_of(key: &ObjectKey) -> Option<Selection> {
-    let label = match &key.kind {
-        kind if *kind == kinds::CLUSTER => "cnpg.io/cluster",
-        kind if *kind == kinds::KAFKA_NODE_POOL => "strimzi.io/pool-name",
-        _ => return None,
-    };
-    Some(Selection {
-        kind: kinds::PERSISTENT_VOLUME_CLAIM,
-        namespace: key.namespace.clone(),
-        label,
-        value: key.name.clone(),
-    })
-}
-
-fn is_owned(claim: &Object) -> bool {
-    !claim.items("/metadata/ownerReferences").is_empty()
-}
-
-/// Strimzi leaves claims behind unless `deleteClaim` is set, and acts on that only while the Kafka exists.
-fn hand_over_claims(
-    pass: &mut Pass,
-    kafka: &StepStatus,
-    key: &ObjectKey,
-    steps: &[StepStatus],
-    fates: &[Fate],
-) -> Option<Outcome> {
-    if key.kind != kinds::KAFKA {
-        return None;
-    }
-    let leaving = steps
-        .iter()
-        .zip(fates)
-        .filter(|(_, fate)| **fate == Fate::Goes)
-        .filter_map(|(step, _)| Some((owned(step, pass.platform)?.key, step)));
-    let pools: Vec<_> = leaving.filter(|(pool, _)| pool.kind == kinds::KAFKA_NODE_POOL).collect();
-    let mut outcome = None;
-    for (pool_key, step) in pools {
-        let pool = match pass.view.child(&pool_key) {
-            Seen::Unknown => return Some(pass.unobserved(&pool_key.kind)),
-            Seen::Present(pool)
-                if pool.label("strimzi.io/cluster") == Some(&key.name)
-                    && pass.owns(&pool, Record::of(&pool).as_ref(), step) =>
-            {
-                pool
-            }
-            _ => continue,
-        };
-        let mut storage = pool.at("/spec/storage").clone();
-        let volumes = match storage.get_mut("volumes").and_then(|volumes| volumes.as_array_mut()) {
-            Some(volumes) => volumes.as_mut_slice(),
-            None => std::slice::from_mut(&mut storage),
-        };
-        volumes
-            .iter_mut()
-            .filter(|it| it["type"] == "persistent-claim")
-            .for_each(|it| edit::set(it, &["deleteClaim"], true));
-        if storage != *pool.at("/spec/storage") {
-            outcome = Some(pass.emit(Write::patch(&kafka.name, &pool, json!({"spec": {"storage": storage}}))));
-        } else if claims_of(&pool_key)
-            .and_then(|it| pass.view.select(&it))
-            .is_none_or(|it| !it.iter().all(|claim| is_owned(claim)))
-        {
-            let since = *pass.memory.about(&pool_key).handing_over.get_or_insert(pass.now);
-            if later(since, CLAIM_HANDOVER) > pass.now {
-                pass.wake(later(since, CLAIM_HANDOVER));
-                outcome.get_or_insert_with(|| {
-                    deleting(Cause::Work, format!("waiting for Strimzi to mark the claims of {pool_key} for deletion"))
-                });
-            }
-        }
-    }
-    outcome
-}
-
-/// Waits for the volumes of an object that we have deleted.
-fn claims(pass: &mut Pass, step: &StepStatus, key: &ObjectKey) -> Option<Outcome> {
-    // Claims that merely share the name of an object which we never made, or never deleted, are not ours.
-    let deleted = step.phase == Phase::Deleting && step.object.as_ref().is_some_and(|object| object.uid.is_some());
-    let selection = claims_of(key).filter(|_| deleted)?;
-    let Some(claims) = pass.view.select(&selection) else { return Some(pass.unobserved(&selection.kind)) };
-    let mut outcome = None;
-    for claim in claims {
-        if claim.is_terminating() || is_owned(&claim) {
-            pass.look_again(claim.time("/metadata/deletionTimestamp"));
-            outcome.get_or_insert_with(|| deleting(Cause::Work, format!("waiting for {} to go", claim.key())));
-        } else if key.kind == kinds::KAFKA_NODE_POOL {
-            outcome = Some(pass.emit(Write::delete(&step.name, &claim)));
-        }
-    }
-    outcome
 }

@@ -116,7 +116,7 @@ impl Run {
             self.maybe_crash()?;
         }
         // The write has landed, but its answer may not.
-        if self.request().is_err() {
+        if self.fails(self.odds.lost_answer) {
             self.memory.failed(write, unavailable, now);
             return Ok(false);
         }
@@ -138,11 +138,15 @@ impl Run {
     }
 
     fn request(&mut self) -> Result<(), Stop> {
-        if self.random.f32() >= self.odds.failure {
-            return Ok(());
+        if self.fails(self.odds.failure) { Err(Stop::Interrupted) } else { Ok(()) }
+    }
+
+    fn fails(&mut self, odds: f32) -> bool {
+        let fails = self.random.f32() < odds;
+        if fails {
+            self.tell("failed request", String::new());
         }
-        self.tell("failed request", String::new());
-        Err(Stop::Interrupted)
+        fails
     }
 
     fn maybe_crash(&mut self) -> Result<(), Stop> {

@@ -14,6 +14,7 @@ mod operators;
 mod oracle;
 mod run;
 mod spec;
+mod stories;
 
 use std::collections::BTreeMap;
 

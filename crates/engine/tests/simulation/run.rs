@@ -34,10 +34,13 @@ pub enum Sabotage {
 }
 
 /// The chances of trouble at each request.
+#[derive(Default)]
 pub struct Odds {
     /// Of a crash after a write that changed something. Some runs crash after every one, to the very end.
     pub crash: f32,
     pub failure: f32,
+    /// Of a write that lands and seems to have failed.
+    pub lost_answer: f32,
     /// Of a status staying in memory for now, where a crash loses it.
     pub unsaved: f32,
 }
@@ -67,11 +70,12 @@ impl Run {
     pub fn new(seed: u64, sabotage: Option<Sabotage>) -> Self {
         let mut random = Rng::with_seed(seed);
         let (spec, types) = Spec::random(&mut random);
-        let odds = Odds {
-            crash: random.choice([0.0, 0.05, 0.3, 1.0]).unwrap(),
-            failure: random.choice([0.0, 0.1]).unwrap(),
-            unsaved: random.choice([0.0, 0.5]).unwrap(),
-        };
+        let (crash, failure) = (random.choice([0.0, 0.05, 0.3, 1.0]).unwrap(), random.choice([0.0, 0.1]).unwrap());
+        let odds = Odds { crash, failure, lost_answer: failure, unsaved: random.choice([0.0, 0.5]).unwrap() };
+        Self::of(spec, types, odds, random, sabotage)
+    }
+
+    pub fn of(spec: Spec, types: Vec<Type>, odds: Odds, random: Rng, sabotage: Option<Sabotage>) -> Self {
         let mut platform = Platform::new("acme", PlatformSpec::default());
         (platform.metadata.namespace, platform.metadata.uid) = (Some(NAMESPACE.into()), Some("first".into()));
         let mut run = Self {
@@ -109,8 +113,7 @@ impl Run {
         if self.random.u8(..3) > 0 {
             self.spec.mend();
             self.publish();
-            self.calm("settle", |run, idle| idle && run.platform.status.as_ref().is_some_and(|it| it.is("Ready")))?;
-            self.oracle.at_rest(&self.spec, &self.platform, &self.cluster)?;
+            self.settle()?;
         }
 
         self.spec.suspend = false;
@@ -124,6 +127,11 @@ impl Run {
         }
         self.calm("go", |run, _| run.released)?;
         self.oracle.released(&self.spec, &self.cluster)
+    }
+
+    pub fn settle(&mut self) -> Result<(), Violation> {
+        self.calm("settle", |run, idle| idle && run.platform.status.as_ref().is_some_and(|it| it.is("Ready")))?;
+        self.oracle.at_rest(&self.spec, &self.platform, &self.cluster)
     }
 
     /// One thing happens.
@@ -152,7 +160,7 @@ impl Run {
     /// Everything works again, and everyone gets their turn, until a goal is reached.
     fn calm(&mut self, goal: &str, reached: fn(&Self, bool) -> bool) -> Result<(), Violation> {
         self.tell("calm", String::new());
-        (self.odds.failure, self.odds.unsaved, self.cluster.unreachable) = (0.0, 0.0, None);
+        (self.odds, self.cluster.unreachable) = (Odds { crash: self.odds.crash, ..Odds::default() }, None);
         for _ in 0..PATIENCE {
             self.attend();
             let revision = self.cluster.revision;
@@ -234,7 +242,7 @@ impl Run {
     }
 
     /// A backup tool puts the Platform back with no status, and perhaps its children too, all with new UIDs.
-    fn restore(&mut self) {
+    pub fn restore(&mut self) {
         self.tell("restore", String::new());
         (self.stored, self.platform.metadata.uid) = (None, Some(format!("restored-{}", self.story.len())));
         if self.random.bool() {
@@ -248,7 +256,7 @@ impl Run {
     }
 
     /// Writes the user's spec to the Platform.
-    fn publish(&mut self) {
+    pub fn publish(&mut self) {
         self.tell("spec", self.spec.to_string());
         let mut written = self.spec.clone();
         for component in written.components.values_mut() {
