@@ -24,6 +24,8 @@ pub struct Cluster {
     cache: FixedView,
     /// Changes that the cache has yet to see. Each kind has its own watch, so only its own order holds.
     unseen: BTreeMap<Kind, VecDeque<(Timestamp, ObjectKey, Option<Object>)>>,
+    /// Objects that are seen as they are, as within a turn that has just written them.
+    pub answered: Vec<ObjectKey>,
     /// A kind whose lookups fail.
     pub unreachable: Option<Kind>,
     /// Counts the lookups that go past the cache.
@@ -40,7 +42,8 @@ impl Cluster {
         let api = ApiInfo { versions: vec!["v1".into()], plural: "widgets".into(), namespaced: true, has_status: true };
         cache.serve(WIDGET, Served::As(Arc::new(api)));
         let (now, truth) = (Timestamp::from_second(1_900_000_000).unwrap(), FixedView::default());
-        Self { now, truth, cache, unseen: BTreeMap::new(), unreachable: None, reads: Cell::new(0), revision: 0 }
+        let (unseen, answered) = Default::default();
+        Self { now, truth, cache, unseen, answered, unreachable: None, reads: Cell::new(0), revision: 0 }
     }
 
     pub fn live(&self, key: &ObjectKey) -> Option<Arc<Object>> {
@@ -213,7 +216,8 @@ impl View for Cluster {
     }
 
     fn get(&self, key: &ObjectKey) -> Seen {
-        if self.reaches(&key.kind) { self.cache.get(key) } else { Seen::Unknown }
+        let source = if self.answered.contains(key) { &self.truth } else { &self.cache };
+        if self.reaches(&key.kind) { source.get(key) } else { Seen::Unknown }
     }
 
     fn read(&self, key: &ObjectKey) -> Seen {

@@ -7,7 +7,7 @@ use platform_engine::plan::{self, Failure, FailureKind, Memory, Op, Write};
 use platform_engine::render::Inputs;
 use serde_json::{Value, json};
 
-use crate::oracle::Violation;
+use crate::oracle::{Check, Violation, ensure};
 use crate::run::{Run, Sabotage};
 
 /// Why a pass ended early.
@@ -36,7 +36,8 @@ impl Run {
         let afresh = (self.random.u8(..4) == 0).then(|| plan::plan(program, inputs, &mut self.memory.clone()));
         let plan = plan::plan_reusing(program, inputs, &mut self.memory, &mut self.reuse);
         if let Some(afresh) = afresh {
-            assert_eq!(format!("{plan:?}"), format!("{afresh:?}"), "reusing expansions has changed a plan");
+            let same = format!("{plan:?}") == format!("{afresh:?}");
+            ensure(same, Check::ShortCut, || "reusing expansions has changed a plan".into()).map_err(Stop::Violated)?;
         }
         self.oracle.planning(&self.spec, &self.cluster);
         let mut status = plan.status;
@@ -63,13 +64,7 @@ impl Run {
             self.platform.status = Some(status.clone());
         }
         if awaited {
-            self.count("awaited");
-            let inputs =
-                Inputs { platform: &self.platform, params: &Value::Null, view: &self.cluster, access: &access, now };
-            let next = plan::plan(self.program.as_ref().map_err(Vec::as_slice), inputs, &mut self.memory.clone());
-            // This cache does not learn from answers, so it may lead to the same write again.
-            let put_off = next.writes.iter().find(|next| writes.iter().all(|sent| sent.target != next.target));
-            assert!(put_off.is_none(), "the controller would have put off {put_off:?}\nafter {writes:?}");
+            self.check_early_end(&writes, &access).map_err(Stop::Violated)?;
         }
         if plan.release {
             self.request()?;
@@ -79,6 +74,18 @@ impl Run {
             self.store(&status)?;
         }
         Ok(idle)
+    }
+
+    /// The controller ends its turn after writes that all await operators. Planning again must find nothing new.
+    fn check_early_end(&mut self, sent: &[Write], access: &Access) -> Result<(), Violation> {
+        self.count("awaited");
+        self.cluster.answered = sent.iter().map(|write| write.target.key.clone()).collect();
+        let (platform, now) = (&self.platform, self.cluster.now);
+        let inputs = Inputs { platform, params: &Value::Null, view: &self.cluster, access, now };
+        let next = plan::plan(self.program.as_ref().map_err(Vec::as_slice), inputs, &mut self.memory.clone());
+        let answered = std::mem::take(&mut self.cluster.answered);
+        let put_off = Vec::from_iter(next.writes.iter().map(|it| &it.target.key).filter(|it| !answered.contains(it)));
+        ensure(put_off.is_empty(), Check::ShortCut, || format!("writing {answered:?} would have put off {put_off:?}"))
     }
 
     /// Says whether the write now awaits an operator.

@@ -31,6 +31,8 @@ pub enum Check {
     Leak,
     /// Once the trouble stops, the spec takes effect and the requests cease.
     Convergence,
+    /// What the controller does to save time changes no plan and puts off no write.
+    ShortCut,
 }
 
 #[derive(Debug)]
