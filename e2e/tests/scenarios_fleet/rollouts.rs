@@ -98,11 +98,11 @@ fn bystanders_neither_block_nor_count_and_follow_later() {
     let [broken, hibernated, pinned, suspended] =
         ["broken", "hibernated", "pinned", "suspended"].map(|it| f.existing_platform(it));
     f.fail("Widget/broken-app", "out of order");
+    broken.stalled();
     hibernated.set("hibernate: true");
+    hibernated.ready();
     pinned.set("blueprint: {version: 1.0.0}");
     suspended.set("suspend: true");
-    broken.stalled();
-    hibernated.ready();
     f.state("the bystanders", &|it| it.int("/status/waves/0/skipped") == 3);
 
     f.hold("Widget/healthy-app");
