@@ -87,6 +87,20 @@ impl Namespace {
         .or_else(|job| bail!("the Job {job} failed:\n{}", self.kubectl(&["logs", &format!("job/{job}"), "--tail=30"])?))
     }
 
+    /// Deletes a Platform and waits until it is gone.
+    pub fn delete(&self, name: &str) -> Result<()> {
+        self.kubectl(&["delete", PLATFORMS, name, &format!("--timeout={}s", self.timeout.as_secs())]).map(drop)
+    }
+
+    /// Waits until no object of some kinds matches a label selector.
+    pub fn expect_none(&self, kinds: &str, selector: &str) -> Result<()> {
+        self.eventually(|| {
+            let left = self.kubectl(&["get", kinds, "--selector", selector, "--output=name"])?;
+            ensure!(left.is_empty(), "still there:\n{left}");
+            Ok(())
+        })
+    }
+
     /// What the pods of a component printed.
     pub fn logs(&self, component: &str) -> Result<String> {
         self.kubectl(&["logs", "--selector", &component_selector(component), "--tail=-1"])

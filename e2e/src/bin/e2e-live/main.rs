@@ -1,5 +1,6 @@
 //! Takes a Platform through its life against real CloudNativePG and Strimzi, and checks the data at each stage.
 
+mod backups;
 mod platform;
 
 use std::path::PathBuf;
@@ -7,7 +8,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
-use platform::{MARKER, NAME, Shape, manifest};
+use platform::{MARKER, NAME, Shape, manifest, sql_from_app};
 use platform_e2e::real_cluster::{Namespace, PLATFORMS, component_selector, items, stage, text};
 use serde_json::Value;
 
@@ -42,6 +43,10 @@ struct Args {
     /// The StorageClass of all volumes [default: the cluster's]
     #[arg(long)]
     storage_class: Option<String>,
+    /// A manifest with a Barman Cloud ObjectStore and its credentials. Its destination must be empty, and is left with
+    /// the test's backups [default: backups and restores are not tested]
+    #[arg(long, value_name = "FILE")]
+    object_store: Option<PathBuf>,
     /// Seconds that any one wait may take.
     #[arg(long, default_value_t = 900)]
     timeout: u64,
@@ -90,6 +95,9 @@ struct Test<'a> {
 impl Test<'_> {
     fn run(&mut self) -> Result<()> {
         self.restrict()?;
+        if let Some(object_store) = &self.args.object_store {
+            backups::run(self.ns, self.args, object_store)?;
+        }
         stage("create: a row and a message go through the outputs", || self.release())?;
         stage("podDefaults and imagePullSecrets reach every pod", || self.expect_pod_defaults())?;
         stage("upgrade: the Jobs see the new settings and the old data", || self.upgrade())?;
@@ -153,8 +161,7 @@ impl Test<'_> {
 
     /// Reads the table from the app's pod.
     fn expect_rows(&self) -> Result<()> {
-        let query = r#"psql "$DATABASE_URL" --no-psqlrc -Atc 'select count(*) from releases'"#;
-        let count = self.ns.kubectl(&["exec", "deployment/acme-api", "--", "sh", "-c", query])?;
+        let count = sql_from_app(self.ns, NAME, "select count(*) from releases")?;
         ensure!(count == self.shape.release.to_string(), "the app sees {count} rows");
         Ok(())
     }
@@ -216,7 +223,7 @@ impl Test<'_> {
     fn hibernate(&mut self) -> Result<()> {
         self.shape.hibernate = true;
         self.apply()?;
-        self.expect_none("pods", INSTANCES)?;
+        self.ns.expect_none("pods", INSTANCES)?;
         let running = self.ns.list("pods", &component_selector("api"))?;
         ensure!(running.is_empty(), "the app outlived its database");
 
@@ -232,7 +239,7 @@ impl Test<'_> {
             [CLUSTER, KAFKA].iter().map(|object| Ok(self.ns.get(object)?["metadata"]["uid"].clone())).collect()
         };
         let before = uids()?;
-        self.delete()?;
+        self.ns.delete(NAME)?;
         let left = self.ns.list("deployments,jobs", "platform-operator.dev/component in (api,migrate,relay)")?;
         ensure!(left.is_empty(), "{} workloads outlived the Platform", left.len());
         ensure!(uids()? == before, "the Cluster or the Kafka was not retained");
@@ -245,22 +252,10 @@ impl Test<'_> {
         self.shape.delete_data = true;
         self.apply()?;
         self.ns.ready(NAME)?;
-        self.delete()?;
+        self.ns.delete(NAME)?;
         let kinds = "clusters.postgresql.cnpg.io,poolers.postgresql.cnpg.io,databases.postgresql.cnpg.io,\
             kafkas.kafka.strimzi.io,kafkanodepools.kafka.strimzi.io,kafkatopics.kafka.strimzi.io,\
             kafkausers.kafka.strimzi.io,pods,persistentvolumeclaims,services";
-        self.expect_none(kinds, "")
-    }
-
-    fn delete(&self) -> Result<()> {
-        self.ns.kubectl(&["delete", PLATFORMS, NAME, &format!("--timeout={}s", self.args.timeout)]).map(drop)
-    }
-
-    fn expect_none(&self, kinds: &str, selector: &str) -> Result<()> {
-        self.ns.eventually(|| {
-            let left = self.ns.kubectl(&["get", kinds, "--selector", selector, "--output=name"])?;
-            ensure!(left.is_empty(), "still there:\n{left}");
-            Ok(())
-        })
+        self.ns.expect_none(kinds, "")
     }
 }
