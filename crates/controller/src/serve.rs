@@ -10,7 +10,9 @@ use http::{Request, Response, StatusCode};
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::net::TcpListener;
+use tokio::time::Instant;
 
+use crate::queue::Queue;
 use crate::{Context, Error, metrics};
 
 /// Every request has a deadline, so a turn that lasts this long is stuck.
@@ -53,7 +55,7 @@ fn page<B>(cx: &Context, pages: Pages, request: &Request<B>) -> Response<String>
         Err(why) => (StatusCode::SERVICE_UNAVAILABLE, "text/plain", why + "\n"),
     };
     let (status, content_type, body) = match (pages, request.uri().path()) {
-        (Pages::Health, "/healthz") => probe(alive(cx)),
+        (Pages::Health, "/healthz") => probe(alive(cx.fleet.queues().into_iter().chain([&*cx.queue]), Instant::now())),
         (Pages::Health, "/readyz") => probe(ready(cx)),
         (Pages::Metrics, "/metrics") => {
             (StatusCode::OK, "application/openmetrics-text; version=1.0.0; charset=utf-8", metrics::render(cx))
@@ -67,8 +69,8 @@ fn page<B>(cx: &Context, pages: Pages, request: &Request<B>) -> Response<String>
 }
 
 /// Fails only where a restart would help.
-fn alive(cx: &Context) -> Result<(), String> {
-    let longest = cx.queue.longest_turn();
+fn alive<'a>(queues: impl IntoIterator<Item = &'a Queue>, now: Instant) -> Result<(), String> {
+    let longest = now - queues.into_iter().filter_map(Queue::oldest_turn).min().unwrap_or(now);
     if longest > STUCK { Err(format!("a turn has been running for {} s", longest.as_secs())) } else { Ok(()) }
 }
 
@@ -78,5 +80,23 @@ fn ready(cx: &Context) -> Result<(), String> {
         Some((_, error)) => Err(format!("cannot watch Platforms: {error}")),
         None if cx.ready.load(Ordering::Relaxed) => Ok(()),
         None => Err("cannot read the lease, or has not listed the Platforms yet".into()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::queue::{Lane, Timers};
+
+    #[tokio::test]
+    async fn only_a_turn_that_never_ends_calls_for_a_restart() {
+        let queues = [Queue::default(), Queue::default()];
+        let after = |time| alive(&queues, Instant::now() + time).map_err(|why| why.contains("has been running"));
+        queues[1].wake(&"stuck".into(), Lane::Step);
+        assert_eq!(after(STUCK * 2), Ok(()), "a long queue is no fault");
+        let turn = queues[1].next().await;
+        assert_eq!([after(Duration::ZERO), after(STUCK * 2)], [Ok(()), Err(true)]);
+        queues[1].done(&turn.key, Timers::default());
+        assert_eq!(after(STUCK * 2), Ok(()));
     }
 }

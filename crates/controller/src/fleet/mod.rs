@@ -41,6 +41,12 @@ pub struct Fleet {
     between: Mutex<HashMap<Key, reconcile::Between>>,
 }
 
+impl Fleet {
+    pub fn queues(&self) -> [&Queue; 2] {
+        [&self.queue, &self.kinds.queue]
+    }
+}
+
 fn is_cluster_wide(cx: &Context) -> bool {
     cx.options.watch_namespace.is_empty()
 }

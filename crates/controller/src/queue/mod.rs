@@ -149,10 +149,9 @@ impl Queue {
         self.state.lock().items.values().filter(|item| item.lane.is_some()).count()
     }
 
-    /// For how long the oldest turn has been running.
-    pub fn longest_turn(&self) -> Duration {
-        let state = self.state.lock();
-        state.items.values().filter_map(|item| item.running_since).min().map_or(Duration::ZERO, |it| it.elapsed())
+    /// When the oldest running turn began.
+    pub fn oldest_turn(&self) -> Option<Instant> {
+        self.state.lock().items.values().filter_map(|item| item.running_since).min()
     }
 }
 

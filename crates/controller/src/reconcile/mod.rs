@@ -168,7 +168,8 @@ async fn reconcile(
                 timers.report = between.may_report_at().max(Some(due));
             }
         }
-        Err(Halt::Waiting) => timers.retry = between.retry(2000),
+        // Only a safety net: while a large fleet is being listed, each earlier try would be a wasted plan.
+        Err(Halt::Waiting) => timers.retry = between.retry(30_000),
         Err(Halt::Yield) => cx.queue.wake(key, Lane::Step),
         Err(Halt::Outdated) => timers.retry = between.retry(50),
         Err(Halt::Failed(error)) => {
