@@ -19,7 +19,7 @@ const BLOCKED: &str = "MissingCRD Forbidden NotAllowed ApiUnavailable WebhookUna
     InvalidObject ImmutableField FieldConflict";
 
 /// Waits that someone has to end.
-const WAITING: &str = "NotFound AwaitingValue QuotaExceeded";
+const WAITING: &str = "NotFound ObjectStoreMissing BackupMissing AwaitingValue QuotaExceeded";
 
 fn among(reasons: &str, reason: &str) -> bool {
     reasons.split(' ').any(|known| known == reason)
@@ -88,7 +88,9 @@ pub fn next(reason: &str, platform: &Tracked, step: Option<&StepStatus>) -> Vec<
         "ApiUnavailable" => {
             ("Check the API server; the request is retried", Some("kubectl get apiservices".to_owned()))
         }
-        "NotFound" => ("Create it, or correct its name in the component", None),
+        "NotFound" | "ObjectStoreMissing" | "BackupMissing" => {
+            ("Create it, or correct its name in the component", None)
+        }
         "AwaitingValue" => ("Check that the field's name is right, and that its operator ever sets it", None),
         "Suspended" => return vec![platform.command("resume")],
         "Failed" | "JobFailed" | "BackoffLimitExceeded" | "DeadlineExceeded" | "BackupFailed" => {

@@ -56,7 +56,7 @@ pub fn cause(object: &Object, view: &dyn View, now: Timestamp) -> Option<Cause> 
     if object.is_terminating() {
         return operator::finalizers(object, now);
     }
-    if let Some(cause) = operator::absent(object, view, now) {
+    if let Some(cause) = operator::absent(object, view, now).or_else(|| operator::halted(object, view)) {
         return Some(cause);
     }
     let below = Beneath::of(object, view, now)?;

@@ -33,6 +33,7 @@ kinds! {
     DATABASE = CNPG, "Database";
     POOLER = CNPG, "Pooler";
     SCHEDULED_BACKUP = CNPG, "ScheduledBackup";
+    OBJECT_STORE = "barmancloud.cnpg.io", "ObjectStore";
     KAFKA = STRIMZI, "Kafka";
     KAFKA_NODE_POOL = STRIMZI, "KafkaNodePool";
     KAFKA_TOPIC = STRIMZI, "KafkaTopic";

@@ -20,6 +20,7 @@ pub mod naming;
 pub mod object;
 pub mod plan;
 pub mod pods;
+mod prerequisite;
 pub mod problem;
 pub mod quantity;
 pub mod readiness;

@@ -44,6 +44,38 @@ fn failing_archiving_shows_although_the_cluster_stays_ready() {
 }
 
 #[test]
+fn a_cluster_is_never_given_an_object_store_that_is_not_there() {
+    let s = Scenario::start();
+    let p = s.platform("p", BACKED_UP);
+    assert_mentions(&because(&p, "ObjectStoreMissing"), &["db.cluster", "ObjectStore backups"]);
+    s.writes().to_children().assert_none();
+    create_object_store(&s);
+    p.ready();
+
+    let mark = s.mark();
+    p.change("db: {postgres: {backup: {objectStore: typo}}}");
+    assert_mentions(&because(&p, "ObjectStoreMissing"), &["ObjectStore typo"]);
+    p.change("db: {postgres: {backup: {objectStore: backups}, restore: {id: one, objectStore: elsewhere}}}");
+    p.step_says("db.cluster", "Pending", "ObjectStore elsewhere");
+    p.change("db: {postgres: {restore: {objectStore: null, backup: base}}}");
+    assert_mentions(&because(&p, "BackupMissing"), &["Backup base"]);
+    p.change("db: {postgres: {restore: null}}");
+    p.ready();
+    s.writes().since(mark).to_children().assert_none();
+}
+
+#[test]
+fn an_object_store_that_has_gone_is_named_as_the_cause() {
+    let s = Scenario::start();
+    let p = backed_up(&s);
+    s.delete("ObjectStore/backups");
+    p.change("db: {postgres: {instances: 3}}");
+    p.step_says("db.cluster", "Progressing", "halted Cluster p-db: ObjectStore backups does not exist");
+    create_object_store(&s);
+    p.ready();
+}
+
+#[test]
 fn a_restore_moves_dependents_once_it_is_ready_and_retains_the_old_cluster() {
     let s = Scenario::start();
     let p = backed_up(&s);

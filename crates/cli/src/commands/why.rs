@@ -173,7 +173,11 @@ impl Inquiry<'_> {
         if matches!(platform.health(), Health::Ready | Health::Hibernated) {
             let backups =
                 platform.status.condition("BackupHealthy").filter(|it| it.status == ConditionStatus::False)?;
-            let next = vec!["Check the backup's ObjectStore or snapshot class, and its credentials".into()];
+            let next = vec![
+                "Check the backup's ObjectStore or snapshot class, and its credentials".into(),
+                "The Barman Cloud plugin gives its errors in full in the primary's container plugin-barman-cloud"
+                    .into(),
+            ];
             return finding(&backups.reason, &backups.message, next);
         }
         if platform.object.is_terminating()

@@ -207,7 +207,9 @@ fn effect(
                 let change = change.get_or_insert_with(|| Change::new(&step.name, Action::Update, object()));
                 (change.error, change.warnings) = (Some(it.message.clone()), Vec::new());
             }
-            (Some(it), Some(change)) if it.reason == "MissingCRD" => {
+            (Some(it), Some(change))
+                if matches!(&*it.reason, "MissingCRD" | "ObjectStoreMissing" | "BackupMissing") =>
+            {
                 change.warnings.push(format!("waits: {}", it.message))
             }
             (Some(it), None) if matches!(&*it.reason, "MissingCRD" | "NotFound") => {

@@ -8,6 +8,7 @@ use super::{Context, Draft, Expansion, Holds, Type, given, manifest, require, se
 use crate::compile::shape::Shape;
 use crate::expr::{Data, Piece};
 use crate::object::text;
+use crate::prerequisite::BARMAN;
 use crate::problem::{Path, Problem};
 use crate::render::scope::json;
 use crate::render::{Role, Wait};
@@ -17,7 +18,6 @@ pub const TYPE: Type = Type { name: "postgres", main: "cluster", outputs, expand
 
 const API_VERSION: &str = "postgresql.cnpg.io/v1";
 const IMAGES: &str = "ghcr.io/cloudnative-pg/postgresql";
-const BARMAN: &str = "barman-cloud.cloudnative-pg.io";
 /// CloudNativePG adds up to `-N-snapshot-recovery` for its Jobs, whose names must fit a label.
 const NAME_LIMIT: usize = 43;
 

@@ -1,13 +1,13 @@
-//! Stalls that are another controller's absence: it never came to an object, or does not let it go.
+//! Stalls that are another controller's absence: it never came to an object, has halted, or does not let it go.
 
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
 use super::{Cause, STALL, created, lasted};
-use crate::kinds;
 use crate::object::{Object, ObjectKey};
 use crate::readiness::{self, below, has_status};
 use crate::view::{Seen, View};
+use crate::{kinds, prerequisite};
 
 /// How long a finalizer may take.
 const RELEASE: SignedDuration = SignedDuration::from_secs(10);
@@ -26,6 +26,23 @@ pub(super) fn finalizers(object: &Object, now: Timestamp) -> Option<Cause> {
     };
     let message = format!("the deletion of {} is held by finalizer {}", object.key(), held.join(", "));
     Some(Cause::new("FinalizerPending", object, message, fix))
+}
+
+/// A Cluster for which CloudNativePG does nothing.
+pub(super) fn halted(cluster: &Object, view: &dyn View) -> Option<Cause> {
+    if cluster.kind() != kinds::CLUSTER {
+        return None;
+    }
+    let phase = cluster.text("/status/phase");
+    if phase.starts_with("Cluster cannot proceed to reconciliation") {
+        let why = readiness::or(cluster.text("/status/phaseReason"), phase);
+        let message = format!("CloudNativePG has halted {}: {why}", cluster.key());
+        let fix = "Check that the plugin runs in CloudNativePG's namespace, and read its log";
+        return Some(Cause::new("PluginUnavailable", cluster, message, fix));
+    }
+    let store = prerequisite::object_stores(&cluster.json).find(|key| view.get(key) == Seen::Absent)?;
+    let message = format!("CloudNativePG has halted {}: {store} does not exist", cluster.key());
+    Some(Cause::new(prerequisite::reason(&store), cluster, message, format!("Create {store}, or name another")))
 }
 
 /// An object that no operator has touched, with the likely cause.

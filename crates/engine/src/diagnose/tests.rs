@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 use super::*;
 use crate::fixed_view::FixedView;
 use crate::object::Kind;
+use crate::prerequisite::BARMAN;
 use crate::readiness::tests::{BORN, Blind, condition, conditions, kafka, named, object, patched, world};
 use crate::view::{Seen, Selection, Served};
 
@@ -198,6 +199,24 @@ fn controllers_that_are_absent() {
         (held, 10, "FinalizerPending: the deletion of KafkaTopic orders is held by finalizer example.com/hold"),
     ]);
     expect(vec![object(kinds::CLUSTER, "db", json!({}))], "db", &[(json!({}), 30, "OperatorNotWatching")]);
+}
+
+#[test]
+#[rustfmt::skip]
+fn a_cluster_that_its_operator_has_halted() {
+    let plugin = |store: &str| json!({"spec": {"plugins": [{"name": BARMAN, "parameters": {"barmanObjectName": store}}]}});
+    let phase = |phase: &str| json!({"status": {"phase": phase, "phaseReason": "Unknown plugin: 'barman'"}});
+    let objects = vec![
+        object(kinds::CLUSTER, "db", patched(plugin("store"), json!({"status": {"image": "postgres:17"}}))),
+        object(kinds::OBJECT_STORE, "store", json!({})),
+    ];
+    expect(objects, "db", &[
+        (json!({}), 60, "none"),
+        (json!({"db": plugin("gone")}), 0, "ObjectStoreMissing: CloudNativePG has halted Cluster db: ObjectStore gone does not exist"),
+        (json!({"db": phase("Setting up primary")}), 60, "none"),
+        (json!({"db": phase("Cluster cannot proceed to reconciliation due to an unknown plugin being required")}), 0, "PluginUnavailable: CloudNativePG has halted Cluster db: Unknown plugin: 'barman'"),
+        (json!({"db": phase("Cluster cannot proceed to reconciliation due to an error while interacting with plugins")}), 0, "PluginUnavailable"),
+    ]);
 }
 
 /// A view on which any request to the API server is a failure.

@@ -15,7 +15,7 @@ use crate::record::{self, Record};
 use crate::render::{Desired, Rendering, Role, Step};
 use crate::time::later;
 use crate::view::Seen;
-use crate::{digest, edit};
+use crate::{digest, edit, prerequisite};
 
 /// What stands between a step and its new spec.
 #[derive(Clone, Default)]
@@ -96,6 +96,23 @@ impl<'t> Turn<'t, '_> {
         self.gate.frozen.clone().or_else(|| self.gate.closed.clone()).or_else(waiting).or(approval)
     }
 
+    /// Why a new spec may not be written yet, although nothing holds it: it names something that is not there.
+    fn unprovided(&mut self, live: Option<&Object>) -> Option<Outcome> {
+        let cluster = &self.desired.target.key;
+        prerequisite::added(&self.desired.manifest, live.map(|live| &live.json)).iter().find_map(|key| {
+            self.pass.unserved(&key.kind, None).or_else(|| match self.pass.view.get(key) {
+                Seen::Present(_) => None,
+                // A Platform's account need not be able to read what only the operator uses.
+                Seen::Unknown if self.pass.view.trouble(&key.kind).is_some_and(|it| it.forbidden) => None,
+                Seen::Unknown => Some(self.pass.unobserved(&key.kind)),
+                Seen::Absent => {
+                    let message = format!("waiting for {key}, which does not exist: {cluster} would halt without it");
+                    Some(Outcome::pending(prerequisite::reason(key), message))
+                }
+            })
+        })
+    }
+
     fn approval(&mut self, had: Option<&Record>) -> Option<Outcome> {
         let token = self.step.rules.approval.as_ref().filter(|_| self.step.waiting.is_none())?;
         if had.is_some_and(|had| had.approved.as_ref() == Some(token)) {
@@ -130,7 +147,7 @@ impl<'t> Turn<'t, '_> {
             );
         }
         let applied = self.entry.status.applied.as_ref().map(|applied| applied.hash.clone());
-        let hold = self.hold(None);
+        let hold = self.hold(None).or_else(|| self.unprovided(None));
         // The Secrets that it uses are not looked at before their makers are Ready.
         if let (Some(hold), None) = (&hold, &applied) {
             return hold.clone();
@@ -200,7 +217,8 @@ impl<'t> Turn<'t, '_> {
             self.pass.look_again(status.ready().map(|it| it.last_transition_time));
             return Outcome::failed("NotOurs", message);
         }
-        match self.hold(None).map_or_else(|| self.payload(Some((live, None))), Err) {
+        let hold = self.hold(None).or_else(|| self.unprovided(Some(live)));
+        match hold.map_or_else(|| self.payload(Some((live, None))), Err) {
             Ok(payload) => {
                 let note = Note::normal("Adopted", format!("{}: took over {key}", self.step.name));
                 self.pass.emit(payload.update(self.step, live, false).noting(note))
@@ -253,7 +271,8 @@ impl<'t> Turn<'t, '_> {
     /// The object has a spec other than the current one.
     fn change(&mut self, live: &Object, had: Option<Record>, payload: &Payload) -> Outcome {
         let key = &self.desired.target.key;
-        let Some(hold) = self.hold(had.as_ref()) else { return self.update(live, payload) };
+        let hold = self.hold(had.as_ref()).or_else(|| self.unprovided(Some(live)));
+        let Some(hold) = hold else { return self.update(live, payload) };
         let (Some(mut applied), Some(had)) = (record::last_applied(live), had) else { return hold };
         let waiting = self.step.waiting.is_none().then(|| payload.manifest.clone().into_owned());
         let before = self.pass.memory.get(key).and_then(|it| it.held.as_ref()).and_then(|held| held.waiting.clone());

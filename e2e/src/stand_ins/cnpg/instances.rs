@@ -62,6 +62,9 @@ pub(in crate::stand_ins) fn cluster(pass: &mut Pass, cluster: &Value) -> Answer<
         return Ok(());
     }
     resources::surroundings(pass, cluster)?;
+    if lacks_a_store(pass, cluster) {
+        return Ok(());
+    }
     maintain(pass, cluster)?;
 
     let mut instances = Instances::of(pass, cluster);
@@ -74,6 +77,14 @@ pub(in crate::stand_ins) fn cluster(pass: &mut Pass, cluster: &Value) -> Answer<
     }
     step.create.iter().try_for_each(|manifest| pass.create(manifest))?;
     step.delete.iter().try_for_each(|object| pass.delete(object))
+}
+
+/// The Barman Cloud plugin then halts the real operator, with no word in the Cluster's status.
+fn lacks_a_store(pass: &Pass, cluster: &Value) -> bool {
+    let source = cluster.named("/spec/externalClusters", cluster.text("/spec/bootstrap/recovery/source"));
+    let mut stores = archiver(cluster).into_iter().chain([&source["plugin"]]);
+    stores
+        .any(|it| it["parameters"]["barmanObjectName"].as_str().is_some_and(|it| pass.get("ObjectStore", it).is_none()))
 }
 
 /// What changes without a restart: metadata, volume size, and the configuration that a crashing instance retries with.
@@ -248,16 +259,12 @@ impl<'a> Instances<'a> {
     }
 }
 
-/// Archiving needs its ObjectStore, and a path that no other Cluster has written to.
+/// Archiving needs a path that no other Cluster has written to.
 fn archiving_failure(pass: &mut Pass, cluster: &Value) -> Option<String> {
     if let Some(message) = pass.failure(&format!("Archive/{}", cluster.name())) {
         return Some(message);
     }
     let plugin = archiver(cluster)?;
-    let store = plugin.text("/parameters/barmanObjectName");
-    if pass.get("ObjectStore", store).is_none() {
-        return Some(format!("ObjectStore.barmancloud.cnpg.io \"{store}\" not found"));
-    }
     let writer =
         pass.memory.cnpg.archives.entry(archive(plugin, cluster.name())).or_insert_with(|| cluster.uid().into());
     (writer != cluster.uid()).then(|| "WAL archive check failed: Expected empty archive".into())
