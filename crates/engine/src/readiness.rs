@@ -24,7 +24,8 @@ use crate::view::View;
 
 pub use cnpg::backup_health;
 
-/// How long operators were seen to keep a false Ready after every proof held, with a wide margin.
+/// How long operators were seen to keep a false Ready after every proof held, with a wide margin. It is also twice the
+/// time for which kube-proxy may put off routing a Service to a pod that has turned Ready.
 const SETTLE: SignedDuration = SignedDuration::from_secs(2);
 
 /// What is known of an object's readiness.

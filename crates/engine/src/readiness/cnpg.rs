@@ -28,7 +28,8 @@ pub(super) fn pooler(pooler: &Object, view: &dyn View) -> Proof<Verdict> {
     require(stamp(pooler).is_null() || stamp(pooler) == stamp(deployment), Verdict::unobserved)?;
     let instances = pooler.int("/spec/instances");
     require(instances.is_none() || instances == deployment.int("/spec/replicas"), Verdict::unobserved)?;
-    builtin::deployment(deployment)
+    // Its Service refuses connections for a moment after the first pod is Ready.
+    Ok(builtin::deployment(deployment)?.settling(true))
 }
 
 /// A Database, role, publication or subscription: something that the primary applies in SQL.

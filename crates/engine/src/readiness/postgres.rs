@@ -55,8 +55,9 @@ pub(super) fn cluster(cluster: &Object, view: &dyn View) -> Proof<Verdict> {
     up_to_date(cluster, &pods)?;
     grown(cluster, &pods, &known(claims, "its claims")?)?;
 
-    // After an update the pods show the new hash a moment before the phase admits to a rollout.
-    Ok(Verdict::ready(format!("{wanted}/{wanted} instances, primary {primary}")).settling(cluster.generation() > 1))
+    // After an update the pods show the new hash a moment before the phase admits to a rollout. After a start, the
+    // Services refuse connections for a moment.
+    Ok(Verdict::ready(format!("{wanted}/{wanted} instances, primary {primary}")).settling(true))
 }
 
 /// The states in which the phase freezes.

@@ -226,6 +226,13 @@ fn a_cluster_needs_every_proof() {
 }
 
 #[test]
+fn a_new_cluster_gives_its_services_time_to_route() {
+    let view = world(postgres(), &json!({"db": {"metadata": {"generation": 1}}}));
+    let verdict = judge(&named(&view, "db"), &view);
+    assert_eq!((verdict.state, verdict.settle), (Ready, Some(SETTLE)));
+}
+
+#[test]
 fn only_a_broken_replica_on_a_withdrawn_image_is_deleted() {
     let broken = |image: &str| {
         let status = json!({"name": "postgres", "state": {"waiting": {"reason": "ImagePullBackOff"}}});

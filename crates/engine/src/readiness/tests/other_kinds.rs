@@ -146,6 +146,7 @@ fn poolers_and_schedules() {
         let deployment = object(kinds::DEPLOYMENT, "p", patched(patched(rolled_out(), stamp("a")), labels.clone()));
         let verdict = judge(&object(kinds::POOLER, "p", pooler.clone()).into(), &FixedView::from_iter([deployment]));
         assert_eq!(verdict.state, state, "{pooler}");
+        assert!(state != Ready || verdict.settle.is_some());
     }
     alone(kinds::SCHEDULED_BACKUP, json!({}), &[
         (json!({}), Progressing, "NoStatus"),
