@@ -1,11 +1,14 @@
 //! A list-and-watch of any kind, as plain JSON.
 
 use std::borrow::Cow;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
-use http::HeaderValue;
+use http::{HeaderValue, Uri};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use kube::core::DynamicResourceScope;
 use kube::runtime::watcher;
@@ -17,7 +20,28 @@ use serde_json::value::RawValue;
 use crate::api::{Api, ApiError, Endpoint, METADATA};
 
 /// A page is held whole, so this sets the peak of memory at start.
-const PAGE: u32 = 64;
+const FIRST_PAGE: u32 = 64;
+const LARGEST_PAGE: u32 = 1024;
+
+/// The sizes of a list's pages. The API server's work for each page grows with the whole list, so pages of one size cost
+/// it the square of that. These grow with what has been read, and so stay a small part of the cache.
+#[derive(Clone, Default)]
+struct Paging {
+    read: Arc<AtomicU32>,
+}
+
+impl Paging {
+    /// A list's URI with the limit for its next page; `None` for any other request.
+    fn resize(&self, uri: &Uri) -> Option<Uri> {
+        let parameters: Vec<&str> = uri.query()?.split('&').collect();
+        let at = parameters.iter().position(|it| it.starts_with("limit="))?;
+        let read = if parameters.iter().any(|it| it.starts_with("continue=")) { self.read.load(Relaxed) } else { 0 };
+        let size = (read / 64).clamp(FIRST_PAGE, LARGEST_PAGE);
+        self.read.store(read.saturating_add(size), Relaxed);
+        let query = [&parameters[..at], &[&*format!("limit={size}")], &parameters[at + 1..]].concat().join("&");
+        format!("{}?{query}", uri.path()).parse().ok()
+    }
+}
 
 /// What to watch.
 #[derive(Clone, Debug)]
@@ -33,8 +57,11 @@ pub struct Query {
 /// Lists, then watches, and lists again when it has fallen behind. After an error it goes on when next polled, so the
 /// caller decides how long to pause.
 pub fn watch(api: &Api, query: &Query) -> BoxStream<'static, Result<Event<Raw>, ApiError>> {
-    let (api, metadata_only) = (api.clone(), query.metadata_only);
+    let (api, metadata_only, paging) = (api.clone(), query.metadata_only, Paging::default());
     let service = tower::service_fn(move |mut request: http::Request<kube::client::Body>| {
+        if let Some(uri) = paging.resize(request.uri()) {
+            *request.uri_mut() = uri;
+        }
         if metadata_only {
             let accept = if request.uri().query().is_some_and(|query| query.contains("watch=true")) {
                 METADATA
@@ -52,7 +79,7 @@ pub fn watch(api: &Api, query: &Query) -> BoxStream<'static, Result<Event<Raw>, 
         namespace => kube::Api::namespaced_with(client, namespace, &query.endpoint),
     };
     let label_selector = Some(query.labels.clone()).filter(|labels| !labels.is_empty());
-    let events = watcher(objects, watcher::Config { label_selector, ..Default::default() }.page_size(PAGE));
+    let events = watcher(objects, watcher::Config { label_selector, ..Default::default() }.page_size(FIRST_PAGE));
     events
         .map_err(|error| match error {
             watcher::Error::InitialListFailed(error)
@@ -150,5 +177,32 @@ impl kube::Resource for Raw {
 
     fn meta_mut(&mut self) -> &mut ObjectMeta {
         &mut self.meta
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use kube::core::Request;
+    use kube::core::params::{ListParams, WatchParams};
+
+    use super::*;
+
+    #[test]
+    fn pages_grow_with_the_list_and_start_small_again() {
+        let (paging, request) = (Paging::default(), Request::new("/api/v1/pods"));
+        let page = |token: Option<&str>| -> u32 {
+            let params = ListParams::default().labels("limit=7,continue=x").limit(FIRST_PAGE);
+            let asked = request.list(&ListParams { continue_token: token.map(Into::into), ..params }).unwrap();
+            let sent = paging.resize(asked.uri()).unwrap().to_string();
+            let size = sent.split("&limit=").nth(1).unwrap().split('&').next().unwrap();
+            assert_eq!(sent, asked.uri().to_string().replace("&limit=64", &format!("&limit={size}")));
+            size.parse().unwrap()
+        };
+        let mut sizes = vec![page(None)];
+        sizes.extend((0..300).map(|_| page(Some("next"))));
+        assert!(sizes.is_sorted() && sizes.iter().sum::<u32>() > 100_000);
+        assert_eq!([sizes[0], sizes[60], sizes[300]], [FIRST_PAGE, FIRST_PAGE, LARGEST_PAGE]);
+        assert_eq!(page(None), FIRST_PAGE);
+        assert_eq!(paging.resize(request.watch(&WatchParams::default(), "1").unwrap().uri()), None);
     }
 }
