@@ -31,10 +31,8 @@ fn a_step_costs_one_write_and_no_read() {
     let s = Scenario::start();
     s.platform("first", &product(1)).ready();
     let mut mark = s.quiet();
-    let p = s.platform("p", &product(1));
     for version in [1, 2] {
-        p.replace(&product(version));
-        p.ready();
+        s.platform("p", &product(version)).ready();
         let requests = s.requests().since(mark);
         mark = s.mark();
         assert_eq!(succeeded(&requests.to_children()).len(), 8, "{requests}");
