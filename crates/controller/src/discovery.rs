@@ -163,14 +163,18 @@ pub async fn follow_definitions(cx: Arc<Context>) {
             }
         };
         failures = 0;
-        let group = definition.id().split_once('.').unwrap_or_default().1.to_owned();
-        let cx = cx.clone();
+        let (cx, id) = (cx.clone(), definition.id());
+        let was_edited = definition.json()["metadata"]["generation"] != 1;
         tokio::spawn(async move {
+            let (plural, group) = id.trim_start_matches('/').split_once('.').unwrap_or_default();
             for lag in [Duration::ZERO, LAG] {
                 tokio::time::sleep(lag).await;
-                cx.discovery.forget(&group);
-                cx.cache.drop_failed(&group);
-                cx.topics.announce(Topic::api_group(&group), Lane::Background);
+                cx.discovery.forget(group);
+                cx.cache.drop_failed(group);
+                cx.topics.announce(Topic::api_group(group), Lane::Background);
+            }
+            if was_edited {
+                cx.cache.relist(group, plural);
             }
         });
     }

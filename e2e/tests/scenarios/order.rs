@@ -104,6 +104,28 @@ fn a_custom_resource_counts_only_with_a_status_for_its_generation() {
 }
 
 #[test]
+fn a_status_field_that_comes_with_an_upgrade_of_its_crd_is_seen() {
+    let s = Scenario::with().allow("upgrade.example.com", "Gizmo").stopped().start();
+    let definition = |fields: &str| {
+        let mut crd = crds::minimal("upgrade.example.com", "Gizmo");
+        crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"] =
+            yaml(&format!("{{type: object, properties: {{status: {{type: object, properties: {fields}}}}}}}"));
+        crd
+    };
+    crds::install(&s.plane.api, &[definition("{}")]).unwrap();
+    s.start_controller();
+    let p = s.platform(
+        "p",
+        "components: [{name: a, resource: {apiVersion: upgrade.example.com/v1, kind: Gizmo}, readyWhen: self.status.up}]",
+    );
+    p.step("a.object", "Progressing");
+
+    s.try_apply(&definition("{up: {type: boolean}}")).unwrap();
+    s.until("the new field", &|| s.set_status("Gizmo/p-a", "up: true")["status"]["up"] == true);
+    p.ready();
+}
+
+#[test]
 fn a_cluster_given_as_a_resource_is_judged_like_a_typed_one() {
     let s = Scenario::start();
     let p = s.platform(

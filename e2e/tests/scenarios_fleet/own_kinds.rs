@@ -131,6 +131,18 @@ fn a_change_that_would_break_stored_instances_is_refused() {
 }
 
 #[test]
+fn a_field_that_is_set_as_soon_as_the_crd_has_it_reaches_the_platform() {
+    let f = start();
+    serve(&f, &spec("Dairy", "1.0.0", "{}"));
+    try_instance(&f, "Dairy", "a", "{}").unwrap();
+    is(&f, "Dairy/a", "Ready");
+
+    f.submit(&spec("Dairy", "1.1.0", "{cows: {type: integer}}"));
+    f.until("the new field", &|| try_instance(&f, "Dairy", "a", "cows: 3").is_ok());
+    f.wait("Widget/a-app", &|widget| widget["spec"]["params"]["cows"] == 3);
+}
+
+#[test]
 fn what_belongs_to_others_is_left_alone() {
     let f = start();
     f.create_crd(GROUP, "Taken");

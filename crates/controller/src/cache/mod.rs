@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 
 use futures::StreamExt;
 use parking_lot::Mutex;
+use tokio::sync::Notify;
 use tokio::task::AbortHandle;
 
 pub use self::labelled::{Gap, Labelled};
@@ -56,6 +57,7 @@ pub struct Watch {
     pub labelled: Mutex<Labelled>,
     pub named: Mutex<Named>,
     health: Mutex<Health>,
+    relist: Notify,
 }
 
 impl Watch {
@@ -99,6 +101,7 @@ impl Cache {
             labelled: Labelled::new(key.endpoint.clone(), key.label.unwrap_or_default()).into(),
             named: Named::new(key.endpoint.kind.clone()).into(),
             health: Health::Starting.into(),
+            relist: Notify::new(),
         });
         let task = Task(tokio::spawn(run(cx.clone(), watch.clone())).abort_handle());
         watches.insert(key.clone(), (watch.clone(), task));
@@ -114,6 +117,16 @@ impl Cache {
         let failed =
             |watch: &Watch| watch.key.endpoint.kind.group == group && matches!(watch.health(), Health::Failed(_));
         self.watches.lock().retain(|_, (watch, _)| !failed(watch));
+    }
+
+    /// Reads a kind's objects again. After its CRD has changed, an open watch goes on for a second with the old schema,
+    /// drops the fields that are new, and never sends those versions again.
+    pub fn relist(&self, group: &str, plural: &str) {
+        for (WatchKey { endpoint, label, .. }, (watch, _)) in self.watches.lock().iter() {
+            if label.is_some() && endpoint.kind.group == group && endpoint.plural == plural {
+                watch.relist.notify_one();
+            }
+        }
     }
 
     /// Lets go of all that no Platform follows.
@@ -139,7 +152,15 @@ async fn run(cx: Arc<Context>, watch: Arc<Watch>) {
     let mut events = watch::watch(&api, &query);
     let mut listing = None;
     let (mut failures, mut forbidden_since, mut failed_at) = (0, None, Instant::now());
-    while let Some(event) = events.next().await {
+    loop {
+        let event = tokio::select! {
+            event = events.next() => event,
+            () = watch.relist.notified() => {
+                events = watch::watch(&api, &query);
+                continue;
+            }
+        };
+        let Some(event) = event else { return };
         let error = match event {
             Ok(event) => {
                 take_in(&cx.topics, &watch, &mut listing, event);

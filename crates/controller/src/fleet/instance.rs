@@ -15,7 +15,7 @@ use tokio::time::Instant;
 use super::Outcome;
 use super::kinds::Watched;
 use super::reconcile::REFUSAL_PAUSE;
-use crate::api::{ApiError, Verb};
+use crate::api::{ApiError, Verb, version_of};
 use crate::queue::Key;
 use crate::{Context, platforms};
 
@@ -63,7 +63,17 @@ impl Pass<'_> {
         }
 
         // Also before a deletion, which must follow the latest `deletionPolicy`.
-        let desired = own_kind::platform(blueprint, &self.instance);
+        let mut desired = own_kind::platform(blueprint, &self.instance);
+        // For a second after its CRD has changed, the watch drops the fields that are new, so an edit is read live.
+        let is_edited = self.instance["metadata"]["generation"] != self.instance["status"]["observedGeneration"];
+        if is_edited || !live.as_ref().is_some_and(|live| includes(live, &desired)) {
+            match cx.api.find(&self.path).await? {
+                Some(read) if version_of(&read) == version_of(&self.instance) => self.instance = read,
+                // The watch is about to bring the news, and another turn.
+                _ => return Ok(None),
+            }
+            desired = own_kind::platform(blueprint, &self.instance);
+        }
         let platform = match self.drive(&desired, live).await {
             Ok(platform) => platform,
             Err(error) if super::is_refusal(&error) => {
