@@ -4,7 +4,7 @@
 //! cluster. The controller, the kubectl plugin and the simulation all run this same code.
 
 pub mod access;
-pub mod blueprint;
+mod compat;
 pub mod compile;
 mod component;
 pub mod diagnose;
@@ -13,6 +13,7 @@ pub mod edit;
 pub mod expr;
 pub mod field;
 pub mod fixed_view;
+pub mod fleet;
 pub mod guard;
 pub mod kinds;
 pub mod ledger;
@@ -26,7 +27,8 @@ pub mod quantity;
 pub mod readiness;
 pub mod record;
 pub mod render;
-pub mod rollout;
 pub mod schema;
 mod time;
 pub mod view;
+
+pub use self::compat::*;

@@ -182,7 +182,7 @@ impl Pass<'_> {
     pub fn report_problems(self, steps: Vec<StepStatus>, problems: &[Problem]) -> Plan {
         // A Blueprint may be applied a moment after its Platform, and tools give up at once on Stalled.
         if let [problem] = problems
-            && problem.reason == crate::blueprint::AWAITING_BLUEPRINT
+            && problem.reason == crate::fleet::blueprint::AWAITING_BLUEPRINT
         {
             return self.report_hold(steps, Outcome::pending(problem.reason, &problem.message));
         }

@@ -2,8 +2,8 @@ use platform_api::names::{APPROVE, RETRY};
 use platform_api::{Purpose, WavePhase};
 
 use super::Fleet;
-use crate::rollout::Health::{AwaitingApproval, Failed, Ready, Refused, Troubled, Working};
-use crate::rollout::Rest;
+use crate::fleet::rollout::Health::{AwaitingApproval, Failed, Ready, Refused, Troubled, Working};
+use crate::fleet::rollout::Rest;
 
 /// A canary wave with some fields, then the rest two at a time, and fields of the rollout.
 fn waves(canary: &str, rollout: &str) -> String {

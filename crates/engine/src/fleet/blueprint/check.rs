@@ -5,8 +5,8 @@ use platform_api::BlueprintSpec;
 use super::version::{self, Range};
 use super::{own_kind, parameters, source, trial};
 use crate::compile::{Program, compile};
+use crate::fleet::rollout::Policy;
 use crate::problem::{Path, Problem};
-use crate::rollout::Policy;
 
 /// Compiles a Blueprint, or returns all that is wrong with it.
 pub fn check(spec: &BlueprintSpec) -> Result<Program, Vec<Problem>> {

@@ -7,8 +7,8 @@ use jiff::{SignedDuration, Timestamp};
 use platform_api::{Blueprint, BlueprintStatus, PROVED_ANNOTATION};
 
 use super::{Health, Inputs, Member, decide};
-use crate::blueprint::revisions::Revisions;
-use crate::blueprint::tests::{revisions, yaml};
+use crate::fleet::blueprint::revisions::Revisions;
+use crate::fleet::blueprint::tests::{revisions, yaml};
 use crate::problem::{Path, Problem};
 
 struct Fleet {

@@ -5,7 +5,7 @@ use platform_api::{BlueprintStatus, Condition, Finding, OwnKind, WavePhase, Wave
 use super::standing::{Seat, Skip, Standing};
 use super::waves::Survey;
 use super::{Inputs, Rest, Round, annotation};
-use crate::blueprint::own_kind;
+use crate::fleet::blueprint::own_kind;
 use crate::plan::condition;
 use crate::problem::Problem;
 

@@ -4,7 +4,7 @@ use platform_api::{Finding, Release, Rollout};
 
 use super::standing::Skip;
 use super::{Health, Member, Policy};
-use crate::blueprint::revisions::Revisions;
+use crate::fleet::blueprint::revisions::Revisions;
 
 /// A Platform's place in a rollout to come.
 #[derive(Clone, Debug, PartialEq)]

@@ -30,7 +30,7 @@ pub use self::preview::{Placement, preview};
 pub use self::report::Served;
 use self::standing::{Seat, Standing};
 use self::waves::Survey;
-use crate::blueprint::revisions::{Revisions, proved_at};
+use crate::fleet::blueprint::revisions::{Revisions, proved_at};
 use crate::ledger;
 use crate::problem::Problem;
 use crate::time::{later, whole_seconds};

@@ -8,7 +8,7 @@ use platform_api::Purpose;
 use platform_api::names::APPROVE;
 
 use super::Fleet;
-use crate::rollout::{Health, Member, Rest};
+use crate::fleet::rollout::{Health, Member, Rest};
 
 const SEEDS: u64 = 200;
 

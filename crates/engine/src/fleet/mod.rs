@@ -1,0 +1,4 @@
+//! Many Platforms at once: the Blueprints that they share, and the rollouts that move them between revisions.
+
+pub mod blueprint;
+pub mod rollout;
