@@ -1,18 +1,18 @@
-//! All that can be known to be wrong with a Blueprint before any Platform uses it.
+//! Validating a Blueprint before any Platform uses it.
 
 use platform_api::BlueprintSpec;
 
 use super::version::{self, Range};
 use super::{own_kind, parameters, source, trial};
 use crate::compile::{Program, compile};
-use crate::fleet::rollout::Policy;
+use crate::fleet::policy::Policy;
 use crate::problem::{Path, Problem};
 
 /// Compiles a Blueprint, or returns all that is wrong with it.
 pub fn check(spec: &BlueprintSpec) -> Result<Program, Vec<Problem>> {
     let root = Path::of("spec");
     let release = &spec.release;
-    let mut problems = Policy::of(&spec.rollout).1;
+    let mut problems = Policy::of(&spec.rollout).problems;
     if release.upgrade_from.as_deref().is_some_and(|range| Range::parse(range).is_none()) {
         let message = "this is not a semver range; write one such as \">=1.3.0\", \">=1.3.0 <2.0.0\" or \"1.3.x\"";
         problems.push(Problem::invalid(root.key("upgradeFrom"), message));
@@ -21,28 +21,25 @@ pub fn check(spec: &BlueprintSpec) -> Result<Program, Vec<Problem>> {
         problems.push(Problem::invalid(root.key("version"), "upgradeFrom needs a semantic version, such as 1.4.0"));
     }
     if release.components.is_empty() {
-        // Rolling this out would take every Platform apart.
+        // Rolling out an empty release would remove every component of every Platform.
         problems.push(Problem::invalid(root.key("components"), "a Blueprint needs at least one component"));
     }
     problems.extend(own_kind::check(spec));
 
     let mut source = source::of_release(release, &root);
     let faults = source.schema.as_ref().map(|it| parameters::check_schema(it, &root.key("schema"))).unwrap_or_default();
-    let schema_is_sound = faults.is_empty();
-    if !schema_is_sound {
+    let schema_is_valid = faults.is_empty();
+    if !schema_is_valid {
         source.schema = None;
     }
     problems.extend(faults);
     match compile(&source) {
         Ok(program) => {
-            if schema_is_sound {
+            if schema_is_valid {
                 problems.extend(trial::run(&program, source.schema.as_ref()));
             }
-            if problems.is_empty() {
-                return Ok(program);
-            }
+            if problems.is_empty() { Ok(program) } else { Err(problems) }
         }
-        Err(found) => problems.extend(found),
+        Err(found) => Err([problems, found].concat()),
     }
-    Err(problems)
 }

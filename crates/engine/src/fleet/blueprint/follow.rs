@@ -1,4 +1,4 @@
-//! Which revision a Platform follows: its pin, else its move, else the one it has, else the stable one.
+//! Which revision a Platform follows: its pin, else its move, else its current revision, else the stable one.
 
 use std::collections::BTreeSet;
 
@@ -8,7 +8,7 @@ use super::revisions::Revisions;
 use crate::ledger::{self, Ledger};
 use crate::problem::{Path, Problem};
 
-/// The reason of a problem that is no fault: the Blueprint's controller has not caught up yet.
+/// The reason while the Blueprint's controller has yet to make a revision. The Platform waits, and is not Stalled.
 pub const AWAITING_BLUEPRINT: &str = "AwaitingBlueprint";
 
 /// The revision that a Platform is to follow.
@@ -16,8 +16,23 @@ pub const AWAITING_BLUEPRINT: &str = "AwaitingBlueprint";
 pub struct Choice {
     /// The revision's name. It is among the given revisions.
     pub revision: String,
-    /// It is earlier than the one that the Platform's status describes.
+    /// The Platform is going back to it from a later revision, so [`enter`] protects its data.
     pub back: bool,
+}
+
+impl Choice {
+    /// A Platform's change to a revision, with the direction that the revisions' numbers give.
+    pub fn new(platform: &Platform, revision: &str, revisions: &Revisions) -> Self {
+        let number = |name: &str| revisions.get(name).map(|it| it.number);
+        let from = last_target(platform, revisions).and_then(|it| number(&it));
+        Self { revision: revision.into(), back: from.zip(number(revision)).is_some_and(|(from, to)| from > to) }
+    }
+}
+
+/// The revision that a Platform's status describes. After a restore, the one in its ledger, if that still exists.
+fn last_target(platform: &Platform, revisions: &Revisions) -> Option<String> {
+    let in_status = platform.status.as_ref().and_then(|it| it.target_revision.clone());
+    in_status.or_else(|| Ledger::of(platform).revision.filter(|it| revisions.get(it).is_some()))
 }
 
 /// The revision that a Platform's steps follow now.
@@ -27,83 +42,76 @@ pub fn current_revision(platform: &Platform) -> Option<String> {
 
 /// Chooses the revision for a Platform that names a Blueprint. `revisions` are that Blueprint's.
 pub fn follow(platform: &Platform, blueprint: Option<&Blueprint>, revisions: &Revisions) -> Result<Choice, Problem> {
-    let field = Path::of("spec.blueprint");
-    let (name, pin) = platform.spec.blueprint.as_ref().map_or(("", None), |it| (&*it.name, it.version.as_deref()));
-    let status = platform.status.as_ref();
-    let rollout = blueprint.and_then(|blueprint| blueprint.status.as_ref());
-    let current = current_revision(platform);
-    // A revision of another Blueprint is one that the Platform has been told to leave.
-    let lost = current.clone().filter(|it| revisions.get(it).is_none() && is_revision_of(it, name));
-    let current = current.filter(|it| revisions.get(it).is_some());
-    let awaiting = |message: String| Problem::new(AWAITING_BLUEPRINT, field.clone(), message);
-
-    let id = ledger::platform_id(platform);
     let spec = &platform.spec;
-    let movable = pin.is_none() && (current.is_some() || lost.is_some()) && !spec.suspend && !spec.hibernate;
-    let moves = rollout.iter().flat_map(|it| &it.moves);
-    let granted = moves.into_iter().find(|it| it.platform == id).filter(|it| {
-        movable && platform.metadata.deletion_timestamp.is_none() && revisions.get(&it.revision).is_some()
-    });
+    let (name, pin) = spec.blueprint.as_ref().map_or(("", None), |it| (&*it.name, it.version.as_deref()));
+    let exists = |revision: &str| revisions.get(revision).is_some();
+    // A revision of another Blueprint is ignored: the user has changed `blueprint.name` in order to leave it.
+    let current = current_revision(platform).filter(|it| exists(it) || is_revision_of(it, name));
+    let existing = current.as_deref().filter(|it| exists(it));
 
-    let revision = match (pin, granted, &current) {
-        (Some(version), ..) if !revisions.0.is_empty() => {
-            let unseen = blueprint.is_some_and(|it| it.spec.release.version == version && !is_observed(it));
-            match pinned(version, current.as_deref(), status, revisions) {
-                Err(problem) if unseen && problem.reason == "VersionNotFound" => {
-                    return Err(awaiting(format!("waiting for the revision of version {version}")));
-                }
-                found => found?,
-            }
+    let is_active = !spec.suspend && !spec.hibernate && platform.metadata.deletion_timestamp.is_none();
+    let id = ledger::platform_id(platform);
+    let listed = blueprint.and_then(|it| it.status.as_ref()?.moves.iter().find(|it| it.platform == id));
+    let active_move = listed.filter(|it| is_active && pin.is_none() && current.is_some() && exists(&it.revision));
+
+    let is_unobserved_version = |pin| blueprint.is_some_and(|it| it.spec.release.version == pin && !is_observed(it));
+    let revision = match (pin.filter(|_| !revisions.0.is_empty()), active_move, existing) {
+        (Some(pin), ..) if is_unobserved_version(pin) && revisions.of_version(pin).is_none() => {
+            return Err(awaiting(format!("waiting for the revision of version {pin}")));
         }
-        (_, Some(granted), _) => granted.revision.clone(),
-        (_, _, Some(current)) => current.clone(),
-        _ => match (blueprint, rollout.and_then(|it| it.stable_revision.as_ref()), lost) {
-            (None, ..) => {
-                let message = format!("there is no Blueprint `{name}`; apply it, or correct the name");
-                return Err(Problem::new("BlueprintNotFound", field.key("name"), message));
-            }
-            // Falling back to another revision could skip a mandatory release, or go back by several.
-            (_, Some(_), Some(lost)) => {
-                let message = format!("the BlueprintRevision {lost} is gone; restore it, or choose a version here");
-                return Err(Problem::new("RevisionNotFound", field.key("version"), message));
-            }
-            (_, Some(stable), None) if revisions.get(stable).is_some() => stable.clone(),
-            (Some(blueprint), stable, _) => {
-                let invalid = rollout.and_then(|it| it.condition("Valid")).filter(|it| !it.is_true());
-                return Err(match invalid.filter(|_| stable.is_none() && is_observed(blueprint)) {
-                    Some(why) => {
-                        let message = format!("the Blueprint `{name}` has never been valid: {}", why.message);
-                        Problem::new("BlueprintInvalid", field, message)
-                    }
-                    None => awaiting(format!("waiting for the Blueprint `{name}` to have a revision")),
-                });
-            }
-        },
+        (Some(pin), ..) => pinned(platform, pin, existing, revisions)?,
+        (_, Some(active), _) => active.revision.clone(),
+        (_, _, Some(existing)) => existing.into(),
+        _ => stable(name, blueprint, current.as_deref(), revisions)?,
     };
-    let number = |name: &str| revisions.get(name).map(|it| it.number);
-    let leaving =
-        status.and_then(|it| it.target_revision.as_deref()).or(current.as_deref()).filter(|it| *it != revision);
-    let sent_back = granted.is_some_and(|it| it.purpose == Purpose::Back);
-    Ok(Choice { back: leaving.is_some_and(|leaving| sent_back || number(leaving) > number(&revision)), revision })
+    let mut choice = Choice::new(platform, &revision, revisions);
+    let sent_back = active_move.is_some_and(|it| it.purpose == Purpose::Back);
+    choice.back |= sent_back && last_target(platform, revisions).is_some_and(|it| it != revision);
+    Ok(choice)
+}
+
+/// The revision that a new Platform starts on. `lost` is the revision that the Platform ran, if that has been deleted.
+fn stable(name: &str, blueprint: Option<&Blueprint>, lost: Option<&str>, all: &Revisions) -> Result<String, Problem> {
+    let field = Path::of("spec.blueprint");
+    let Some(blueprint) = blueprint else {
+        let message = format!("there is no Blueprint `{name}`; apply it, or correct the name");
+        return Err(Problem::new("BlueprintNotFound", field.key("name"), message));
+    };
+    let status = blueprint.status.as_ref();
+    let invalid = status.and_then(|it| it.condition("Valid")).filter(|it| !it.is_true() && is_observed(blueprint));
+    match (status.and_then(|it| it.stable_revision.as_deref()), lost, invalid) {
+        // Falling back to the stable revision could skip a mandatory release, or go back by several.
+        (Some(_), Some(lost), _) => {
+            let message = format!("the BlueprintRevision {lost} is gone; restore it, or choose a version here");
+            Err(Problem::new("RevisionNotFound", field.key("version"), message))
+        }
+        (Some(stable), ..) if all.get(stable).is_some() => Ok(stable.into()),
+        (None, _, Some(why)) => {
+            let message = format!("the Blueprint `{name}` has never been valid: {}", why.message);
+            Err(Problem::new("BlueprintInvalid", field, message))
+        }
+        _ => Err(awaiting(format!("waiting for the Blueprint `{name}` to have a revision"))),
+    }
+}
+
+fn awaiting(message: String) -> Problem {
+    Problem::new(AWAITING_BLUEPRINT, Path::of("spec.blueprint"), message)
 }
 
 fn is_observed(blueprint: &Blueprint) -> bool {
     blueprint.status.as_ref().map(|status| status.observed_generation) == blueprint.metadata.generation
 }
 
-/// Errs towards yes for a Blueprint whose name starts with another's, which only asks the user to choose a version.
+/// Judges by the name, so a revision of `shop-eu` passes for one of `shop`. At worst the user must then pin a version.
 fn is_revision_of(revision: &str, blueprint: &str) -> bool {
     revision.strip_prefix(blueprint).is_some_and(|rest| rest.starts_with('-'))
 }
 
-/// A pinned Platform stays put when its version is edited in place: no rollout would watch over that change.
-fn pinned(
-    version: &str,
-    current: Option<&str>,
-    status: Option<&PlatformStatus>,
-    revisions: &Revisions,
-) -> Result<String, Problem> {
+/// The revision for a pinned version. An edit of the Blueprint that keeps the version does not move the Platform, since
+/// no rollout would check that change. Only a Platform that is Stalled, and was never Ready there, takes the edit.
+fn pinned(platform: &Platform, version: &str, current: Option<&str>, revisions: &Revisions) -> Result<String, Problem> {
     let field = Path::of("spec.blueprint.version");
+    let status = platform.status.as_ref();
     let ready_on = status.and_then(|status| status.revision.as_deref());
     let of_version = || revisions.0.iter().filter(|(_, it)| it.spec.release.version == version);
     if let Some(current) = current.filter(|name| of_version().any(|(other, _)| other == name)) {
@@ -114,8 +122,8 @@ fn pinned(
     let Some((name, revision)) = revisions.of_version(version).and_then(|name| Some((name, revisions.get(name)?)))
     else {
         let known: BTreeSet<&str> = revisions.0.values().map(|it| it.spec.release.version.as_str()).collect();
-        let known: Vec<&str> = known.into_iter().collect();
-        let message = format!("the Blueprint has no revision of version {version}; it has {}", known.join(", "));
+        let known = Vec::from_iter(known).join(", ");
+        let message = format!("the Blueprint has no revision of version {version}; it has {known}");
         return Err(Problem::new("VersionNotFound", field, message));
     };
     match ready_on.or(current).and_then(|from| revisions.obstacle(from, &revision.release)) {

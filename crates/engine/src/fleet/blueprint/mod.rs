@@ -1,7 +1,7 @@
 //! A product written once for many Platforms.
 //!
 //! A Blueprint is [`check`]ed when it is applied, and its release becomes an immutable revision. A Platform
-//! [`follow`]s one revision at a time; its [`source`] and [`parameters`] are then what a plain Platform's spec would be.
+//! [`follow`]s one revision at a time; its [`source`] and [`parameters`] then take the place of a spec.
 
 mod check;
 mod follow;

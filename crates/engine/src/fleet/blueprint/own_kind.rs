@@ -9,8 +9,8 @@ use platform_api::{
 };
 use serde_json::{Map, Value, json};
 
+use crate::fleet::kstatus::State;
 use crate::object::{at, text};
-use crate::plan::condition;
 use crate::problem::{Path, Problem};
 use crate::schema::{self, Checker, KEEPS_UNKNOWN, RULES};
 use crate::{digest, edit};
@@ -82,8 +82,8 @@ pub fn crd(blueprint: &str, api: &OwnKind, release: &Release) -> Value {
     }
 
     let mut spec = schema_of(release);
-    for_server(&mut spec);
-    // These would count or read `platform` as a parameter. The Platform's own check still applies them.
+    adapt_for_crd(&mut spec);
+    // In the CRD these would take `spec.platform` for a parameter. The Platform's validation still applies them.
     for keyword in ["minProperties", "maxProperties", "enum"] {
         edit::take(&mut spec, &[keyword]);
     }
@@ -116,11 +116,11 @@ pub fn crd(blueprint: &str, api: &OwnKind, release: &Release) -> Value {
             }],
         },
     });
-    stamp(&mut crd);
+    annotate_digest(&mut crd);
     crd
 }
 
-fn stamp(manifest: &mut Value) {
+fn annotate_digest(manifest: &mut Value) {
     let digest = digest::of(manifest);
     edit::set(manifest, &["metadata", "annotations", APPLIED], digest);
 }
@@ -130,21 +130,28 @@ pub fn applied(manifest: &Value) -> &str {
     manifest["metadata"]["annotations"][APPLIED].as_str().unwrap_or_default()
 }
 
-/// Makes a schema fit for a CRD, and says whether a field below it has a default.
+/// Whether any field below a schema has a default.
+fn has_defaults(schema: &Value) -> bool {
+    let mut fields = schema["properties"].as_object().into_iter().flat_map(Map::values);
+    fields.any(|field| field.get("default").is_some() || has_defaults(field))
+        || ["items", "additionalProperties"].iter().filter_map(|it| schema.get(it)).any(has_defaults)
+}
+
+/// Rewrites a Blueprint's schema as one that a CRD can have.
 ///
-/// Defaults move into descriptions. The server would hand a new one to every instance at once, past the rollout, and to
-/// Platforms whose revision does not know the field. Rules that may rest on a default are left to the Platform.
-fn for_server(schema: &mut Value) -> bool {
-    let Some(keywords) = schema.as_object_mut() else { return false };
+/// Defaults move into descriptions. The API server would give a changed default to every instance at once, bypassing
+/// the rollout, and to Platforms whose revision lacks the field. Checks that may depend on a default would then reject
+/// valid instances, so they are left to the Platform's validation.
+fn adapt_for_crd(schema: &mut Value) {
+    let has_defaults = has_defaults(schema);
+    let Some(keywords) = schema.as_object_mut() else { return };
     let mut defaulted = Vec::new();
-    let mut below = false;
     for (name, field) in keywords.get_mut("properties").and_then(Value::as_object_mut).into_iter().flatten() {
         defaulted.extend(field.get("default").map(|_| Value::from(name.as_str())));
-        below |= for_server(field);
+        adapt_for_crd(field);
     }
-    below |= !defaulted.is_empty();
     for keyword in ["items", "additionalProperties"] {
-        below |= keywords.get_mut(keyword).is_some_and(for_server);
+        keywords.get_mut(keyword).into_iter().for_each(adapt_for_crd);
     }
     if let Some(default) = keywords.remove("default") {
         let description = keywords.get("description").and_then(Value::as_str).unwrap_or_default();
@@ -160,17 +167,10 @@ fn for_server(schema: &mut Value) -> bool {
         "uniqueItems" => false,
         "additionalProperties" => value.is_object(),
         "required" => value.as_array().is_some_and(|names| !names.is_empty()),
-        RULES
-        | "allOf"
-        | "anyOf"
-        | "oneOf"
-        | "not"
-        | "minProperties"
-        | "x-kubernetes-list-type"
-        | "x-kubernetes-list-map-keys" => !below,
+        RULES | "allOf" | "anyOf" | "oneOf" | "not" | "minProperties" => !has_defaults,
+        "x-kubernetes-list-type" | "x-kubernetes-list-map-keys" => !has_defaults,
         _ => true,
     });
-    below
 }
 
 fn parameters_of(instance: &Value) -> Map<String, Value> {
@@ -194,7 +194,7 @@ pub fn breakage(
     let broken = instances.filter_map(|instance| {
         let instance = instance.borrow();
         let mut new = faults(instance, &after);
-        // One customer's standing mistake must not hold up every release.
+        // Ignore faults that the old schema finds too, or one bad instance would block every release.
         let old = before.as_ref().filter(|_| !new.is_empty()).map(|it| faults(instance, it)).unwrap_or_default();
         new.retain(|fault| old.iter().all(|known| (&known.path, &known.message) != (&fault.path, &fault.message)));
         let fault = new.into_iter().next()?;
@@ -208,7 +208,7 @@ pub fn breakage(
     broken.collect()
 }
 
-/// Labels by which a GitOps tool would take the Platform for one of its own, and prune it.
+/// Whether a GitOps tool tracks its objects by this label. Copied to the Platform, it would make that tool prune it.
 fn is_tracking(label: &str) -> bool {
     let domain = label.split_once('/').map_or("", |(domain, _)| domain);
     ["app.kubernetes.io/instance", "app.kubernetes.io/managed-by"].contains(&label)
@@ -244,7 +244,7 @@ pub fn platform(blueprint: &str, instance: &Value) -> Value {
             platform["metadata"]["annotations"][annotation] = value.clone();
         }
     }
-    stamp(&mut platform);
+    annotate_digest(&mut platform);
     platform
 }
 
@@ -255,13 +255,13 @@ pub enum Report<'a> {
     Mirror(&'a PlatformStatus),
     /// A reason and a message for work that is under way.
     Waiting(&'a str, &'a str),
-    /// A reason and a message for what will not go on by itself.
+    /// A reason and a message for a failure that needs a person.
     Stalled(&'a str, &'a str),
 }
 
-/// An instance's status. Its generations are the instance's own.
+/// An instance's status. Every `observedGeneration` in it is the instance's generation, not the Platform's.
 pub fn status(before: &PlatformStatus, generation: i64, report: Report, now: Timestamp) -> PlatformStatus {
-    let (stalled, why) = match report {
+    let summary = match report {
         Report::Mirror(status) => {
             let own = |it: &Condition| Condition { observed_generation: generation, ..it.clone() };
             return PlatformStatus {
@@ -272,12 +272,9 @@ pub fn status(before: &PlatformStatus, generation: i64, report: Report, now: Tim
                 ..status.clone()
             };
         }
-        Report::Waiting(reason, message) => (false, (reason, message)),
-        Report::Stalled(reason, message) => (true, (reason, message)),
+        Report::Waiting(reason, message) => State::Reconciling.because(reason, message),
+        Report::Stalled(reason, message) => State::Stalled.because(reason, message),
     };
-    let conditions = [("Ready", false), ("Reconciling", !stalled), ("Stalled", stalled)].map(|(type_, holds)| {
-        let why = if holds || type_ == "Ready" { why } else { (why.0, "") };
-        condition(before.condition(type_), (type_, holds.into()), why, generation, now)
-    });
+    let conditions = summary.conditions(&before.conditions, generation, now);
     PlatformStatus { observed_generation: generation, conditions: conditions.into(), ..before.clone() }
 }

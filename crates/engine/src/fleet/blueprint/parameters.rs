@@ -8,7 +8,7 @@ use crate::object::{items, text};
 use crate::problem::{Path, Problem, suggest};
 use crate::schema::{self, Checker, INT_OR_STRING, KEEPS_UNKNOWN, RULES};
 
-const DEEPEST: usize = 16;
+const MAX_DEPTH: usize = 16;
 const TYPES: [&str; 6] = ["object", "array", "string", "integer", "number", "boolean"];
 
 /// The value of `params`: a Platform's parameters with their defaults, or all that is wrong with them.
@@ -26,78 +26,86 @@ pub fn parameters(release: &Release, given: &Fields) -> Result<Value, Vec<Proble
 
 /// Checks that a schema is one that a CRD could have, and that its defaults fit it.
 pub(super) fn check_schema(schema: &Value, path: &Path) -> Vec<Problem> {
-    let mut walk = Walk::default();
-    walk.node(schema, path, 0, true);
-    if schema["type"] != "object" && walk.problems.is_empty() {
-        walk.problem(path.key("type"), "parameters are a map; set this to object");
+    let mut validator = SchemaValidator::default();
+    validator.node(schema, path, 0, Role::Structural);
+    if schema["type"] != "object" && validator.problems.is_empty() {
+        validator.problem(path.key("type"), "parameters are a map; set this to object");
     }
-    walk.problems
+    validator.problems
 }
 
-/// Whether a value has the shape that a keyword takes, and that shape in words.
-type Shape = (fn(&Value) -> bool, &'static str);
+/// The two kinds of node in a CRD's schema.
+#[derive(Clone, Copy, PartialEq)]
+enum Role {
+    /// It declares a value, and so needs a type.
+    Structural,
+    /// It is inside `allOf`, `anyOf`, `oneOf` or `not`, and only constrains a value that another node declares.
+    ValueValidation,
+}
 
-const KEYWORDS: &[(&[&str], Shape)] = &[
-    (&["default", "example", "externalDocs"], (|_| true, "")),
-    (
-        &["type", "title", "description", "format", "pattern", "x-kubernetes-list-type", "x-kubernetes-map-type"],
-        (Value::is_string, "a string"),
-    ),
-    (
-        &["nullable", "exclusiveMinimum", "exclusiveMaximum", "uniqueItems", KEEPS_UNKNOWN, INT_OR_STRING],
-        (Value::is_boolean, "true or false"),
-    ),
-    (&["minimum", "maximum"], (Value::is_number, "a number")),
-    (&["multipleOf"], (|it| it.as_f64().is_some_and(|it| it > 0.0), "a number above 0")),
-    (
-        &["minLength", "maxLength", "minItems", "maxItems", "minProperties", "maxProperties"],
-        (Value::is_u64, "a whole number"),
-    ),
-    (&["properties", "items", "not"], (Value::is_object, "a map")),
-    (&["additionalProperties"], (|it| it.is_object() || it.is_boolean(), "a schema, true or false")),
-    (
-        &["enum", "allOf", "anyOf", "oneOf", RULES],
-        (|it| it.as_array().is_some_and(|it| !it.is_empty()), "a list with items"),
-    ),
-    (
-        &["required", "x-kubernetes-list-map-keys"],
-        (|it| it.as_array().is_some_and(|it| it.iter().all(Value::is_string)), "a list of field names"),
-    ),
+/// The values that a schema keyword takes.
+struct Takes {
+    accepts: fn(&Value) -> bool,
+    in_words: &'static str,
+}
+
+const STRING: Takes = Takes { accepts: Value::is_string, in_words: "a string" };
+const BOOLEAN: Takes = Takes { accepts: Value::is_boolean, in_words: "true or false" };
+const COUNT: Takes = Takes { accepts: Value::is_u64, in_words: "a whole number" };
+const SCHEMA: Takes = Takes { accepts: |it| it.is_object() || it.is_boolean(), in_words: "a schema, true or false" };
+const LIST: Takes = Takes { accepts: |it| it.get(0).is_some(), in_words: "a list with items" };
+const NAMES: Takes = Takes {
+    accepts: |it| it.as_array().is_some_and(|it| it.iter().all(Value::is_string)),
+    in_words: "a list of field names",
+};
+
+const KEYWORDS: &[(&[&str], Takes)] = &[
+    (&["default", "example", "externalDocs"], Takes { accepts: |_| true, in_words: "" }),
+    (&["type", "title", "description", "format", "pattern"], STRING),
+    (&["x-kubernetes-list-type", "x-kubernetes-map-type"], STRING),
+    (&["nullable", "exclusiveMinimum", "exclusiveMaximum", "uniqueItems", KEEPS_UNKNOWN, INT_OR_STRING], BOOLEAN),
+    (&["minimum", "maximum"], Takes { accepts: Value::is_number, in_words: "a number" }),
+    (&["multipleOf"], Takes { accepts: |it| it.as_f64().is_some_and(|it| it > 0.0), in_words: "a number above 0" }),
+    (&["minLength", "maxLength", "minItems", "maxItems", "minProperties", "maxProperties"], COUNT),
+    (&["properties", "items", "not"], Takes { accepts: Value::is_object, in_words: "a map" }),
+    (&["additionalProperties"], SCHEMA),
+    (&["enum", "allOf", "anyOf", "oneOf", RULES], LIST),
+    (&["required", "x-kubernetes-list-map-keys"], NAMES),
 ];
 
 #[derive(Default)]
-struct Walk {
+struct SchemaValidator {
     checker: Checker,
     problems: Vec<Problem>,
 }
 
-impl Walk {
+impl SchemaValidator {
     fn problem(&mut self, path: Path, message: impl Into<String>) {
         self.problems.push(Problem::new("InvalidSchema", path, message));
     }
 
-    /// A node inside `anyOf` and its kin is not `structural`: it constrains a value that another node describes.
-    fn node(&mut self, schema: &Value, path: &Path, depth: usize, structural: bool) {
+    fn node(&mut self, schema: &Value, path: &Path, depth: usize, role: Role) {
         let Some(keywords) = schema.as_object() else {
             return self.problem(path.clone(), "this must be a schema, such as {type: string}");
         };
-        if depth > DEEPEST {
-            return self.problem(path.clone(), format!("a schema may be {DEEPEST} levels deep at most"));
+        if depth > MAX_DEPTH {
+            return self.problem(path.clone(), format!("a schema may be {MAX_DEPTH} levels deep at most"));
         }
         let before = self.problems.len();
         self.keywords(keywords, path);
-        if structural && self.problems.len() == before {
+        if role == Role::Structural && self.problems.len() == before {
             self.structure(schema, path);
         }
         for (name, field) in schema["properties"].as_object().into_iter().flatten() {
-            self.node(field, &path.key("properties").key(name), depth + 1, structural);
+            self.node(field, &path.key("properties").key(name), depth + 1, role);
         }
         for keyword in ["items", "additionalProperties", "not"].into_iter().filter(|it| schema[it].is_object()) {
-            self.node(&schema[keyword], &path.key(keyword), depth + 1, structural && keyword != "not");
+            let role = if keyword == "not" { Role::ValueValidation } else { role };
+            self.node(&schema[keyword], &path.key(keyword), depth + 1, role);
         }
         for keyword in ["allOf", "anyOf", "oneOf"] {
             for (index, branch) in schema[keyword].as_array().into_iter().flatten().enumerate() {
-                self.node(branch, &path.key(keyword).index(index), depth + 1, false);
+                self.node(branch, &path.key(keyword).index(index), depth + 1, Role::ValueValidation);
             }
         }
         if let Some(mut default) = schema.get("default").cloned().filter(|_| self.problems.len() == before) {
@@ -111,8 +119,8 @@ impl Walk {
     fn keywords(&mut self, keywords: &Map<String, Value>, path: &Path) {
         for (keyword, value) in keywords {
             match KEYWORDS.iter().find(|(names, _)| names.contains(&keyword.as_str())) {
-                Some((_, (fits, _))) if fits(value) => {}
-                Some((_, (_, shape))) => self.problem(path.key(keyword), format!("this must be {shape}")),
+                Some((_, takes)) if (takes.accepts)(value) => {}
+                Some((_, takes)) => self.problem(path.key(keyword), format!("this must be {}", takes.in_words)),
                 None => {
                     let hint = suggest(keyword, KEYWORDS.iter().flat_map(|(names, _)| names.iter().copied()));
                     let hint = if hint.contains("did you mean") { &hint } else { "; fields go under properties" };
@@ -124,13 +132,11 @@ impl Walk {
             self.problem(path.key("pattern"), "this is not a regular expression in RE2's syntax");
         }
         for (index, rule) in keywords.get(RULES).and_then(Value::as_array).into_iter().flatten().enumerate() {
+            let path = path.key(RULES).index(index).key("rule");
             if let Err(error) = Template::parse_bare(text(rule, "/rule")) {
-                self.problem(path.key(RULES).index(index).key("rule"), error.to_string());
+                self.problem(path, error.to_string());
             } else if text(rule, "/rule").contains("oldSelf") {
-                self.problem(
-                    path.key(RULES).index(index).key("rule"),
-                    "a rule sees only the present parameters, not oldSelf",
-                );
+                self.problem(path, "a rule sees only the present parameters, not oldSelf");
             }
         }
     }

@@ -1,11 +1,11 @@
-//! Naming, finding and collecting a Blueprint's revisions.
+//! Naming, finding and garbage-collecting a Blueprint's revisions.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use jiff::Timestamp;
 use platform_api::{
-    BLUEPRINT_LABEL, BlueprintRevision, BlueprintRevisionSpec, IN_USE_FINALIZER, PROVED_ANNOTATION, Release,
+    BLUEPRINT_LABEL, Blueprint, BlueprintRevision, BlueprintRevisionSpec, IN_USE_FINALIZER, PROVED_ANNOTATION, Release,
 };
 use serde_json::json;
 
@@ -15,7 +15,7 @@ use crate::{digest, naming};
 /// How many of the latest revisions are kept although nothing uses them.
 pub const HISTORY: usize = 10;
 
-/// The name of a release's revision. It follows from the content, so reverting an edit leads back to the revision that
+/// The name of a release's revision. It is a hash of the content, so reverting an edit leads back to the revision that
 /// most Platforms still run, and they need not move.
 pub fn name(blueprint: &str, release: &Release) -> String {
     let version = if naming::is_subdomain(&release.version) { format!("-{}", release.version) } else { String::new() };
@@ -38,7 +38,7 @@ impl FromIterator<BlueprintRevision> for Revisions {
 }
 
 impl Revisions {
-    /// The content of the revision of a name.
+    /// The spec of the revision with this name.
     pub fn get(&self, name: &str) -> Option<&BlueprintRevisionSpec> {
         self.0.get(name).map(|revision| &revision.spec)
     }
@@ -49,23 +49,28 @@ impl Revisions {
         let spec = BlueprintRevisionSpec { blueprint: blueprint.into(), number, release: release.clone() };
         let mut revision = BlueprintRevision::new(&name(blueprint, release), spec);
         revision.metadata.labels = Some([(BLUEPRINT_LABEL.into(), blueprint.into())].into());
-        // No owner reference: foreground deletion of the Blueprint would take it from under its Platforms.
+        // No owner reference: foreground deletion of the Blueprint would delete a revision that Platforms still run.
         revision.metadata.finalizers = Some(vec![IN_USE_FINALIZER.into()]);
         revision
     }
 
-    /// The revision that a new pin on a version leads to: the last that proved good, or else the newest.
+    /// The revision that a new pin on a version leads to: the last that was stable, or else the newest.
     pub fn of_version(&self, version: &str) -> Option<&str> {
-        let fitting = self.0.iter().filter(|(_, it)| it.spec.release.version == version);
-        fitting.max_by_key(|(_, it)| (proved_at(it), it.spec.number)).map(|(name, _)| name.as_str())
+        let matching = self.0.iter().filter(|(_, it)| it.spec.release.version == version);
+        matching.max_by_key(|(_, it)| (proved_at(it), it.spec.number)).map(|(name, _)| name.as_str())
     }
 
-    /// The revision that proved good last.
+    /// The revision that became stable most recently.
     pub fn last_proved(&self) -> Option<&str> {
         self.0.iter().filter_map(|(name, it)| Some((proved_at(it)?, name.as_str()))).max().map(|(_, name)| name)
     }
 
-    /// Why a Platform on revision `from` may not move to a release, and the way there; `None` if it may.
+    /// The Blueprint's newest valid release. It differs from the spec while that is invalid or not yet observed.
+    pub fn last_valid(&self, blueprint: &Blueprint) -> Option<&Release> {
+        Some(&self.get(blueprint.status.as_ref()?.revision.as_ref()?)?.release)
+    }
+
+    /// Why a Platform on revision `from` may not move to a release, and which version to go through; `None` if it may.
     pub fn obstacle(&self, from: &str, to: &Release) -> Option<String> {
         let from = &self.get(from)?.release.version;
         if version::may_move(from, to) {
@@ -74,26 +79,26 @@ impl Revisions {
         let releases = self.0.values().map(|it| &it.spec.release);
         let between =
             |it: &&Release| (version::parse(from)..version::parse(&to.version)).contains(&version::parse(&it.version));
-        let steps = releases.filter(between).filter(|it| it.version != *from && version::may_move(from, it));
-        let way = match steps.max_by_key(|it| version::parse(&it.version)) {
-            Some(step) => format!("pin it to {} first", step.version),
+        let reachable = releases.filter(between).filter(|it| it.version != *from && version::may_move(from, it));
+        let advice = match reachable.max_by_key(|it| version::parse(&it.version)) {
+            Some(next) => format!("pin it to {} first", next.version),
             None => "publish a version in that range, and pin it to that first".into(),
         };
         let range = to.upgrade_from.as_deref().unwrap_or_default();
-        Some(format!("{} upgrades only from {range}, and the Platform is on {from}; {way}", to.version))
+        Some(format!("{} upgrades only from {range}, and the Platform is on {from}; {advice}", to.version))
     }
 
-    /// The revisions that may go. Besides those in use and the latest, one of each version stays while a Platform is
-    /// on an earlier one, since `upgradeFrom` may make it step on them.
+    /// The revisions that may be deleted. Those in use and the latest stay. So does one of each version that a Platform
+    /// has yet to reach, since `upgradeFrom` may require it to upgrade through that version.
     pub fn collectable(&self, used: &BTreeSet<&str>) -> Vec<&str> {
         let version_of = |name: &str| version::parse(&self.get(name)?.release.version);
         let oldest = used.iter().filter_map(|name| version_of(name)).min();
-        let is_ahead = |name: &str, it: &BlueprintRevision| {
+        let is_on_upgrade_path = |name: &str, it: &BlueprintRevision| {
             oldest.is_some() && version_of(name) > oldest && self.of_version(&it.spec.release.version) == Some(name)
         };
         let mut all: Vec<_> = self.0.iter().map(|(name, it)| (name.as_str(), it)).collect();
         all.sort_by_key(|(_, it)| std::cmp::Reverse(it.spec.number));
         let old = all.into_iter().skip(HISTORY);
-        old.filter(|(name, it)| !used.contains(name) && !is_ahead(name, it)).map(|(name, _)| name).collect()
+        old.filter(|(name, it)| !used.contains(name) && !is_on_upgrade_path(name, it)).map(|(name, _)| name).collect()
     }
 }

@@ -10,7 +10,7 @@ use crate::problem::{Path, Problem, suggest};
 /// The first key of a path that leads into the Blueprint rather than into the Platform.
 pub const BLUEPRINT_ROOT: &str = "blueprint";
 
-/// A release whose fields stand under `spec`.
+/// What to compile for a release alone. Its problems are reported at paths below `spec`.
 pub(super) fn of_release(release: &Release, spec: &Path) -> Source {
     let (components, outputs) = (spec.key("components"), spec.key("outputs"));
     let component = |(index, it): (usize, &platform_api::Fields)| (components.index(index), it.0.clone().into());
@@ -53,7 +53,7 @@ pub fn source(release: &Release, spec: &PlatformSpec) -> Result<Source, Vec<Prob
             problems.push(Problem::new("InvalidPatch", path.key("patch").key("name"), message));
         }
         edit::merge(component, &Value::Object(entry.patch.0.clone()));
-        // The component was checked without the patch, so the patch is the place to look for a fault.
+        // The component was checked without the patch, so report any problem in it at the patch.
         *place = path.key("patch");
     }
 

@@ -1,7 +1,7 @@
 //! Versions, and the ranges of `upgradeFrom`.
 
 use platform_api::Release;
-use semver::{Op, Prerelease, Version, VersionReq};
+use semver::{Op, Version, VersionReq};
 
 /// Reads a version, also as `v1.4.0` or `1.4`.
 pub fn parse(text: &str) -> Option<Version> {
@@ -19,19 +19,18 @@ impl Range {
         text.split("||").map(alternative).collect::<Option<_>>().map(Self)
     }
 
-    /// Whether it holds a version. A pre-release counts as just below its release.
+    /// Whether a version is in it. A pre-release is just below its release: `>=1.3` has 1.4.0-rc.1, but not 1.3.0-rc.1.
     pub fn contains(&self, version: &Version) -> bool {
-        let release = Version { pre: Prerelease::EMPTY, ..version.clone() };
-        let starts_there = |it: &semver::Comparator| {
-            !matches!(it.op, Op::Less | Op::LessEq)
-                && (it.major, it.minor.unwrap_or(0), it.patch.unwrap_or(0))
-                    == (release.major, release.minor, release.patch)
+        let release = Version::new(version.major, version.minor, version.patch);
+        let starts_at = |it: &semver::Comparator| {
+            let bound = Version::new(it.major, it.minor.unwrap_or(0), it.patch.unwrap_or(0));
+            !matches!(it.op, Op::Less | Op::LessEq) && bound == release
         };
-        self.0.iter().any(|it| it.matches(version) || it.matches(&release) && !it.comparators.iter().any(starts_there))
+        self.0.iter().any(|it| it.matches(version) || it.matches(&release) && !it.comparators.iter().any(starts_at))
     }
 }
 
-/// The semver crate speaks Cargo's dialect, which wants commas and takes a bare version for `^`.
+/// Rewrites one side of `||` in Cargo's syntax for the semver crate, which needs commas and reads `1.3` as `^1.3`.
 fn alternative(text: &str) -> Option<VersionReq> {
     let (mut comparators, mut operator) = (Vec::new(), "");
     for word in text.split([' ', ',']).filter(|word| !word.is_empty()) {

@@ -1,10 +1,11 @@
-//! The little that a rollout needs to know of a Platform.
+//! What a rollout needs to know of a Platform.
 
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use platform_api::{Phase, Platform};
+use platform_api::{Move, Phase, Platform, Release};
 
+use crate::fleet::blueprint::revisions::Revisions;
 use crate::ledger::{self, Ledger};
 use crate::plan::clean;
 
@@ -38,15 +39,15 @@ pub struct Member {
     pub labels: BTreeMap<String, String>,
     /// The version that it is pinned to.
     pub pin: Option<String>,
-    /// Why it is not being worked on, if it is not.
+    /// Why it is inactive, if it is.
     pub rest: Option<Rest>,
-    /// The revision that `health` is about.
+    /// The revision that it runs or is changing to, which `health` describes.
     pub following: Option<String>,
     /// The revision on which it was last Ready.
     pub ready_on: Option<String>,
-    /// The revision in its ledger, which is written ahead of status and outlives it.
+    /// The revision in its ledger, which is written before status and survives a restore.
     pub recorded: Option<String>,
-    /// How it is.
+    /// Its health.
     pub health: Health,
     /// When it last turned Ready or stopped being so; with no status, when it was made.
     pub since: Timestamp,
@@ -56,7 +57,7 @@ pub struct Member {
     pub message: String,
 }
 
-/// Why a Platform is not being worked on.
+/// Why a Platform is inactive. A rollout does not move it meanwhile.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[allow(missing_docs)]
 pub enum Rest {
@@ -65,7 +66,7 @@ pub enum Rest {
     Deleting,
 }
 
-/// How a Platform is.
+/// A Platform's conditions and step phases, reduced to what a rollout acts on.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Health {
     /// Ready.
@@ -75,7 +76,7 @@ pub enum Health {
     Working,
     /// A change waits for a person.
     AwaitingApproval,
-    /// Degraded, or something that can be named is in its way.
+    /// Degraded, or held up by a known cause, but not Stalled.
     Troubled,
     /// A step has failed.
     Failed,
@@ -84,14 +85,14 @@ pub enum Health {
 }
 
 impl Health {
-    /// Whether it will not go on by itself.
+    /// Whether the Platform is Stalled.
     pub fn is_stalled(self) -> bool {
         matches!(self, Self::Failed | Self::Refused)
     }
 }
 
 impl Member {
-    /// Sums up a Platform.
+    /// Reads a Platform.
     pub fn of(platform: &Platform) -> Self {
         let (spec, status) = (&platform.spec, platform.status.as_ref());
         let ready = status.and_then(|status| status.condition("Ready"));
@@ -107,12 +108,12 @@ impl Member {
             _ if reason == "Progressing" => Health::Working,
             _ => Health::Troubled,
         };
-        let rest = [
-            (platform.metadata.deletion_timestamp.is_some(), Rest::Deleting),
-            (spec.suspend, Rest::Suspended),
-            // Until status shows it waking, its Ready says only that it sleeps well.
-            (spec.hibernate || reason == "Hibernated", Rest::Hibernated),
-        ];
+        let rest = match () {
+            () if platform.metadata.deletion_timestamp.is_some() => Some(Rest::Deleting),
+            () if spec.suspend => Some(Rest::Suspended),
+            // Just after `hibernate` is unset, status still describes the stopped Platform and says nothing of health.
+            () => (spec.hibernate || reason == "Hibernated").then_some(Rest::Hibernated),
+        };
         let unready = ready.filter(|_| health != Health::Ready);
         let recorded = Ledger::of(platform).revision;
         let created = || platform.metadata.creation_timestamp.as_ref().map(|time| time.0);
@@ -120,7 +121,7 @@ impl Member {
             id: ledger::platform_id(platform),
             labels: platform.metadata.labels.clone().unwrap_or_default(),
             pin: spec.blueprint.as_ref().and_then(|it| it.version.clone()),
-            rest: rest.into_iter().find_map(|(holds, rest)| holds.then_some(rest)),
+            rest,
             following: status.and_then(|status| status.target_revision.clone()).or_else(|| recorded.clone()),
             ready_on: status.and_then(|status| status.revision.clone()),
             recorded,
@@ -131,9 +132,23 @@ impl Member {
         }
     }
 
-    /// The revisions that it may need.
+    /// The revisions that it refers to, which must not be deleted.
     pub fn revisions(&self) -> impl Iterator<Item = &str> {
         [&self.following, &self.ready_on, &self.recorded].into_iter().filter_map(Option::as_deref)
+    }
+
+    pub(super) fn is_movable(&self) -> bool {
+        self.pin.is_none() && self.rest.is_none()
+    }
+
+    /// Whether its move has failed. Until it follows the move's revision, a stall is the fault of another revision.
+    pub(super) fn has_failed(&self, active: &Move) -> bool {
+        active.timed_out || self.follows(&active.revision) && self.health.is_stalled()
+    }
+
+    /// Why `upgradeFrom` bars it from a release. A mandatory version counts only once it has been Ready there.
+    pub(super) fn upgrade_obstacle(&self, revisions: &Revisions, to: &Release) -> Option<String> {
+        revisions.obstacle(self.ready_on.as_deref().or(self.following.as_deref())?, to)
     }
 
     pub(super) fn follows(&self, revision: &str) -> bool {

@@ -1,129 +1,136 @@
-//! Where each wave stands, and whether the rollout may go on.
+//! The phase of each wave, and whether the rollout may go on.
 
-use platform_api::{Finding, WavePhase, WaveStatus};
+use platform_api::{Finding, Move, WavePhase, WaveStatus};
 
-use super::Round;
-use super::policy::WavePolicy;
-use super::standing::{Seat, Skip, Standing};
+use super::context::Context;
+use super::state::MemberPhase::{Degraded, Failed, Skipped, Updated};
+use super::state::{MemberState, Skip, all_failed_or_skipped};
+use crate::fleet::policy::WavePolicy;
 use crate::time::later;
 
-pub struct Survey {
+/// How far the rollout has come.
+#[derive(Default)]
+pub struct Progress<'a> {
+    pub members: Vec<MemberState<'a>>,
     /// One for each wave of the policy.
     pub waves: Vec<WaveStatus>,
     /// The first wave that is not complete.
     pub current: Option<usize>,
-    /// Too many have failed.
+    /// Too many Platforms have failed.
     pub halted: bool,
-    /// Too many would have, if those that are unwell failed too.
-    pub wary: bool,
-    /// Those whose failure halted the rollout, and that have since left it.
-    pub departed: Vec<Finding>,
+    /// `maxFailures` would be exceeded if the degraded Platforms failed too, so no move starts until they recover.
+    pub has_unready_member: bool,
+    /// Failures that halted the rollout, of Platforms that have since been pinned, suspended or deleted.
+    pub departed_failures: Vec<Finding>,
 }
 
-pub fn survey(round: &Round, seats: &[Seat]) -> Survey {
-    let any = |test: fn(&Standing) -> bool| seats.iter().any(|seat| test(&seat.standing));
-    let none_left = !any(|it| !matches!(it, Standing::Failed | Standing::Skipped(_)));
-    let departed = departed(round, seats);
-    let halted = exceeds(round, seats, Seat::counts_as_failure)
-        || !departed.is_empty()
-        || round.is_proving() && none_left && any(|it| *it == Standing::Failed);
-    let wary = exceeds(round, seats, |seat| seat.counts_as_failure() || seat.standing == Standing::Unwell);
+impl Progress<'_> {
+    pub fn count(&self, test: impl Fn(&MemberState) -> bool) -> usize {
+        self.members.iter().filter(|it| test(it)).count()
+    }
 
-    let mut survey = Survey { waves: Vec::new(), current: None, halted, wary, departed };
-    for (index, policy) in round.policy.waves.iter().enumerate() {
-        let own: Vec<&Seat> = seats.iter().filter(|seat| seat.wave == index).collect();
-        // With nobody to move there is nothing to approve.
-        let mut wave = judge(round, policy, &own, survey.current.is_none(), !none_left);
-        let was_halted = round.before.waves.iter().any(|it| it.name == wave.name && it.phase == WavePhase::Halted);
-        if halted && own.iter().any(|seat| seat.counts_as_failure()) || was_halted && !survey.departed.is_empty() {
+    pub fn moves(&self) -> Vec<Move> {
+        self.members.iter().filter_map(|it| it.active_move.clone()).collect()
+    }
+}
+
+pub fn assess<'a>(cx: &Context, members: Vec<MemberState<'a>>) -> Progress<'a> {
+    let departed_failures = departed_failures(cx, &members);
+    let halted = exceeds_max_failures(cx, &members, |it| it.counts_as_failure())
+        || !departed_failures.is_empty()
+        || cx.has_candidate() && all_failed_or_skipped(&members) && members.iter().any(|it| it.phase == Failed);
+    let has_unready_member = exceeds_max_failures(cx, &members, |it| it.counts_as_failure() || it.phase == Degraded);
+
+    let mut progress = Progress { members, halted, has_unready_member, departed_failures, ..Progress::default() };
+    for (index, policy) in cx.policy.waves.iter().enumerate() {
+        let own: Vec<&MemberState> = progress.members.iter().filter(|it| it.wave == index).collect();
+        let mut wave = wave_status(cx, policy, &own, &progress);
+        let was_halted = cx.previous.waves.iter().any(|it| it.name == wave.name && it.phase == WavePhase::Halted);
+        let has_failure = own.iter().any(|it| it.counts_as_failure());
+        if halted && has_failure || was_halted && !progress.departed_failures.is_empty() {
             (wave.phase, wave.approval, wave.soak_since, wave.soak_until) = (WavePhase::Halted, None, None, None);
         }
         if wave.phase != WavePhase::Complete {
-            survey.current.get_or_insert(index);
+            progress.current.get_or_insert(index);
         }
-        survey.waves.push(wave);
+        progress.waves.push(wave);
     }
-    survey
+    progress
 }
 
-/// Pinning a failed canary back is first aid for that customer. It must not send the release on to the others.
-fn departed(round: &Round, seats: &[Seat]) -> Vec<Finding> {
-    let was_halted = round.before.condition("Stalled").is_some_and(|it| it.is_true() && it.reason == "Halted")
-        || round.before.waves.iter().any(|wave| wave.phase == WavePhase::Halted);
-    if !was_halted || !round.is_proving() || round.afresh || round.retrying {
+/// Pinning a failed canary to its old version mends one customer. Its failure must still count, or the halt would lift
+/// and the bad release would reach the others.
+fn departed_failures(cx: &Context, members: &[MemberState]) -> Vec<Finding> {
+    let was_halted = cx.previous.condition("Stalled").is_some_and(|it| it.is_true() && it.reason == "Halted")
+        || cx.previous.waves.iter().any(|wave| wave.phase == WavePhase::Halted);
+    if !was_halted || !cx.has_candidate() || cx.is_new_attempt || cx.retry_requested {
         return Vec::new();
     }
-    let takes_part =
-        |id: &str| seats.iter().any(|it| it.member.id == id && !matches!(it.standing, Standing::Skipped(_)));
-    round.before.failures.iter().filter(|it| !takes_part(&it.platform)).cloned().collect()
+    let takes_part = |id: &str| members.iter().any(|it| it.member.id == id && !it.is_skipped());
+    cx.previous.failures.iter().filter(|it| !takes_part(&it.platform)).cloned().collect()
 }
 
-/// A wave with a limit of its own answers to that; the others share the rollout's.
-fn exceeds<'a>(round: &Round, seats: &[Seat<'a>], counts: impl Fn(&Seat<'a>) -> bool) -> bool {
-    let mut by_wave = vec![0; round.policy.waves.len()];
-    seats.iter().filter(|seat| counts(seat)).for_each(|seat| by_wave[seat.wave] += 1);
-    let waves = || round.policy.waves.iter().zip(&by_wave);
-    let shared: usize = waves().filter(|(wave, _)| wave.max_failures.is_none()).map(|(_, count)| count).sum();
-    shared > round.policy.max_failures
-        || waves().any(|(wave, count)| wave.max_failures.is_some_and(|most| *count > most))
+/// A wave with its own `maxFailures` is counted alone. The other waves are counted together, against the rollout's.
+fn exceeds_max_failures(cx: &Context, members: &[MemberState], counts: fn(&MemberState) -> bool) -> bool {
+    let mut by_wave = vec![0; cx.policy.waves.len()];
+    members.iter().filter(|it| counts(it)).for_each(|it| by_wave[it.wave] += 1);
+    let waves = || cx.policy.waves.iter().zip(&by_wave);
+    let shared: u32 = waves().filter(|(wave, _)| wave.max_failures.is_none()).map(|(_, count)| count).sum();
+    shared > cx.inputs.blueprint.spec.rollout.max_failures
+        || waves().any(|(wave, count)| wave.max_failures.is_some_and(|max| *count > max))
 }
 
-/// `has_turn` says that every earlier wave is complete.
-fn judge(round: &Round, policy: &WavePolicy, seats: &[&Seat], has_turn: bool, may_ask: bool) -> WaveStatus {
-    let count = |test: fn(&Seat) -> bool| seats.iter().filter(|seat| test(seat)).count() as u32;
-    let skipped = count(|seat| matches!(seat.standing, Standing::Skipped(_)));
+/// `so_far` holds the waves before this one.
+fn wave_status(cx: &Context, policy: &WavePolicy, own: &[&MemberState], so_far: &Progress) -> WaveStatus {
+    let count = |test: fn(&MemberState) -> bool| own.iter().filter(|it| test(it)).count() as u32;
     let mut wave = WaveStatus {
         name: policy.name.clone(),
-        total: seats.len() as u32 - skipped,
-        updated: count(|seat| seat.standing == Standing::Updated),
-        updating: count(|seat| seat.is_changing()),
-        failed: count(|seat| seat.standing == Standing::Failed),
-        skipped,
+        total: count(|it| !it.is_skipped()),
+        updated: count(|it| it.phase == Updated),
+        updating: count(|it| it.uses_budget()),
+        failed: count(|it| it.phase == Failed),
+        skipped: count(|it| it.is_skipped()),
         ..WaveStatus::default()
     };
-    let settled = wave.updated + wave.failed == wave.total;
-    let before = round.before.waves.iter().find(|it| it.name == policy.name && !round.afresh);
+    let finished = wave.updated + wave.failed == wave.total;
+    let previous = cx.previous.waves.iter().find(|it| it.name == policy.name && !cx.is_new_attempt);
     let is_open = |it: &&WaveStatus| !matches!(it.phase, WavePhase::Pending | WavePhase::AwaitingApproval);
-    let started = before.filter(is_open).is_some_and(|it| it.updated + it.updating + it.failed > 0);
-    let token = format!("{}@{}", policy.name, round.target);
-    // Those that sleep now will follow without being asked once the revision is stable.
-    let has_more =
-        seats.iter().any(|it| it.standing != Standing::Skipped(Skip::Pinned) && !it.member.follows(round.target));
-    let gated =
-        round.is_proving() && policy.needs_approval && may_ask && has_more && !started && !round.is_approved(&token);
+    let started = previous.filter(is_open).is_some_and(|it| it.updated + it.updating + it.failed > 0);
+    // Inactive Platforms need the approval too: once the candidate is stable, they get it with nobody being asked.
+    let will_move = |it: &&MemberState| it.phase != Skipped(Skip::Pinned) && !it.member.follows(cx.target);
+    let has_work = || own.iter().any(will_move) && !all_failed_or_skipped(&so_far.members);
+    let needs_approval = cx.has_candidate() && policy.needs_approval && has_work();
+    let token = format!("{}@{}", policy.name, cx.target);
 
     wave.phase = match () {
-        () if !round.is_proving() && settled => WavePhase::Complete,
-        () if !has_turn && !started => WavePhase::Pending,
-        () if gated => WavePhase::AwaitingApproval,
-        () if settled => WavePhase::Complete,
+        () if !cx.has_candidate() && finished => WavePhase::Complete,
+        () if !started && so_far.current.is_some() => WavePhase::Pending,
+        () if !started && needs_approval && !cx.is_approved(&token) => WavePhase::AwaitingApproval,
+        () if finished => WavePhase::Complete,
         () => WavePhase::Progressing,
     };
     wave.approval = (wave.phase == WavePhase::AwaitingApproval).then_some(token);
-    if round.is_proving() {
-        soak(round, policy, seats, before, &mut wave);
-    }
+    soak(cx, policy, own, previous, &mut wave);
     wave
 }
 
-fn soak(round: &Round, policy: &WavePolicy, seats: &[&Seat], before: Option<&WaveStatus>, wave: &mut WaveStatus) {
-    let Some(length) = policy.soak else { return };
-    // A soak that is over stays over: a newcomer or a blip days later must not start it again.
-    if let Some(before) = before.filter(|it| it.phase != WavePhase::Soaking && it.soak_until.is_some()) {
-        (wave.soak_since, wave.soak_until) = (before.soak_since, before.soak_until);
+fn soak(cx: &Context, policy: &WavePolicy, own: &[&MemberState], previous: Option<&WaveStatus>, wave: &mut WaveStatus) {
+    let Some(length) = policy.soak.filter(|_| cx.has_candidate()) else { return };
+    // A finished soak stays finished, or a new or briefly unready Platform would hold up the later waves again.
+    if let Some(previous) = previous.filter(|it| it.phase != WavePhase::Soaking && it.soak_until.is_some()) {
+        (wave.soak_since, wave.soak_until) = (previous.soak_since, previous.soak_until);
         return;
     }
     if wave.phase != WavePhase::Complete || wave.updated == 0 {
         return;
     }
-    // A Platform's own time shows a blip that happened while no controller was looking.
-    let ready_since =
-        seats.iter().filter(|seat| seat.standing == Standing::Updated).map(|seat| seat.member.since).max();
-    let since = before.and_then(|it| it.soak_since).unwrap_or(round.now()).max(ready_since.unwrap_or_default());
-    let token = format!("{}:soak@{}", policy.name, round.target);
-    let until = if round.is_approved(&token) { round.now() } else { later(since, length) };
+    // A Platform may have been unready while no controller watched. Its Ready transition time restarts the soak.
+    let ready_since = own.iter().filter(|it| it.phase == Updated).map(|it| it.member.since).max();
+    let since = previous.and_then(|it| it.soak_since).unwrap_or(cx.now()).max(ready_since.unwrap_or_default());
+    let token = format!("{}:soak@{}", policy.name, cx.target);
+    let until = if cx.is_approved(&token) { cx.now() } else { later(since, length) };
     (wave.soak_since, wave.soak_until) = (Some(since), Some(until));
-    if !round.has_come(until) {
+    if !cx.poll_deadline(until) {
         (wave.phase, wave.approval) = (WavePhase::Soaking, Some(token));
     }
 }
