@@ -13,24 +13,39 @@ use platform_engine::view::{ApiInfo, Seen, Selection, Served, View};
 use platform_engine::{digest, edit, kinds};
 use serde_json::{Value, json};
 
-use crate::spec::WIDGET;
+use crate::names::{NAMESPACE, OBJECT_STORE, WIDGET};
 
-/// A cache may miss any number of changes, but none for longer than this. A Cluster's settling time assumes as much.
+/// The label of an object that someone other than the controller made, until it is adopted.
+pub const HAND_MADE: &str = "hand-made";
+
+/// The longest that a cache lags behind. The planner waits longer than this before it believes that a Cluster is Ready.
 const LONGEST_LAG: SignedDuration = SignedDuration::from_millis(1500);
 
 pub struct Cluster {
     pub now: Timestamp,
-    pub truth: FixedView,
+    /// What the API server has.
+    pub actual: FixedView,
     cache: FixedView,
-    /// Changes that the cache has yet to see. Each kind has its own watch, so only its own order holds.
-    unseen: BTreeMap<Kind, VecDeque<(Timestamp, ObjectKey, Option<Object>)>>,
-    /// Objects that are seen as they are, as within a turn that has just written them.
+    /// Changes that the cache has yet to see. Each kind has its own watch, so order holds only within a kind.
+    unseen: BTreeMap<Kind, VecDeque<Change>>,
+    /// Objects that the controller reads past the cache in its next pass, because creating them met a conflict.
+    pub distrusted: Vec<ObjectKey>,
+    /// Objects that the controller has just written, and knows from the API server's answer.
     pub answered: Vec<ObjectKey>,
     /// A kind whose lookups fail.
     pub unreachable: Option<Kind>,
     /// Counts the lookups that go past the cache.
     pub reads: Cell<u64>,
+    /// Counts the changes, as etcd's revision does.
     pub revision: u64,
+}
+
+/// An event of a watch.
+struct Change {
+    time: Timestamp,
+    key: ObjectKey,
+    /// `None` for a deletion.
+    object: Option<Object>,
 }
 
 /// A precondition did not hold.
@@ -41,21 +56,30 @@ impl Cluster {
         let mut cache = FixedView::default();
         let api = ApiInfo { versions: vec!["v1".into()], plural: "widgets".into(), namespaced: true, has_status: true };
         cache.serve(WIDGET, Served::As(Arc::new(api)));
-        let (now, truth) = (Timestamp::from_second(1_900_000_000).unwrap(), FixedView::default());
-        let (unseen, answered) = Default::default();
-        Self { now, truth, cache, unseen, answered, unreachable: None, reads: Cell::new(0), revision: 0 }
+        let (now, actual) = (Timestamp::from_second(1_900_000_000).unwrap(), FixedView::default());
+        let (unseen, distrusted, answered, reads) = Default::default();
+        let mut cluster =
+            Self { now, actual, cache, unseen, distrusted, answered, unreachable: None, reads, revision: 0 };
+        cluster.merge(&ObjectKey::new(kinds::OBJECT_STORE, NAMESPACE, OBJECT_STORE), &json!({}));
+        cluster.catch_up();
+        cluster
     }
 
     pub fn live(&self, key: &ObjectKey) -> Option<Arc<Object>> {
-        self.truth.get(key).object().cloned()
+        self.actual.get(key).object().cloned()
     }
 
-    /// The objects that the controller made, as opposed to those of other operators.
+    /// The objects that the controller has made or adopted.
     pub fn children(&self) -> impl Iterator<Item = &Arc<Object>> {
-        self.truth.objects().filter(|object| object.label(names::PLATFORM).is_some())
+        self.actual.objects().filter(|object| object.label(names::PLATFORM).is_some())
     }
 
-    /// Stores an object as the API server would: a write that changes nothing is no event.
+    /// The objects that the stand-in operators work on.
+    pub fn operated(&self) -> impl Iterator<Item = &Arc<Object>> {
+        self.actual.objects().filter(|object| object.label(names::PLATFORM).or(object.label(HAND_MADE)).is_some())
+    }
+
+    /// Stores an object as the API server would: a write that changes nothing sends no watch event.
     pub fn put(&mut self, mut object: Object) -> Arc<Object> {
         let key = object.key();
         let before = self.live(&key);
@@ -73,8 +97,8 @@ impl Cluster {
             );
         }
         edit::merge(&mut object.json["metadata"], &metadata);
-        self.unseen.entry(key.kind.clone()).or_default().push_back((self.now, key.clone(), Some(object.clone())));
-        self.truth.insert(object);
+        self.notify(&key, Some(object.clone()));
+        self.actual.insert(object);
         self.live(&key).unwrap()
     }
 
@@ -91,15 +115,23 @@ impl Cluster {
         self.put(object)
     }
 
-    /// Removes an object, and collects those that it owns.
-    pub fn remove(&mut self, key: &ObjectKey) {
-        if self.truth.remove(key).is_none() {
-            return;
+    fn notify(&mut self, key: &ObjectKey, object: Option<Object>) {
+        self.unseen.entry(key.kind.clone()).or_default().push_back(Change { time: self.now, key: key.clone(), object });
+    }
+
+    /// Removes an object, and leaves those that it owns.
+    pub fn remove_alone(&mut self, key: &ObjectKey) {
+        if self.actual.remove(key).is_some() {
+            self.revision += 1;
+            self.notify(key, None);
         }
-        self.revision += 1;
-        self.unseen.entry(key.kind.clone()).or_default().push_back((self.now, key.clone(), None));
+    }
+
+    /// Removes an object and, as the garbage collector would, those that it owns.
+    pub fn remove(&mut self, key: &ObjectKey) {
+        self.remove_alone(key);
         let is_owner = |owner: &Value| owner["kind"] == *key.kind.name && owner["name"] == key.name;
-        let owned = self.truth.objects().filter(|it| it.items("/metadata/ownerReferences").iter().any(is_owner));
+        let owned = self.actual.objects().filter(|it| it.items("/metadata/ownerReferences").iter().any(is_owner));
         owned.map(|it| it.key()).collect::<Vec<_>>().iter().for_each(|key| self.remove(key));
     }
 
@@ -139,7 +171,7 @@ impl Cluster {
         }
     }
 
-    /// We are the only writer of every field but the server's own, the status, and what we patch in.
+    /// Server-side apply, simplified: the manifest replaces all but the server's own fields, the status and our nudge.
     fn apply(&mut self, write: &Write, mut json: Value) -> Arc<Object> {
         let owned_fields = Some(digest::of(&shape(&json)));
         let live = self.live(&write.target.key);
@@ -157,10 +189,17 @@ impl Cluster {
             let had = live.as_ref().and_then(|live| live.json["data"].get(name).cloned());
             json["data"][name] = had.unwrap_or_else(|| self.revision.to_string().into());
         }
-        self.put(Object { json, owned_fields })
+        let applied = self.put(Object { json, owned_fields });
+        // The controller never takes an object that it has just adopted for missing: it keeps the answer to its write.
+        if live.is_some_and(|live| live.label(HAND_MADE).is_some()) {
+            for change in self.unseen.remove(&write.target.key.kind).unwrap_or_default() {
+                deliver(&mut self.cache, Some(change));
+            }
+        }
+        applied
     }
 
-    /// Lets the watch of one kind deliver one change. `pick` chooses among so many kinds.
+    /// Lets the watch of one kind deliver one change. `pick` gets the number of watches that lag, and chooses one.
     pub fn deliver_one(&mut self, pick: impl FnOnce(usize) -> usize) {
         let mut behind: Vec<_> = self.unseen.values_mut().filter(|queue| !queue.is_empty()).collect();
         if !behind.is_empty() {
@@ -180,7 +219,7 @@ impl Cluster {
 
     fn deliver_until(&mut self, limit: Timestamp) {
         for queue in self.unseen.values_mut() {
-            while queue.front().is_some_and(|(time, ..)| *time <= limit) {
+            while queue.front().is_some_and(|change| change.time <= limit) {
                 deliver(&mut self.cache, queue.pop_front());
             }
         }
@@ -191,10 +230,10 @@ impl Cluster {
     }
 }
 
-fn deliver(cache: &mut FixedView, change: Option<(Timestamp, ObjectKey, Option<Object>)>) {
+fn deliver(cache: &mut FixedView, change: Option<Change>) {
     match change {
-        Some((_, _, Some(object))) => cache.insert(object),
-        Some((_, key, None)) => drop(cache.remove(&key)),
+        Some(Change { object: Some(object), .. }) => cache.insert(object),
+        Some(Change { key, .. }) => drop(cache.remove(&key)),
         None => {}
     }
 }
@@ -212,17 +251,24 @@ impl View for Cluster {
     }
 
     fn child(&self, key: &ObjectKey) -> Seen {
-        self.get(key)
+        if self.distrusted.contains(key) {
+            return self.read(key);
+        }
+        match self.get(key) {
+            // The watch of children selects by our label.
+            Seen::Present(object) if object.label(names::PLATFORM).is_none() => Seen::Absent,
+            seen => seen,
+        }
     }
 
     fn get(&self, key: &ObjectKey) -> Seen {
-        let source = if self.answered.contains(key) { &self.truth } else { &self.cache };
+        let source = if self.answered.contains(key) { &self.actual } else { &self.cache };
         if self.reaches(&key.kind) { source.get(key) } else { Seen::Unknown }
     }
 
     fn read(&self, key: &ObjectKey) -> Seen {
         self.reads.set(self.reads.get() + 1);
-        if self.reaches(&key.kind) { self.truth.get(key) } else { Seen::Unknown }
+        if self.reaches(&key.kind) { self.actual.get(key) } else { Seen::Unknown }
     }
 
     fn select(&self, selection: &Selection) -> Option<Vec<Arc<Object>>> {

@@ -1,4 +1,4 @@
-//! One pass of the controller, as the planner's documentation asks for it, with every way of being cut short.
+//! A model of the controller: one pass as the planner's documentation describes it, which can fail at every request.
 
 use platform_api::{PlatformStatus, names};
 use platform_engine::access::Access;
@@ -8,7 +8,23 @@ use platform_engine::render::Inputs;
 use serde_json::{Value, json};
 
 use crate::oracle::{Check, Violation, ensure};
-use crate::run::{Run, Sabotage};
+use crate::run::Run;
+use crate::sabotage::Sabotage;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Activity {
+    /// There was nothing to write, to read or to wait for.
+    Idle,
+    Busy,
+}
+
+/// What can follow a write.
+#[derive(PartialEq)]
+enum Next {
+    /// Nothing, until another operator has acted on it.
+    AwaitOperator,
+    PlanAgain,
+}
 
 /// Why a pass ended early.
 enum Stop {
@@ -17,21 +33,21 @@ enum Stop {
 }
 
 impl Run {
-    /// Returns whether the planner had nothing to do and nothing to wait for.
-    pub fn pass(&mut self) -> Result<bool, Violation> {
-        self.count("pass");
+    pub fn pass(&mut self) -> Result<Activity, Violation> {
+        self.coverage.count("pass");
         match self.try_pass() {
-            Ok(idle) => Ok(idle),
-            Err(Stop::Interrupted) => Ok(false),
+            Ok(activity) => Ok(activity),
+            Err(Stop::Interrupted) => Ok(Activity::Busy),
             Err(Stop::Violated(violation)) => Err(violation),
         }
     }
 
-    fn try_pass(&mut self) -> Result<bool, Stop> {
+    fn try_pass(&mut self) -> Result<Activity, Stop> {
         let reads = self.cluster.reads.get();
         let access = Access { any_kind: true, ..Access::default() };
         let (platform, now) = (&self.platform, self.cluster.now);
-        let inputs = Inputs { platform, params: &Value::Null, view: &self.cluster, access: &access, now };
+        let params = Value::Object(platform.spec.parameters.0.clone());
+        let inputs = Inputs { platform, params: &params, view: &self.cluster, access: &access, now };
         let program = self.program.as_ref().map_err(Vec::as_slice);
         let afresh = (self.random.u8(..4) == 0).then(|| plan::plan(program, inputs, &mut self.memory.clone()));
         let plan = plan::plan_reusing(program, inputs, &mut self.memory, &mut self.reuse);
@@ -39,6 +55,7 @@ impl Run {
             let same = format!("{plan:?}") == format!("{afresh:?}");
             ensure(same, Check::ShortCut, || "reusing expansions has changed a plan".into()).map_err(Stop::Violated)?;
         }
+        self.cluster.distrusted.clear();
         self.oracle.planning(&self.spec, &self.cluster);
         let mut status = plan.status;
         let idle = plan.writes.is_empty()
@@ -54,13 +71,13 @@ impl Run {
         if plan.writes.iter().any(|write| write.needs_inventory(&self.platform, self.stored.as_ref())) {
             self.store(&status)?;
         }
-        // They are independent of each other, so they may land in any order.
+        // The writes of one plan are independent of each other, so they may land in any order.
         let mut writes = plan.writes;
         self.random.shuffle(&mut writes);
         self.platform.status = Some(status.clone());
         let mut awaited = !writes.is_empty() && plan.wake_at.is_none_or(|at| at > now);
         for write in &writes {
-            awaited &= self.write(write, &mut status)?;
+            awaited &= self.write(write, &mut status)? == Next::AwaitOperator;
             self.platform.status = Some(status.clone());
         }
         if awaited {
@@ -73,23 +90,23 @@ impl Run {
         if self.random.f32() >= self.odds.unsaved {
             self.store(&status)?;
         }
-        Ok(idle)
+        Ok(if idle { Activity::Idle } else { Activity::Busy })
     }
 
-    /// The controller ends its turn after writes that all await operators. Planning again must find nothing new.
+    /// The controller does not plan again after writes that all await operators. Doing so must find nothing new to write.
     fn check_early_end(&mut self, sent: &[Write], access: &Access) -> Result<(), Violation> {
-        self.count("awaited");
+        self.coverage.count("awaited");
         self.cluster.answered = sent.iter().map(|write| write.target.key.clone()).collect();
         let (platform, now) = (&self.platform, self.cluster.now);
-        let inputs = Inputs { platform, params: &Value::Null, view: &self.cluster, access, now };
+        let params = Value::Object(platform.spec.parameters.0.clone());
+        let inputs = Inputs { platform, params: &params, view: &self.cluster, access, now };
         let next = plan::plan(self.program.as_ref().map_err(Vec::as_slice), inputs, &mut self.memory.clone());
         let answered = std::mem::take(&mut self.cluster.answered);
-        let put_off = Vec::from_iter(next.writes.iter().map(|it| &it.target.key).filter(|it| !answered.contains(it)));
-        ensure(put_off.is_empty(), Check::ShortCut, || format!("writing {answered:?} would have put off {put_off:?}"))
+        let delayed = Vec::from_iter(next.writes.iter().map(|it| &it.target.key).filter(|it| !answered.contains(it)));
+        ensure(delayed.is_empty(), Check::ShortCut, || format!("writing {answered:?} would have delayed {delayed:?}"))
     }
 
-    /// Says whether the write now awaits an operator.
-    fn write(&mut self, write: &Write, status: &mut PlatformStatus) -> Result<bool, Stop> {
+    fn write(&mut self, write: &Write, status: &mut PlatformStatus) -> Result<Next, Stop> {
         let verb = match write.op {
             Op::Create(_) => "create",
             Op::Update { .. } => "update",
@@ -100,21 +117,25 @@ impl Run {
         let unavailable = Failure { kind: FailureKind::Unavailable, message: "no answer".into() };
         if self.request().is_err() {
             self.memory.failed(write, unavailable, now);
-            return Ok(false);
+            return Ok(Next::PlanAgain);
         }
         if self.cluster.admits(write).is_err() {
-            self.tell("conflict", format!("{verb} {key}"));
+            self.log("conflict", format!("{verb} {key}"));
+            if matches!(write.op, Op::Create(_)) {
+                self.cluster.distrusted.push(key.clone());
+            }
             return Err(Stop::Interrupted);
         }
         match (self.sabotage, verb) {
-            (Some(Sabotage::UpdatesAreSkipped), "update") => return Ok(false),
+            (Some(Sabotage::UpdatesAreSkipped), "update") => return Ok(Next::PlanAgain),
             (Some(Sabotage::DeletesAreSkipped), "delete") if key.kind.name != "Job" => {
                 status.steps.retain(|step| step.name != write.step);
-                return Ok(false);
+                return Ok(Next::PlanAgain);
             }
             _ => {}
         }
-        self.tell(verb, key.to_string());
+        self.log(verb, format!("{}/{key}", key.namespace));
+        self.coverage.writing(write, &self.spec, &self.cluster);
         self.oracle.writing(write, &self.spec, &self.platform, &self.cluster).map_err(Stop::Violated)?;
         let revision = self.cluster.revision;
         let result = self.cluster.execute(write);
@@ -124,11 +145,13 @@ impl Run {
         }
         // The write has landed, but its answer may not.
         if self.fails(self.odds.lost_answer) {
+            self.exposure.answer_lost(&self.cluster);
             self.memory.failed(write, unavailable, now);
-            return Ok(false);
+            return Ok(Next::PlanAgain);
         }
         self.memory.succeeded(status, write, result.as_deref(), None, now);
-        Ok(result.is_some_and(|result| write.awaits_operator(&result, &self.cluster)))
+        let awaits = result.is_some_and(|result| write.awaits_operator(&result, &self.cluster));
+        Ok(if awaits { Next::AwaitOperator } else { Next::PlanAgain })
     }
 
     fn store(&mut self, status: &PlatformStatus) -> Result<(), Stop> {
@@ -138,9 +161,11 @@ impl Run {
         self.request()?;
         let reason = |step: &platform_api::StepStatus| step.ready().map(|it| it.reason.clone()).unwrap_or_default();
         let steps: Vec<_> = status.steps.iter().map(|step| format!("{}={}", step.name, reason(step))).collect();
-        self.tell("status", steps.join(" "));
+        self.log("status", steps.join(" "));
         (self.platform.status, self.stored) = (Some(status.clone()), Some(status.clone()));
-        self.oracle.stored(&self.spec, &self.platform);
+        self.coverage.stored(&self.spec, &self.platform);
+        self.exposure.status_stored(&self.platform);
+        self.oracle.stored(&self.spec, &self.platform, &self.cluster).map_err(Stop::Violated)?;
         self.maybe_crash()
     }
 
@@ -151,7 +176,7 @@ impl Run {
     fn fails(&mut self, odds: f32) -> bool {
         let fails = self.random.f32() < odds;
         if fails {
-            self.tell("failed request", String::new());
+            self.log("failed request", String::new());
         }
         fails
     }
@@ -166,8 +191,10 @@ impl Run {
 
     /// A new process remembers nothing, and lists everything afresh.
     pub fn crash(&mut self) {
-        self.tell("crash", String::new());
+        self.log("crash", String::new());
+        self.exposure.answer_lost(&self.cluster);
         (self.memory, self.platform.status) = (Memory::default(), self.stored.clone());
+        self.cluster.distrusted.clear();
         self.cluster.catch_up();
     }
 }

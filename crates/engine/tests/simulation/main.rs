@@ -1,27 +1,42 @@
 //! A seeded simulation of the planner.
 //!
-//! A run gives a random Platform a life: edits, slow and failing operators, lagging caches, refused and unanswered
-//! requests, outside edits, crashes, and restores without status. Then the trouble stops and the Platform has to
-//! settle, and at last it is deleted. The [`oracle`] judges every write by what is true in the simulated cluster,
-//! never by what the planner believes.
+//! A [`run`] takes a random Platform through three stages. First come edits and faults: slow and failing operators,
+//! lagging caches, failed and unanswered requests, other people's changes, crashes, and restores from a backup. Then the
+//! faults stop, and the Platform has to become Ready. Last, it is deleted. The [`oracle`] judges every write by what is
+//! really in the simulated cluster, never by what the planner believes.
 //!
-//! `SIMULATION_STEPS` sets the length and `SIMULATION_FROM` the first seed. `SIMULATION_SEED` repeats one run and
-//! prints its story.
+//! | Variable | Effect |
+//! |---|---|
+//! | `SIMULATION_STEPS` | The number of steps of all runs together |
+//! | `SIMULATION_FROM` | The first seed |
+//! | `SIMULATION_SEED` | Repeats one run and prints its story |
+//! | `SIMULATION_FAULTS` | Lets runs reach the [`known_faults`] that it names, or `all` |
 
+mod backup_tool;
 mod cluster;
 mod controller;
+mod coverage;
+mod fault_stories;
+mod generate;
+mod known_faults;
+mod manifest;
+mod names;
 mod operators;
 mod oracle;
+mod outsiders;
 mod run;
+mod sabotage;
 mod spec;
 mod stories;
+mod user;
 
 use std::collections::BTreeMap;
 
 use oracle::Check;
-use run::{Run, Sabotage};
+use run::Run;
+use sabotage::Sabotage;
 
-/// The steps of trouble in one run. Settling and deletion come on top.
+/// The steps of one run's first stage. Settling and deletion come on top.
 const STEPS_PER_RUN: u64 = 500;
 
 fn setting(name: &str) -> Option<u64> {
@@ -42,29 +57,37 @@ fn the_promises_hold() {
         if only.is_some() {
             println!("{}", run.story.join("\n"));
         }
-        run.counts.into_iter().for_each(|(what, count)| *totals.entry(what).or_default() += count);
+        run.coverage.counts.into_iter().for_each(|(event, count)| *totals.entry(event).or_default() += count);
     }
     println!("{totals:#?}");
     assert!(failures.is_empty(), "{} runs failed:\n{}", failures.len(), failures.join("\n"));
 
-    // A simulation in which nothing happens would pass too.
-    for what in ["create", "update", "delete", "conflict", "crash", "restore", "awaited"] {
-        assert!(only.is_some() || totals.contains_key(what), "no run had a {what}");
+    for event in coverage::REQUIRED {
+        assert!(only.is_some() || totals.contains_key(event), "no run reached `{event}`");
     }
 }
 
 #[test]
 fn each_check_can_fail() {
-    for (sabotage, check) in [
-        (Sabotage::OperatorsLie, Check::Order),
-        (Sabotage::EdgesAreHidden, Check::RemovalOrder),
-        (Sabotage::PolicyIsForged, Check::Data),
-        (Sabotage::LedgerIsLost, Check::JobOnce),
-        (Sabotage::DeletesAreSkipped, Check::Leak),
-        (Sabotage::UpdatesAreSkipped, Check::Convergence),
+    // The number is a seed that shows it, so that the search is short. After a change of the generator, it is only slower.
+    for (sabotage, check, first) in [
+        (Sabotage::OperatorsLie, Check::Order, 6),
+        (Sabotage::EdgesAreHidden, Check::RemovalOrder, 10),
+        (Sabotage::PolicyIsForged, Check::Data, 0),
+        (Sabotage::LedgerIsLost, Check::JobOnce, 1),
+        (Sabotage::DeletesAreSkipped, Check::Leak, 0),
+        (Sabotage::UpdatesAreSkipped, Check::Convergence, 0),
+        (Sabotage::BackupsLie, Check::Backup, 1),
+        (Sabotage::RestoreSourceIsForged, Check::Restore, 12),
+        (Sabotage::AdoptionIsForged, Check::Adoption, 0),
+        (Sabotage::PatchesAreDropped, Check::Convergence, 3),
+        (Sabotage::ItemOrderLeaks, Check::Stability, 20),
     ] {
-        let caught = |seed| Run::new(seed, Some(sabotage)).live(STEPS_PER_RUN).is_err_and(|it| it.check == check);
-        assert!((0..100).any(caught), "{check:?} held although {sabotage:?}");
+        let caught =
+            |seed: &u64| Run::new(*seed, Some(sabotage)).live(STEPS_PER_RUN).is_err_and(|it| it.check == check);
+        let seed = (first..first + 100).find(caught);
+        println!("{sabotage:?} fails {check:?} at seed {seed:?}");
+        assert!(seed.is_some(), "{check:?} held although {sabotage:?}");
     }
 }
 

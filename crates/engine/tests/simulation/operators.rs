@@ -1,4 +1,4 @@
-//! Models of the other controllers. Each call does one piece of work on one object, so any order can happen.
+//! Stand-ins for the other controllers. Each call does one piece of work on one object, so any order can happen.
 //!
 //! They mislead as the real ones do: a Cluster and a Kafka keep their Ready through a change, and a pool reports its
 //! generation before any pod moves. What really runs is in `status.running`, which the engine never reads.
@@ -10,16 +10,17 @@ use platform_engine::view::{Selection, View};
 use serde_json::{Value, json};
 
 use crate::cluster::Cluster;
-use crate::spec::{BAD, NAMESPACE, version_of};
+use crate::names::{NAMESPACE, version_of};
+use crate::spec::BAD;
 
 /// How an operator behaves this time.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Mood {
-    Fine,
-    /// A pod falls over, or a Job fails for no fault of its own.
-    Unlucky,
-    /// A Widget says Ready for a spec that it has not begun on.
-    Lying,
+pub enum Behaviour {
+    Healthy,
+    /// A pod falls over, or a Job or Backup fails for no fault of its own.
+    Flaky,
+    /// A Widget or a Backup reports success for work that has not begun.
+    FalselyReady,
 }
 
 fn key(kind: Kind, name: &str) -> ObjectKey {
@@ -38,34 +39,37 @@ fn is_observed(object: &Object) -> bool {
     object.int("/status/observedGeneration") == Some(object.generation())
 }
 
-/// Whether an object truly runs the version that it has been given.
+/// Whether an object really runs the version that it has been given.
 pub fn is_in_effect(cluster: &Cluster, object: &Object) -> bool {
     let runs = |it: &Object| it.int("/status/running") == Some(version_of(object).into());
     match &*object.kind().name {
         "ConfigMap" | "Secret" | "PodDisruptionBudget" => true,
         "Job" => object.is("Complete"),
+        "ScheduledBackup" => !object.at("/status/lastCheckTime").is_null(),
         "KafkaNodePool" => cluster.live(&pod_set(object)).is_some_and(|set| runs(&set)),
         _ => runs(object),
     }
 }
 
-pub fn work(cluster: &mut Cluster, object: &Object, mood: Mood) {
+pub fn work(cluster: &mut Cluster, object: &Object, behaviour: Behaviour) {
     let (own, version) = (object.key(), version_of(object));
     if object.is_terminating() {
-        // Only the Kafka's own topic operator lets a topic go.
+        // A topic's finalizer is removed by its Kafka's topic operator, so it stays once the Kafka is gone.
         if own.kind != kinds::KAFKA_TOPIC || cluster.live(&kafka_of(object)).is_some() {
             cluster.remove(&own);
         }
         return;
     }
-    // The first look at a spec only begins the work.
-    let done = is_observed(object) && version != BAD && mood != Mood::Unlucky;
+    // An operator needs two calls: one to observe a new spec, and one to finish.
+    let done = is_observed(object) && version != BAD && behaviour != Behaviour::Flaky;
     let mut status = match &*own.kind.name {
-        "Cluster" => return postgres(cluster, object, mood),
-        "Kafka" => return kafka(cluster, object, mood),
+        "Cluster" => return postgres(cluster, object, behaviour),
+        "Backup" => return backup(cluster, object, behaviour),
+        "ScheduledBackup" => json!({"lastCheckTime": object.at("/metadata/creationTimestamp")}),
+        "Kafka" => return kafka(cluster, object, behaviour),
         "Widget" if version == BAD => json!({"conditions": condition("Stalled", true)}),
         "Widget" => {
-            json!({"conditions": condition("Ready", done || mood == Mood::Lying), "token": format!("t{version}")})
+            json!({"conditions": condition("Ready", done || behaviour == Behaviour::FalselyReady), "token": format!("t{version}")})
         }
         "Deployment" => {
             let (wanted, rolled_out) = (object.int("/spec/replicas").unwrap_or(1), "NewReplicaSetAvailable");
@@ -87,7 +91,7 @@ pub fn work(cluster: &mut Cluster, object: &Object, mood: Mood) {
     cluster.merge(&own, &json!({"status": status}));
 }
 
-fn postgres(cluster: &mut Cluster, db: &Object, mood: Mood) {
+fn postgres(cluster: &mut Cluster, db: &Object, behaviour: Behaviour) {
     let (own, version, instance) = (db.key(), version_of(db), format!("{}-1", db.name()));
     let pod_key = key(kinds::POD, &instance);
     if db.annotation("cnpg.io/hibernation").is_some() {
@@ -98,13 +102,14 @@ fn postgres(cluster: &mut Cluster, db: &Object, mood: Mood) {
     }
     let hash = db.at("/spec/inheritedMetadata/annotations")[SPEC_HASH].as_str();
     let seen = cluster.live(&pod_key).is_some_and(|pod| pod.annotation(SPEC_HASH) == hash);
-    let done = seen && version != BAD && mood != Mood::Unlucky;
+    let done = seen && version != BAD && behaviour != Behaviour::Flaky;
     let labels = json!({"cnpg.io/cluster": db.name(), "cnpg.io/podRole": "instance"});
     let metadata = json!({"labels": labels, "ownerReferences": owned_by(db)});
     let secret = json!({"metadata": metadata, "data": {"uri": db.time("/metadata/creationTimestamp")}});
     cluster.merge(&key(kinds::SECRET, &format!("{}-app", db.name())), &secret);
     cluster.merge(&key(kinds::PERSISTENT_VOLUME_CLAIM, &instance), &json!({"metadata": metadata}));
-    // The pod shows the new hash and stays Ready. Only the phase, through another watch, admits to the work.
+    // The pod shows the new hash at once and stays Ready. Only the Cluster's phase, which another watch delivers, shows
+    // that the change is unfinished.
     let mut pod = json!({
         "metadata": metadata,
         "spec": {"containers": [{"name": "postgres", "image": db.at("/spec/imageName")}]},
@@ -121,6 +126,18 @@ fn postgres(cluster: &mut Cluster, db: &Object, mood: Mood) {
     cluster.merge(&own, &json!({"status": status}));
 }
 
+fn backup(cluster: &mut Cluster, backup: &Object, behaviour: Behaviour) {
+    let has_primary = cluster.live(&key(kinds::POD, &format!("{}-1", backup.text("/spec/cluster/name")))).is_some();
+    let status = match (backup.text("/status/phase"), behaviour) {
+        ("completed" | "failed", _) => return,
+        (_, Behaviour::FalselyReady) => json!({"phase": "completed"}),
+        ("", _) => json!({"phase": "running"}),
+        (_, Behaviour::Healthy) if has_primary => json!({"phase": "completed", "running": 0}),
+        _ => json!({"phase": "failed"}),
+    };
+    cluster.merge(&backup.key(), &json!({"status": status}));
+}
+
 fn kafka_of(member: &Object) -> ObjectKey {
     key(kinds::KAFKA, member.label("strimzi.io/cluster").unwrap())
 }
@@ -129,21 +146,21 @@ fn pod_set(pool: &Object) -> ObjectKey {
     key(kinds::STRIMZI_POD_SET, &format!("{}-{}", kafka_of(pool).name, pool.name()))
 }
 
-/// One stage of Strimzi's pass: the pools' status and pod sets, their pods, and then the Kafka's status. The first two
-/// are written a moment apart, so only their watches can set them further apart.
-fn kafka(cluster: &mut Cluster, kafka: &Object, mood: Mood) {
+/// One stage of Strimzi's pass: the pools' status and pod sets, their pods, and then the Kafka's status. Strimzi writes a
+/// pool's status and its pod set together, so the controller sees one without the other only through a lagging watch.
+fn kafka(cluster: &mut Cluster, kafka: &Object, behaviour: Behaviour) {
     let (namespace, value) = (NAMESPACE.into(), kafka.name().into());
-    let pools = cluster.truth.select(&Selection {
+    let pools = cluster.actual.select(&Selection {
         kind: kinds::KAFKA_NODE_POOL,
         namespace,
         label: "strimzi.io/cluster",
         value,
     });
     let pools = pools.unwrap();
-    let stages: [fn(&mut Cluster, &Object, Mood); 2] = [pool_status, pool_pods];
+    let stages: [fn(&mut Cluster, &Object, Behaviour); 2] = [pool_status, pool_pods];
     for stage in stages {
         let before = cluster.revision;
-        pools.iter().for_each(|pool| stage(cluster, pool, mood));
+        pools.iter().for_each(|pool| stage(cluster, pool, behaviour));
         if cluster.revision != before {
             return;
         }
@@ -162,7 +179,7 @@ fn pool_labels(pool: &Object) -> Value {
     json!({"strimzi.io/cluster": kafka_of(pool).name, "strimzi.io/pool-name": pool.name()})
 }
 
-fn pool_status(cluster: &mut Cluster, pool: &Object, _: Mood) {
+fn pool_status(cluster: &mut Cluster, pool: &Object, _: Behaviour) {
     let owner = (pool.at("/spec/storage/deleteClaim") == true).then(|| owned_by(pool));
     let claim = json!({
         "metadata": {"labels": pool_labels(pool), "ownerReferences": owner},
@@ -177,9 +194,9 @@ fn pool_status(cluster: &mut Cluster, pool: &Object, _: Mood) {
     cluster.merge(&pod_set(pool), &json!({"metadata": metadata, "spec": {"version": version_of(pool).to_string()}}));
 }
 
-fn pool_pods(cluster: &mut Cluster, pool: &Object, mood: Mood) {
+fn pool_pods(cluster: &mut Cluster, pool: &Object, behaviour: Behaviour) {
     let set = cluster.live(&pod_set(pool)).unwrap();
-    let done = is_observed(&set) && version_of(pool) != BAD && mood != Mood::Unlucky;
+    let done = is_observed(&set) && version_of(pool) != BAD && behaviour != Behaviour::Flaky;
     let status = json!({
         "observedGeneration": set.generation(), "pods": 1, "currentPods": 1, "readyPods": u8::from(done),
         "running": done.then(|| version_of(pool)),

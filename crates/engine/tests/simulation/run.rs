@@ -1,13 +1,11 @@
-//! The life of one Platform: trouble, calm, and deletion.
+//! The life of one Platform: a time of faults and edits, a time without, and its deletion.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use fastrand::Rng;
 use jiff::SignedDuration;
-use platform_api::{Phase, Platform, PlatformSpec, PlatformStatus, names};
-use platform_engine::compile::{Program, Source, compile};
-use platform_engine::kinds;
+use platform_api::{Platform, PlatformSpec, PlatformStatus, StepStatus};
+use platform_engine::compile::Program;
 use platform_engine::object::Object;
 use platform_engine::plan::Memory;
 use platform_engine::problem::Problem;
@@ -15,43 +13,44 @@ use platform_engine::render::Reuse;
 use serde_json::json;
 
 use crate::cluster::Cluster;
-use crate::operators::{self, Mood};
-use crate::oracle::{Check, Oracle, Violation, ensure};
-use crate::spec::{NAMESPACE, Policy, Spec, Type, WIDGET};
+use crate::controller::Activity;
+use crate::coverage::Coverage;
+use crate::names::NAMESPACE;
+use crate::operators::{self, Behaviour};
+use crate::oracle::{self, Check, Oracle, Violation, ensure};
+use crate::sabotage::Sabotage;
+use crate::spec::{Spec, Type};
+use crate::{generate, known_faults};
 
-/// How many rounds of fair scheduling a Platform gets to settle or to go.
-const PATIENCE: u32 = 400;
+/// How many rounds a Platform gets to settle or to be deleted.
+const MOST_ROUNDS: u32 = 400;
 
-/// A deliberate fault, to show that a check notices it.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Sabotage {
-    OperatorsLie,
-    EdgesAreHidden,
-    PolicyIsForged,
-    LedgerIsLost,
-    DeletesAreSkipped,
-    UpdatesAreSkipped,
-}
-
-/// The chances of trouble at each request.
+/// The chance of each fault, at each request of the controller.
 #[derive(Default)]
 pub struct Odds {
-    /// Of a crash after a write that changed something. Some runs crash after every one, to the very end.
+    /// The controller crashes after a write that changed something. In some runs it does so after every one, to the end.
     pub crash: f32,
+    /// A request fails before it has any effect.
     pub failure: f32,
-    /// Of a write that lands and seems to have failed.
+    /// A write takes effect, but its answer is lost.
     pub lost_answer: f32,
-    /// Of a status staying in memory for now, where a crash loses it.
+    /// A status is not stored yet, so a crash loses it.
     pub unsaved: f32,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Goal {
+    ReadyAndIdle,
+    Deleted,
 }
 
 pub struct Run {
     pub random: Rng,
     pub odds: Odds,
     pub sabotage: Option<Sabotage>,
-    types: Vec<Type>,
+    pub types: Vec<Type>,
     pub spec: Spec,
-    /// With the newest status, as the controller holds it.
+    /// The Platform as the controller holds it, with a status that may not be stored yet.
     pub platform: Platform,
     /// The status that the API server has.
     pub stored: Option<PlatformStatus>,
@@ -62,23 +61,34 @@ pub struct Run {
     pub memory: Memory,
     pub reuse: Reuse,
     pub oracle: Oracle,
+    /// One line for each thing that has happened.
     pub story: Vec<String>,
-    pub counts: BTreeMap<&'static str, u64>,
+    pub coverage: Coverage,
+    pub exposure: known_faults::Exposure,
 }
 
 impl Run {
     pub fn new(seed: u64, sabotage: Option<Sabotage>) -> Self {
         let mut random = Rng::with_seed(seed);
-        let (spec, types) = Spec::random(&mut random);
+        let types = generate::types(&mut random);
         let (crash, failure) = (random.choice([0.0, 0.05, 0.3, 1.0]).unwrap(), random.choice([0.0, 0.1]).unwrap());
         let odds = Odds { crash, failure, lost_answer: failure, unsaved: random.choice([0.0, 0.5]).unwrap() };
-        Self::of(spec, types, odds, random, sabotage)
+        let mut run = Self::of(Spec::default(), types, odds, random, sabotage);
+        let spec = loop {
+            let spec = Spec::random(&run.types, &mut run.random);
+            if known_faults::excluding(&spec, &run).is_none() {
+                break spec;
+            }
+        };
+        run.apply(spec);
+        run
     }
 
+    /// A run whose spec has yet to be published.
     pub fn of(spec: Spec, types: Vec<Type>, odds: Odds, random: Rng, sabotage: Option<Sabotage>) -> Self {
         let mut platform = Platform::new("acme", PlatformSpec::default());
         (platform.metadata.namespace, platform.metadata.uid) = (Some(NAMESPACE.into()), Some("first".into()));
-        let mut run = Self {
+        Self {
             oracle: Oracle::new(&types),
             random,
             odds,
@@ -93,10 +103,9 @@ impl Run {
             memory: Memory::default(),
             reuse: Reuse::default(),
             story: Vec::new(),
-            counts: BTreeMap::new(),
-        };
-        run.publish();
-        run
+            coverage: Coverage::default(),
+            exposure: known_faults::Exposure::default(),
+        }
     }
 
     pub fn live(&mut self, steps: u64) -> Result<(), Violation> {
@@ -104,184 +113,162 @@ impl Run {
         let edits = self.random.choice([0.01, 0.03, 0.1]).unwrap();
         for _ in 0..steps {
             if self.random.f32() < edits {
-                (0..self.random.u8(1..4)).for_each(|_| self.spec.edit(&self.types, &mut self.random));
-                self.publish();
+                self.edit();
             }
             self.step()?;
         }
-        // A third are deleted in the midst of it all.
+        // A third of the Platforms are deleted without having settled.
         if self.random.u8(..3) > 0 {
-            self.spec.mend();
-            self.publish();
+            self.fix_spec();
             self.settle()?;
+            self.rephrase()?;
+            if self.random.bool() {
+                self.restore_cluster()?;
+                self.settle()?;
+            }
         }
 
         self.spec.suspend = false;
         self.publish();
-        self.tell("teardown", String::new());
-        self.platform.metadata.deletion_timestamp = serde_json::from_value(json!(self.cluster.now)).unwrap();
+        self.begin_deletion();
         for _ in 0..steps / 10 {
             if !self.released {
                 self.step()?;
             }
         }
-        self.calm("go", |run, _| run.released)?;
-        self.oracle.released(&self.spec, &self.cluster)
+        self.finish_deletion()
     }
 
+    /// Stops the faults, waits until the Platform is Ready and idle, and checks the result.
     pub fn settle(&mut self) -> Result<(), Violation> {
-        self.calm("settle", |run, idle| idle && run.platform.status.as_ref().is_some_and(|it| it.is("Ready")))?;
+        self.converge(Goal::ReadyAndIdle)?;
         self.oracle.at_rest(&self.spec, &self.platform, &self.cluster)
     }
 
-    /// One thing happens.
+    /// Writes the spec of a settled Platform in other words, which must change no object.
+    fn rephrase(&mut self) -> Result<(), Violation> {
+        let before = oracle::Snapshot::of(&self.cluster);
+        self.spec.rephrase(&mut self.random);
+        self.coverage.rephrased(&self.spec);
+        self.publish();
+        self.settle()?;
+        before.is_unchanged(&self.cluster)
+    }
+
+    pub fn begin_deletion(&mut self) {
+        self.log("teardown", String::new());
+        self.platform.metadata.deletion_timestamp = serde_json::from_value(json!(self.cluster.now)).unwrap();
+    }
+
+    pub fn finish_deletion(&mut self) -> Result<(), Violation> {
+        self.converge(Goal::Deleted)?;
+        self.oracle.released(&self.spec, &self.cluster)
+    }
+
+    /// One random thing happens.
     fn step(&mut self) -> Result<(), Violation> {
-        self.count("step");
+        self.coverage.count("step");
         match self.random.u16(..1000) {
-            0..280 => drop(self.pass()?),
-            280..640 => {
-                let usual = if self.sabotage == Some(Sabotage::OperatorsLie) { Mood::Lying } else { Mood::Fine };
-                let mood = if self.random.u8(..20) == 0 { Mood::Unlucky } else { usual };
-                self.any_child().into_iter().for_each(|child| self.operate(&child, mood));
+            0..260 => drop(self.pass()?),
+            260..627 => {
+                if let Some(object) = self.any_operated() {
+                    let behaviour = self.random_behaviour(&object);
+                    self.operate(&object, behaviour);
+                }
             }
-            640..840 => self.cluster.deliver_one(|kinds| self.random.usize(..kinds)),
-            840..940 => self.cluster.wait(SignedDuration::from_millis(self.random.i64(0..1500))),
-            940..950 => self.cluster.wait(SignedDuration::from_secs(self.random.i64(0..60))),
-            950..970 => self.cluster.unreachable = None,
-            970..974 => self.cluster.unreachable = self.any_child().map(|child| child.kind()),
-            974..984 => self.any_child().into_iter().for_each(|child| self.meddle(&child)),
-            984..994 => self.attend(),
-            994..998 => self.crash(),
+            627..827 => self.cluster.deliver_one(|kinds| self.random.usize(..kinds)),
+            827..927 => self.cluster.wait(SignedDuration::from_millis(self.random.i64(0..1500))),
+            927..937 => self.cluster.wait(SignedDuration::from_secs(self.random.i64(0..60))),
+            // Without these spells of progress, few runs would get as far as the end of a long chain of dependencies.
+            937..947 => (0..6).try_for_each(|_| {
+                self.approve_and_retry();
+                self.round().map(drop)
+            })?,
+            947..967 => self.cluster.unreachable = None,
+            967..971 => self.cluster.unreachable = self.any_child().map(|child| child.kind()),
+            971..981 => self.any_child().into_iter().for_each(|child| self.interfere(&child)),
+            981..991 => self.approve_and_retry(),
+            991..995 => self.crash(),
+            995 => self.replace_platform(),
+            996..998 => self.restore_cluster()?,
             _ => self.restore(),
         }
         Ok(())
     }
 
-    /// Everything works again, and everyone gets their turn, until a goal is reached.
-    fn calm(&mut self, goal: &str, reached: fn(&Self, bool) -> bool) -> Result<(), Violation> {
-        self.tell("calm", String::new());
+    /// Stops every fault but the crashes, and runs rounds until the goal is reached.
+    fn converge(&mut self, goal: Goal) -> Result<(), Violation> {
+        self.log("faults stop", String::new());
         (self.odds, self.cluster.unreachable) = (Odds { crash: self.odds.crash, ..Odds::default() }, None);
-        for _ in 0..PATIENCE {
-            self.attend();
-            let revision = self.cluster.revision;
-            for key in self.cluster.children().map(|child| child.key()).collect::<Vec<_>>() {
-                self.cluster.live(&key).into_iter().for_each(|child| self.operate(&child, Mood::Fine));
-            }
-            self.cluster.wait(SignedDuration::from_secs(5));
-            let idle = self.released || self.pass()?;
-            if reached(self, idle && self.cluster.revision == revision) {
+        for _ in 0..MOST_ROUNDS {
+            self.approve_and_retry();
+            let activity = self.round()?;
+            let is_reached = match goal {
+                Goal::ReadyAndIdle => {
+                    activity == Activity::Idle && self.platform.status.as_ref().is_some_and(|it| it.is("Ready"))
+                }
+                Goal::Deleted => self.released,
+            };
+            if is_reached {
                 return Ok(());
             }
         }
         let ready = self.platform.status.as_ref().and_then(|status| status.condition("Ready"));
         ensure(false, Check::Convergence, || {
-            format!("it did not {goal}: {:?}", ready.map(|it| (&it.reason, &it.message)))
+            format!("it never was {goal:?}: {:?}", ready.map(|it| (&it.reason, &it.message)))
         })
+    }
+
+    /// Each operator works on each of its objects, the caches catch up, and the controller makes a pass.
+    pub fn round(&mut self) -> Result<Activity, Violation> {
+        let revision = self.cluster.revision;
+        for key in self.cluster.operated().map(|object| object.key()).collect::<Vec<_>>() {
+            if let Some(object) = self.cluster.live(&key) {
+                self.operate(&object, self.usual_behaviour(&object));
+            }
+        }
+        self.cluster.wait(SignedDuration::from_secs(5));
+        let activity = if self.released { Activity::Idle } else { self.pass()? };
+        Ok(if self.cluster.revision == revision { activity } else { Activity::Busy })
     }
 
     fn any_child(&mut self) -> Option<Arc<Object>> {
         self.random.choice(self.cluster.children().cloned().collect::<Vec<_>>())
     }
 
-    fn operate(&mut self, child: &Object, mood: Mood) {
+    fn any_operated(&mut self) -> Option<Arc<Object>> {
+        self.random.choice(self.cluster.operated().cloned().collect::<Vec<_>>())
+    }
+
+    fn usual_behaviour(&self, object: &Object) -> Behaviour {
+        let lies = self.sabotage.and_then(Sabotage::lying_kind).is_some_and(|kind| kind == object.kind());
+        if lies { Behaviour::FalselyReady } else { Behaviour::Healthy }
+    }
+
+    fn random_behaviour(&mut self, object: &Object) -> Behaviour {
+        if self.random.u8(..20) == 0 { Behaviour::Flaky } else { self.usual_behaviour(object) }
+    }
+
+    pub fn operate(&mut self, object: &Object, behaviour: Behaviour) {
         let revision = self.cluster.revision;
-        operators::work(&mut self.cluster, child, mood);
+        operators::work(&mut self.cluster, object, behaviour);
         if self.cluster.revision != revision {
             self.oracle.watch(&self.cluster);
-            let state = self.cluster.live(&child.key()).map(|it| operators::is_in_effect(&self.cluster, &it));
+            let state = self.cluster.live(&object.key()).map(|it| operators::is_in_effect(&self.cluster, &it));
             let state = state.map_or("gone", |done| if done { "in effect" } else { "not in effect" });
-            self.tell("operator", format!("{}: {state}", child.key()));
+            self.log("operator", format!("{}/{}: {state}", object.namespace(), object.key()));
         }
     }
 
-    /// Someone else edits or deletes a child.
-    fn meddle(&mut self, child: &Object) {
-        let key = child.key();
-        let steps = self.stored.iter().flat_map(|status| &status.steps);
-        let step = steps
-            .into_iter()
-            .find(|step| step.object.as_ref().is_some_and(|it| it.uid.as_deref() == Some(child.uid())));
-        let deletable = match &*key.kind.name {
-            "ConfigMap" | "Deployment" => true,
-            // Data that goes in the last moment of a teardown has already kept what it depends on.
-            "Widget" | "Secret" => self.platform.metadata.deletion_timestamp.is_none(),
-            // As a TTL does. A Job that is deleted before anyone has seen it complete has to run again.
-            "Job" => step.is_some_and(|step| step.phase == Phase::Ready) && child.is("Complete"),
-            _ => false,
-        };
-        if deletable && self.random.bool() {
-            let guarded =
-                step.is_some_and(|step| step.retention.is_some_and(|it| it.data) && step.phase == Phase::Ready);
-            self.oracle.lost.extend((guarded && [WIDGET, kinds::SECRET].contains(&key.kind)).then(|| key.clone()));
-            self.cluster.remove(&key);
-            self.tell("outside deletion", key.to_string());
-        } else if key.kind != kinds::JOB {
-            // The field is theirs now.
-            let mut edited = Object { owned_fields: Some("fewer".into()), ..child.clone() };
-            edited.json["metadata"]["labels"]["team"] = "b".into();
-            self.cluster.put(edited);
-            self.tell("outside edit", key.to_string());
-        }
+    /// The step that the stored status has for an object.
+    pub fn stored_step(&self, object: &Object) -> Option<&StepStatus> {
+        let mut steps = self.stored.iter().flat_map(|status| &status.steps);
+        steps.find(|step| step.object.as_ref().is_some_and(|it| it.uid.as_deref() == Some(object.uid())))
     }
 
-    /// The user approves what waits for it, and retries what has failed.
-    fn attend(&mut self) {
-        let steps = self.stored.iter().flat_map(|status| &status.steps);
-        let tokens: Vec<_> = steps.clone().filter_map(|step| step.approval.clone()).collect();
-        if steps.into_iter().any(|step| step.phase == Phase::Failed && step.name.ends_with(".job")) {
-            self.annotate(names::RETRY, self.cluster.revision.to_string());
-            self.tell("retry", String::new());
-        }
-        let annotations = self.platform.metadata.annotations.get_or_insert_default();
-        if self.stored.as_ref().is_some_and(|status| status.is("Ready")) {
-            annotations.remove(names::APPROVE);
-        } else if !tokens.is_empty() {
-            *annotations.entry(names::APPROVE.into()).or_default() += &format!("{},", tokens.join(","));
-            self.tell("approval", tokens.join(","));
-        }
-    }
-
-    /// A backup tool puts the Platform back with no status, and perhaps its children too, all with new UIDs.
-    pub fn restore(&mut self) {
-        self.tell("restore", String::new());
-        (self.stored, self.platform.metadata.uid) = (None, Some(format!("restored-{}", self.story.len())));
-        if self.random.bool() {
-            for mut child in self.cluster.children().map(|child| Object::clone(child)).collect::<Vec<_>>() {
-                child.json["metadata"]["uid"] = format!("{}-restored", child.uid()).into();
-                self.cluster.put(child);
-            }
-        }
-        self.oracle.restored();
-        self.crash();
-    }
-
-    /// Writes the user's spec to the Platform.
-    pub fn publish(&mut self) {
-        self.tell("spec", self.spec.to_string());
-        let mut written = self.spec.clone();
-        for component in written.components.values_mut() {
-            match self.sabotage {
-                Some(Sabotage::PolicyIsForged) => component.policy = Some(Policy::Delete),
-                Some(Sabotage::EdgesAreHidden) if self.platform.status.is_some() => component.needs.clear(),
-                _ => {}
-            }
-        }
-        self.platform.spec = serde_json::from_value(written.to_json()).unwrap();
-        *self.platform.metadata.generation.get_or_insert(0) += 1;
-        self.program = compile(&Source::of(&self.platform.spec));
-        assert_eq!(self.program.is_err(), self.spec.invalid, "{:?}", self.program.as_ref().err());
-    }
-
-    pub fn annotate(&mut self, key: &str, value: String) {
-        self.platform.metadata.annotations.get_or_insert_default().insert(key.into(), value);
-    }
-
-    pub fn count(&mut self, what: &'static str) {
-        *self.counts.entry(what).or_default() += 1;
-    }
-
-    pub fn tell(&mut self, what: &'static str, detail: String) {
-        self.count(what);
-        self.story.push(format!("{} {what} {detail}", self.cluster.now.strftime("%M:%S%.1f")));
+    /// Counts an event and adds it to the story.
+    pub fn log(&mut self, event: &'static str, detail: String) {
+        self.coverage.count(event);
+        self.story.push(format!("{} {event} {detail}", self.cluster.now.strftime("%M:%S%.1f")));
     }
 }

@@ -1,23 +1,17 @@
-//! What the simulated user wants, and how it is written as a Platform.
+//! What the simulated user wants, and which objects that calls for. It is worked out here without the engine.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
-use fastrand::Rng;
+use platform_api::Adopt;
 use platform_engine::kinds;
-use platform_engine::object::{Kind, Object, ObjectKey};
-use serde_json::{Value, json};
+use platform_engine::object::{Kind, ObjectKey};
+use serde_json::Value;
 
-pub const NAMESPACE: &str = "sim";
-/// A custom kind whose operator follows the API conventions.
-pub const WIDGET: Kind = Kind::known("example.com", "Widget");
-pub const BUDGET: Kind = Kind::known("policy", "PodDisruptionBudget");
+use crate::names::{BUDGET, ITEM_NAMESPACE, Id, Instance, Item, NAMESPACE, OTHER_NAMESPACE, WIDGET};
+
 /// The version of a component that never comes up.
 pub const BAD: u8 = 3;
-const MOST_COMPONENTS: u8 = 7;
-
-/// A component's number. Dependencies point at lower numbers, so there is no cycle.
-pub type Id = u8;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Type {
@@ -30,6 +24,8 @@ pub enum Type {
     JobOnChange,
     JobOnce,
     JobByKey,
+    /// A Job written as a `resource`. Unlike a `job`, it can be in another namespace.
+    ResourceJob,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -38,24 +34,61 @@ pub enum Policy {
     Delete,
 }
 
+/// The namespace of a `resource`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Placement {
+    Home,
+    OtherNamespace,
+    /// Each item of the `forEach` has a namespace of its own, and all the objects have one name.
+    NamespacePerItem,
+}
+
+/// How `when` and `forEach` are written. Their values are the same in each way.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Wording {
+    Literal,
+    Parameters,
+    /// They read the status of a Widget that the component needs, and so have no value while that is missing.
+    LiveStatus,
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Component {
     pub type_: Type,
-    /// Few, so that a spec often comes back to an earlier one.
+    /// There are few versions, so that a spec often comes back to an earlier one.
     pub version: u8,
     pub needs: BTreeSet<Id>,
     /// Whether it also uses the outputs of what it needs.
     pub reads: bool,
+    /// The value of `when`.
     pub enabled: bool,
     pub policy: Option<Policy>,
     /// The length of its list of databases or topics.
     pub entries: u8,
+    /// One is the default, and is left out of the Platform.
     pub replicas: u8,
+    /// The value of `forEach`.
+    pub items: Option<Vec<Item>>,
+    /// The item for which `when` is false.
+    pub skipped_item: Option<Item>,
+    pub wording: Wording,
+    pub placement: Placement,
+    pub adopt: Option<Adopt>,
+    /// For a database: it has `backup`. For a job: it lists each such database that it needs in `backupFirst`.
+    pub backups: bool,
+    /// The number in a database's `restore.id`.
+    pub restore: Option<u8>,
+    /// Whether an override names a database's archive, which otherwise has the Cluster's name.
+    pub names_archive: bool,
 }
 
 #[derive(Clone, Debug, Default)]
 pub struct Spec {
     pub components: BTreeMap<Id, Component>,
+    /// The components as the Blueprint has them, if there is one. Patches turn them into [`Self::components`].
+    pub blueprint: Option<BTreeMap<Id, Value>>,
+    /// Whether it names a ServiceAccount, without which it may not reach other namespaces.
+    pub has_account: bool,
     pub suspend: bool,
     pub hibernate: bool,
     /// It names a dependency that does not exist.
@@ -64,77 +97,109 @@ pub struct Spec {
     pub offboard: bool,
 }
 
+/// An object that the spec calls for.
+pub struct Wanted {
+    pub key: ObjectKey,
+    pub version: u8,
+}
+
+/// An output of a dependency that a component reads.
+pub struct Reference {
+    pub expression: String,
+    /// What the reader must end up with: a Widget's token, or the name of a Secret.
+    pub value: String,
+}
+
 impl Type {
-    pub fn random(random: &mut Rng) -> Self {
-        use Type::*;
-        random
-            .choice([Widget, Widget, Config, App, App, Secret, Postgres, Kafka, JobOnChange, JobOnce, JobByKey])
-            .unwrap()
+    pub fn is_job(self) -> bool {
+        matches!(self, Self::JobOnChange | Self::JobOnce | Self::JobByKey | Self::ResourceJob)
     }
 
-    pub fn is_job(self) -> bool {
-        matches!(self, Self::JobOnChange | Self::JobOnce | Self::JobByKey)
+    pub fn is_resource(self) -> bool {
+        matches!(self, Self::Widget | Self::Config | Self::ResourceJob)
     }
 
     pub fn holds_data(self) -> bool {
         matches!(self, Self::Widget | Self::Secret | Self::Postgres | Self::Kafka)
     }
+
+    /// Whether the simulation can make its main object by hand.
+    pub fn is_adoptable(self) -> bool {
+        !self.is_job() && self != Self::Kafka
+    }
+}
+
+impl Component {
+    /// A component with no dependency and no option.
+    pub fn plain(type_: Type) -> Self {
+        Self {
+            type_,
+            version: 0,
+            needs: BTreeSet::new(),
+            reads: false,
+            enabled: true,
+            policy: None,
+            entries: 0,
+            replicas: 1,
+            items: None,
+            skipped_item: None,
+            wording: Wording::Literal,
+            placement: Placement::Home,
+            adopt: None,
+            backups: false,
+            restore: None,
+            names_archive: false,
+        }
+    }
+
+    /// Whether losing its object loses data. `Delete` is how a user says that a `resource` holds none.
+    pub fn has_data(&self) -> bool {
+        self.type_.holds_data() && !(self.type_ == Type::Widget && self.policy == Some(Policy::Delete))
+    }
+
+    /// Whether `when` is false for an item, or for a component with no `forEach`.
+    pub fn skips(&self, item: Option<Item>) -> bool {
+        !self.enabled || item.is_some() && item == self.skipped_item
+    }
+
+    fn restore_suffix(&self) -> String {
+        self.restore.map(|number| format!("-r{number}")).unwrap_or_default()
+    }
 }
 
 impl Spec {
-    /// A random graph, and the type that each name keeps for the whole run.
-    pub fn random(random: &mut Rng) -> (Self, Vec<Type>) {
-        let types: Vec<_> = (0..random.u8(2..=MOST_COMPONENTS)).map(|_| Type::random(random)).collect();
-        let mut spec = Self { offboard: random.bool(), ..Self::default() };
-        for (id, type_) in (0..).zip(&types) {
-            spec.add(id, *type_, random);
-        }
-        (spec, types)
+    /// A component's instances that are not skipped, in the order of their names.
+    pub fn instances(&self, id: Id) -> BTreeSet<Instance> {
+        let Some(it) = self.components.get(&id) else { return BTreeSet::new() };
+        let items = it.items.as_ref().map_or(vec![None], |items| items.iter().copied().map(Some).collect());
+        let instance = |item| {
+            let namespace = match (it.placement, item) {
+                (Placement::OtherNamespace, _) => OTHER_NAMESPACE.into(),
+                (Placement::NamespacePerItem, Some(item)) => format!("{ITEM_NAMESPACE}{item}"),
+                _ => NAMESPACE.into(),
+            };
+            Instance { id, item, namespace }
+        };
+        items.into_iter().filter(|item| !it.skips(*item)).map(instance).collect()
     }
 
-    fn add(&mut self, id: Id, type_: Type, random: &mut Rng) {
-        let needs = self.components.keys().copied().filter(|other| *other < id && random.bool()).collect();
-        let policy = random.choice([None, None, Some(Policy::Delete), Some(Policy::Delete), Some(Policy::Retain)]);
-        let policy = policy.flatten().filter(|_| type_.holds_data());
-        let (reads, entries) = (random.bool(), random.u8(..2));
-        self.components
-            .insert(id, Component { type_, version: 0, needs, reads, enabled: true, policy, entries, replicas: 1 });
+    pub fn all_instances(&self) -> BTreeSet<Instance> {
+        self.components.keys().flat_map(|id| self.instances(*id)).collect()
     }
 
-    /// Changes one thing.
-    pub fn edit(&mut self, types: &[Type], random: &mut Rng) {
-        // The states in which little happens are left soon.
-        (self.suspend, self.invalid) = (random.u8(..25) == 0, random.u8(..25) == 0);
-        self.hibernate = random.u8(..if self.hibernate { 2 } else { 25 }) == 0;
-        let id = random.u8(..types.len() as u8);
-        let other = random.choice(self.components.keys().copied().filter(|other| *other < id).collect::<Vec<_>>());
-        let Some(component) = self.components.get_mut(&id) else { return self.add(id, types[usize::from(id)], random) };
-        match (random.u8(..16), other) {
-            (0..=2, _) => {
-                self.components.remove(&id);
-                self.components.values_mut().for_each(|it| it.needs.retain(|other| *other != id));
-            }
-            (3..=5, Some(other)) => component.needs = &component.needs ^ &BTreeSet::from([other]),
-            (6, _) => component.enabled ^= true,
-            (7, _) if component.type_.holds_data() => {
-                component.policy = random.choice([None, Some(Policy::Delete), Some(Policy::Retain)]).flatten();
-            }
-            (8, _) => (component.entries, component.replicas) = (random.u8(..3), random.u8(1..4)),
-            _ if component.type_ == Type::Secret => {}
-            (9, _) => component.version = BAD,
-            _ => component.version = random.u8(..BAD),
-        }
-    }
-
-    /// Takes back all that keeps the Platform from being Ready.
-    pub fn mend(&mut self) {
-        (self.suspend, self.hibernate, self.invalid) = (false, false, false);
-        self.components.values_mut().filter(|it| it.version == BAD).for_each(|it| it.version = 0);
-    }
-
-    /// A component that is there and not skipped.
+    /// A component that has at least one instance.
     pub fn active(&self, id: Id) -> Option<&Component> {
-        self.components.get(&id).filter(|it| it.enabled)
+        self.components.get(&id).filter(|_| !self.instances(id).is_empty())
+    }
+
+    /// The component of an instance that the spec has.
+    pub fn wanting(&self, instance: &Instance) -> Option<&Component> {
+        self.components.get(&instance.id).filter(|_| self.instances(instance.id).contains(instance))
+    }
+
+    pub fn wants(&self, key: &ObjectKey) -> bool {
+        let instance = Instance::of(key);
+        self.wanting(&instance).is_some() && self.objects(&instance).iter().any(|it| it.key == *key)
     }
 
     /// What a component needs directly. A skipped dependency is none.
@@ -144,99 +209,87 @@ impl Spec {
 
     /// What a component needs, directly or not.
     pub fn upstream(&self, id: Id) -> BTreeSet<Id> {
-        self.needs(id).into_iter().flat_map(|other| self.upstream(other).into_iter().chain([other])).collect()
+        let mut found = self.needs(id);
+        for other in (0..id).rev() {
+            if found.contains(&other) {
+                found.extend(self.needs(other));
+            }
+        }
+        found
     }
 
-    /// The objects that a component must have, each with the version that it must run.
-    pub fn objects(&self, id: Id) -> Vec<(ObjectKey, u8)> {
-        let Some(it) = self.active(id) else { return Vec::new() };
-        let key = |kind, suffix: &str| ObjectKey::new(kind, NAMESPACE, &format!("acme-c{id}{suffix}"));
-        let entries = |kind: Kind| (0..it.entries).map(move |entry| (key(kind.clone(), &format!("-e{entry}")), 0));
+    /// The objects of an instance that the spec has, the main one first.
+    pub fn objects(&self, instance: &Instance) -> Vec<Wanted> {
+        let it = &self.components[&instance.id];
+        let restore = it.restore_suffix();
+        let object =
+            |kind, suffix: &str, version| Wanted { key: instance.key(kind, &format!("{restore}{suffix}")), version };
+        let main = |kind| vec![object(kind, "", it.version)];
+        let entries = |kind: Kind| (0..it.entries).map(move |entry| object(kind.clone(), &format!("-e{entry}"), 0));
         match it.type_ {
-            Type::Widget => vec![(key(WIDGET, ""), it.version)],
-            Type::Config => vec![(key(kinds::CONFIG_MAP, ""), it.version)],
+            Type::Widget => main(WIDGET),
+            Type::Config => main(kinds::CONFIG_MAP),
             Type::App => {
-                let budget = (it.replicas > 1).then(|| (key(BUDGET, ""), 0));
-                [(key(kinds::DEPLOYMENT, ""), it.version)].into_iter().chain(budget).collect()
+                main(kinds::DEPLOYMENT).into_iter().chain((it.replicas > 1).then(|| object(BUDGET, "", 0))).collect()
             }
-            Type::Secret => vec![(key(kinds::SECRET, ""), 0)],
+            Type::Secret => vec![object(kinds::SECRET, "", 0)],
             Type::Postgres => {
-                [(key(kinds::CLUSTER, ""), it.version)].into_iter().chain(entries(kinds::DATABASE)).collect()
+                let schedule = it.backups.then(|| object(kinds::SCHEDULED_BACKUP, "-backup", 0));
+                main(kinds::CLUSTER).into_iter().chain(entries(kinds::DATABASE)).chain(schedule).collect()
             }
             Type::Kafka => {
-                let pool = |name| key(kinds::KAFKA_NODE_POOL, name);
-                let own = [(pool("-controllers"), 0), (pool("-brokers"), it.version), (key(kinds::KAFKA, ""), 0)];
+                let pool = |name, version| object(kinds::KAFKA_NODE_POOL, name, version);
+                let own = [object(kinds::KAFKA, "", 0), pool("-controllers", 0), pool("-brokers", it.version)];
                 own.into_iter().chain(entries(kinds::KAFKA_TOPIC)).collect()
             }
-            Type::JobOnChange | Type::JobOnce | Type::JobByKey => vec![(key(kinds::JOB, ""), it.version)],
+            Type::JobOnChange | Type::JobOnce | Type::JobByKey | Type::ResourceJob => main(kinds::JOB),
         }
     }
 
-    /// The dependencies whose outputs stand in a component's manifest, with the expression for each.
-    pub fn references(&self, id: Id) -> BTreeMap<Id, String> {
+    pub fn main_object(&self, instance: &Instance) -> ObjectKey {
+        self.objects(instance).swap_remove(0).key
+    }
+
+    pub fn all_objects(&self) -> Vec<Wanted> {
+        self.all_instances().iter().flat_map(|instance| self.objects(instance)).collect()
+    }
+
+    /// The outputs that stand in a component's manifest, by dependency. Of a `forEach` it reads the first instance.
+    pub fn references(&self, id: Id) -> BTreeMap<Id, Reference> {
         let reader = self.active(id).filter(|it| it.reads).map(|it| it.type_);
-        let has_pods = reader.is_some_and(|it| it == Type::App || it.is_job());
-        let output = |other: Id| match self.components[&other].type_ {
-            Type::Widget if has_pods || reader == Some(Type::Widget) => Some("status.token"),
-            Type::Postgres if has_pods => Some("uri"),
-            Type::Secret if has_pods => Some("key"),
-            _ => None,
+        let has_pods = reader.is_some_and(|it| it == Type::App || it.is_job() && !it.is_resource());
+        let reference = |other: Id| {
+            let (source, instance) = (&self.components[&other], self.instances(other).pop_first()?);
+            let (output, value) = match source.type_ {
+                Type::Widget if has_pods || reader == Some(Type::Widget) => {
+                    ("status.token", format!("t{}", source.version))
+                }
+                Type::Postgres if has_pods => ("uri", format!("{}-app", self.main_object(&instance).name)),
+                Type::Secret if has_pods => ("key", self.main_object(&instance).name),
+                _ => return None,
+            };
+            Some((other, Reference { expression: format!("${{{}.{output}}}", instance.variable()), value }))
         };
-        self.needs(id)
-            .into_iter()
-            .filter_map(|other| Some((other, format!("${{c{other}.{}}}", output(other)?))))
-            .collect()
+        self.needs(id).into_iter().filter_map(reference).collect()
     }
 
-    /// The Platform's `spec`.
-    pub fn to_json(&self) -> Value {
-        let mut components: Vec<_> = self.components.keys().rev().map(|id| self.component(*id)).collect();
-        components
-            .extend(self.invalid.then(|| json!({"name": "typo", "dependsOn": ["nothing"], "app": {"image": "x"}})));
-        json!({
-            "components": components,
-            "suspend": self.suspend,
-            "hibernate": self.hibernate,
-            "deletionPolicy": self.offboard.then_some("Delete"),
-            "commonLabels": {"team": "a"},
-        })
+    /// The Widget whose status a component's `when` and `forEach` read.
+    pub fn decider(&self, id: Id) -> Option<Instance> {
+        let component = self.components.get(&id).filter(|it| it.wording == Wording::LiveStatus)?;
+        let mut widgets = component.needs.iter().filter(|other| self.components[other].type_ == Type::Widget);
+        widgets.find_map(|other| self.instances(*other).pop_first())
     }
 
-    fn component(&self, id: Id) -> Value {
-        let it = &self.components[&id];
-        let references = self.references(id);
-        let env: BTreeMap<_, _> =
-            references.iter().map(|(other, expression)| (format!("C{other}"), expression)).collect();
-        let (version, image) = (it.version.to_string(), format!("image:{}", it.version));
-        let entries: Vec<_> = (0..it.entries).map(|entry| json!({"name": format!("e{entry}")})).collect();
-        let mut component = match it.type_ {
-            Type::Widget => json!({"resource": {
-                "apiVersion": "example.com/v1", "kind": "Widget", "spec": {"version": version, "inputs": env},
-            }}),
-            Type::Config => {
-                json!({"resource": {"apiVersion": "v1", "kind": "ConfigMap", "data": {"version": version}}})
-            }
-            Type::App => json!({"app": {"image": image, "env": env, "replicas": it.replicas}}),
-            Type::Secret => json!({"secret": {"keys": {"key": {"length": 8}}}}),
-            Type::Postgres => {
-                json!({"postgres": {"version": 17, "config": {"setting": version}, "databases": entries}})
-            }
-            // Only the pool changes, which a Kafka's own generation would not show.
-            Type::Kafka => json!({"kafka": {"resources": {"requests": {"cpu": version}}, "topics": entries}}),
-            Type::JobOnChange => json!({"job": {"image": image, "env": env}}),
-            Type::JobOnce => json!({"job": {"image": image, "env": env, "run": "Once"}}),
-            Type::JobByKey => json!({"job": {"image": image, "env": env, "runKey": version}}),
-        };
-        component["name"] = format!("c{id}").into();
-        let explicit = it.needs.iter().filter(|other| !references.contains_key(other));
-        component["dependsOn"] = explicit.map(|other| format!("c{other}")).collect();
-        if !it.enabled {
-            component["when"] = "false".into();
-        }
-        if let Some(policy) = it.policy {
-            component["deletionPolicy"] = format!("{policy:?}").into();
-        }
-        component
+    /// The databases that a job lists in `backupFirst`, skipped or not. One with a `forEach` cannot be listed.
+    pub fn backup_first(&self, id: Id) -> Vec<Id> {
+        let job = self.components.get(&id).filter(|it| it.backups && it.type_.is_job() && !it.type_.is_resource());
+        let can_be_listed = |it: &Component| it.type_ == Type::Postgres && it.backups && it.items.is_none();
+        job.into_iter().flat_map(|it| &it.needs).copied().filter(|it| can_be_listed(&self.components[it])).collect()
+    }
+
+    /// The Clusters that must be backed up before a job runs.
+    pub fn clusters_to_back_up(&self, id: Id) -> Vec<ObjectKey> {
+        self.backup_first(id).into_iter().flat_map(|it| self.instances(it)).map(|it| self.main_object(&it)).collect()
     }
 }
 
@@ -244,36 +297,31 @@ impl Spec {
 impl fmt::Display for Spec {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for (id, it) in &self.components {
+            let options = [
+                it.policy.map(|policy| format!("{policy:?}")),
+                matches!(it.type_, Type::Postgres | Type::Kafka).then(|| format!("entries {}", it.entries)),
+                it.reads.then(|| "reads".into()),
+                (!it.enabled).then(|| "skipped".into()),
+                it.items.as_ref().map(|items| format!("forEach [{}]", String::from_iter(items))),
+                it.skipped_item.map(|item| format!("skips {item}")),
+                (it.placement != Placement::Home).then(|| format!("{:?}", it.placement)),
+                self.decider(*id).map(|widget| format!("decided by c{}", widget.id)),
+                it.adopt.map(|adopt| format!("adopt {adopt:?}")),
+                it.backups.then(|| "backups".into()),
+                it.restore.map(|number| format!("restore r{number}")),
+                it.names_archive.then(|| "names its archive".into()),
+            ];
             write!(f, "c{id}={:?}(v{} needs {:?}", it.type_, it.version, it.needs)?;
-            it.policy.iter().try_for_each(|policy| write!(f, " {policy:?}"))?;
-            if matches!(it.type_, Type::Postgres | Type::Kafka) {
-                write!(f, " entries {}", it.entries)?;
-            }
-            write!(f, "{}{}) ", if it.reads { " reads" } else { "" }, if it.enabled { "" } else { " skipped" })?;
+            options.iter().flatten().try_for_each(|option| write!(f, " {option}"))?;
+            write!(f, ") ")?;
         }
         let flags = [
-            (self.suspend, "suspend"),
-            (self.hibernate, "hibernate"),
-            (self.invalid, "invalid"),
-            (self.offboard, "offboard"),
+            self.blueprint.is_some().then_some("blueprint"),
+            self.suspend.then_some("suspend"),
+            self.hibernate.then_some("hibernate"),
+            self.invalid.then_some("invalid"),
+            self.offboard.then_some("offboard"),
         ];
-        flags.iter().filter(|(set, _)| *set).try_for_each(|(_, name)| write!(f, "{name} "))
+        flags.iter().flatten().try_for_each(|name| write!(f, "{name} "))
     }
-}
-
-/// The version of its component that an object has been given.
-pub fn version_of(object: &Object) -> u8 {
-    let places = [
-        "/spec/version",
-        "/data/version",
-        "/spec/template/spec/containers/0/image",
-        "/spec/postgresql/parameters/setting",
-        "/spec/resources/requests/cpu",
-    ];
-    places.iter().find_map(|place| object.text(place).trim_start_matches("image:").parse().ok()).unwrap_or(0)
-}
-
-/// The component that an object belongs to, whoever made it.
-pub fn component_of(key: &ObjectKey) -> Id {
-    key.name.split("acme-c").nth(1).and_then(|rest| rest[..1].parse().ok()).unwrap()
 }

@@ -1,39 +1,40 @@
-//! Runs of faults that random lives come upon too rarely for the quick simulation. The same oracle judges them.
+//! Scripted runs, for sequences of faults that a default run meets too seldom. The same oracle judges them.
 
 use fastrand::Rng;
 use jiff::SignedDuration;
 use platform_engine::kinds;
 use platform_engine::object::ObjectKey;
 
+use crate::names::{Id, NAMESPACE};
 use crate::oracle::Violation;
 use crate::run::{Odds, Run};
-use crate::spec::{Component, Id, NAMESPACE, Policy, Spec, Type};
+use crate::spec::{Component, Policy, Spec, Type};
+
+/// A Platform of these components, which the controller has not seen yet. Nothing fails unless the story says so.
+pub fn unstarted(components: impl IntoIterator<Item = Component>) -> Run {
+    let spec = Spec { components: (0..).zip(components).collect(), has_account: true, ..Spec::default() };
+    let types = spec.components.values().map(|it| it.type_).collect();
+    let mut run = Run::of(spec, types, Odds::default(), Rng::with_seed(0), None);
+    run.publish();
+    run
+}
+
+pub fn settled(components: impl IntoIterator<Item = Component>) -> Result<Run, Violation> {
+    let mut run = unstarted(components);
+    run.settle().map(|()| run)
+}
 
 /// A settled Platform in which each component needs the one before it.
 fn chain(types: &[Type]) -> Result<Run, Violation> {
     let component = |(id, type_): (Id, &Type)| {
         let (needs, policy) = (id.checked_sub(1).into_iter().collect(), type_.holds_data().then_some(Policy::Delete));
-        (
-            id,
-            Component {
-                type_: *type_,
-                version: 0,
-                needs,
-                reads: false,
-                enabled: true,
-                policy,
-                entries: 0,
-                replicas: 1,
-            },
-        )
+        Component { needs, policy, ..Component::plain(*type_) }
     };
-    let spec = Spec { components: (0..).zip(types).map(component).collect(), ..Spec::default() };
-    let mut run = Run::of(spec, types.to_vec(), Odds::default(), Rng::with_seed(0), None);
-    run.settle().map(|()| run)
+    settled((0..).zip(types).map(component))
 }
 
 impl Run {
-    /// Gives each component a version, and lets the controller take one turn.
+    /// Gives each component a version, and lets the controller make one pass.
     fn release(&mut self, versions: &[u8]) -> Result<(), Violation> {
         self.spec.components.values_mut().zip(versions).for_each(|(it, version)| it.version = *version);
         self.publish();
@@ -91,7 +92,7 @@ fn an_object_that_was_at_rest_is_made_again_at_once_even_after_a_crash() -> Resu
 #[test]
 fn the_claims_of_a_broken_kafka_go_even_if_status_is_lost_with_its_pools() -> Result<(), Violation> {
     let mut run = chain(&[Type::Config, Type::Kafka])?;
-    let count = |run: &Run, kind| run.cluster.truth.objects().filter(|it| it.kind() == kind).count();
+    let count = |run: &Run, kind| run.cluster.actual.objects().filter(|it| it.kind() == kind).count();
     assert_eq!(count(&run, kinds::PERSISTENT_VOLUME_CLAIM), 2);
     run.spec.components.remove(&1);
     run.publish();

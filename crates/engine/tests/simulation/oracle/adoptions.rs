@@ -1,0 +1,86 @@
+//! The checks on objects that someone else made: they are left alone, or else taken over in place.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use platform_api::{Adopt, Platform};
+use platform_engine::object::{Object, ObjectKey, at};
+use platform_engine::plan::{Op, Write};
+
+use super::{Check, Violation, ensure};
+use crate::names::Instance;
+use crate::spec::Spec;
+
+/// Changing one of these fields is refused, does nothing, or restarts the pods.
+const KEPT_FIELDS: [&str; 4] =
+    ["/spec/selector", "/spec/template/spec/containers/0/name", "/spec/bootstrap", "/spec/storage/size"];
+
+/// Each object is kept as it was made.
+#[derive(Default)]
+pub struct Adoptions {
+    foreign: BTreeMap<ObjectKey, Arc<Object>>,
+    adopted: BTreeMap<ObjectKey, Arc<Object>>,
+}
+
+impl Adoptions {
+    pub fn made_by_hand(&mut self, object: Arc<Object>) {
+        self.foreign.insert(object.key(), object);
+    }
+
+    pub fn deleted_by_hand(&mut self, key: &ObjectKey) {
+        self.adopted.remove(key);
+    }
+
+    /// Whether an object was made by hand and has not been adopted.
+    pub fn is_foreign(&self, key: &ObjectKey) -> bool {
+        self.foreign.contains_key(key)
+    }
+
+    /// An adopted object as it was made.
+    pub fn original(&self, key: &ObjectKey) -> Option<&Arc<Object>> {
+        self.adopted.get(key)
+    }
+
+    /// A write is about to land. `existed` has every object that has been the Platform's.
+    pub fn writing(
+        &mut self,
+        write: &Write,
+        spec: &Spec,
+        platform: &Platform,
+        existed: &BTreeSet<ObjectKey>,
+    ) -> Result<(), Violation> {
+        let (key, instance) = (&write.target.key, Instance::of(&write.target.key));
+        let component = spec.wanting(&instance).filter(|_| spec.main_object(&instance) == *key);
+        let adopt = component.and_then(|it| it.adopt);
+        let is_first_creation = matches!(write.op, Op::Create(_)) && !existed.contains(key);
+        ensure(!(is_first_creation && adopt == Some(Adopt::Required)), Check::Adoption, || {
+            format!("{key} was created, although adopt is Required")
+        })?;
+
+        if let Some(original) = self.foreign.remove(key) {
+            let manifest = write.manifest().filter(|_| adopt.is_some());
+            ensure(manifest.is_some(), Check::Adoption, || format!("{key} is not ours, and was written or deleted"))?;
+            let is_scaled = manifest.is_some_and(|it| at(it, "/spec/replicas") != original.at("/spec/replicas"));
+            ensure(!is_scaled || component.is_some_and(|it| it.replicas != 1), Check::Adoption, || {
+                format!("adopting {key} changed its replicas, which the spec leaves unset")
+            })?;
+            self.adopted.insert(key.clone(), original);
+        }
+        let Some(original) = self.adopted.get(key) else { return Ok(()) };
+        match &write.op {
+            Op::Create(_) => ensure(false, Check::Adoption, || format!("the adopted {key} was made again")),
+            Op::Update { manifest, .. } => KEPT_FIELDS.iter().try_for_each(|field| {
+                ensure(at(manifest, field) == original.at(field), Check::Adoption, || {
+                    format!("{field} of the adopted {key} became {}", at(manifest, field))
+                })
+            }),
+            Op::Patch { .. } => Ok(()),
+            Op::Delete { .. } => {
+                self.adopted.remove(key);
+                ensure(component.is_none() || platform.metadata.deletion_timestamp.is_some(), Check::Adoption, || {
+                    format!("the adopted {key} was deleted while the spec has it")
+                })
+            }
+        }
+    }
+}
