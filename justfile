@@ -8,6 +8,9 @@ import? 'packaging.just'
 # Scenarios mostly wait, so more of them run at once than there are cores.
 export RUST_TEST_THREADS := env("RUST_TEST_THREADS", "6")
 
+# The release from which upgrade-test upgrades.
+released_commit := "ca7f4e6"
+
 # List the recipes
 default:
     @just --list --unsorted
@@ -27,6 +30,19 @@ test *args: build
 # Run the end-to-end scenarios whose names contain one of the filters
 scenarios *filters: build
     cargo test --workspace --locked --test 'scenarios*' -- "$@"
+
+# Hand every example over from the released controller to this build; --record also rewrites the fixtures
+upgrade-test *flags: build
+    #!/usr/bin/env bash
+    set -euo pipefail
+    case $* in
+      '') ;;
+      --record) export UPDATE_FIXTURES=1 ;;
+      *) echo "the only flag is --record, not '$*'" >&2; exit 1 ;;
+    esac
+    export E2E_RELEASE_DIR=${CARGO_TARGET_DIR:-target}/upgrade-test/{{ released_commit }}
+    scripts/build-release {{ released_commit }} "$E2E_RELEASE_DIR"
+    cargo test --workspace --locked --test scenarios_upgrade -- --ignored
 
 # Drive the planner through a million random steps
 simulate steps="1000000":

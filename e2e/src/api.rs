@@ -102,6 +102,12 @@ impl Api {
         Ok(Self { client, resources: Arc::default() })
     }
 
+    /// Connects to a server that takes JSON over plain HTTP, as etcd's gateway does.
+    pub(crate) fn plain(url: &str) -> anyhow::Result<Self> {
+        let config = kube::Config::new(url.parse()?);
+        Ok(Self { client: RUNTIME.block_on(async { kube::Client::try_from(config) })?, resources: Arc::default() })
+    }
+
     /// Another user of the same server, who shares what this one has discovered.
     pub fn as_user(&self, kubeconfig: &Path) -> anyhow::Result<Self> {
         Ok(Self { resources: self.resources.clone(), ..Self::connect(kubeconfig)? })

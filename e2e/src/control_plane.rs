@@ -11,7 +11,8 @@ use serde_json::{Value, json};
 
 use crate::api::{Api, Verb};
 use crate::crds;
-use crate::process::{Process, free_port, poll, scratch, tool};
+use crate::process::{Process, free_port, poll, program, scratch, tool};
+use crate::snapshot::Snapshot;
 use crate::stand_ins::StandIns;
 use crate::value::{Fields, documents};
 
@@ -58,19 +59,34 @@ struct Servers {
     port: u16,
     api_server: Mutex<(Command, Process)>,
     etcd: Process,
+    etcd_gateway: Api,
 }
 
 impl ControlPlane {
     /// Starts everything, and returns once pods can be created.
     pub fn start(options: Options) -> Result<Self> {
-        // Someone else can take a free port before it is bound.
-        let servers = Servers::start(options).or_else(|_| Servers::start(options))?;
-        let mut definitions = crds::basic()?;
+        let mut definitions = crds::basic(program("platform-operator")?)?;
         if options.operator_crds {
             definitions.extend(crds::operators()?);
         }
+        Self::launch(options, &definitions, None)
+    }
+
+    /// Starts with exactly these CRDs, and with the objects of a snapshot, which may be empty.
+    pub fn restore(definitions: &[Value], snapshot: &Snapshot) -> Result<Self> {
+        Self::launch(Options::default(), definitions, Some(snapshot))
+    }
+
+    /// All that is stored. Only a control plane from [`restore`](Self::restore) stores it in a form that this reads.
+    pub fn snapshot(&self) -> Result<Snapshot> {
+        Snapshot::take(&self.servers.etcd_gateway, self.stand_ins.holds())
+    }
+
+    fn launch(options: Options, definitions: &[Value], snapshot: Option<&Snapshot>) -> Result<Self> {
+        // Someone else can take a free port before it is bound.
+        let servers = Servers::start(options, snapshot).or_else(|_| Servers::start(options, snapshot))?;
         let api = servers.ready()?;
-        crds::install(&api, &definitions)?;
+        crds::install(&api, definitions)?;
         for manifest in documents(include_str!("../manifests/cluster.yaml")) {
             api.apply("", "admin", &manifest).with_context(|| manifest.id())?;
         }
@@ -81,8 +97,13 @@ impl ControlPlane {
         command.arg(format!("--controllers={}", if options.workloads { CONTROLLERS } else { "serviceaccount" }));
         command.args(["--leader-elect=false", "--secure-port=0", "--kube-api-qps=500", "--kube-api-burst=1000"]);
         let mut manager = Process::spawn(&mut command, &servers.folder.join("kube-controller-manager.log"))?;
-        let stand_ins =
-            StandIns::start(api.as_user(&servers.folder.join("stand-in"))?, options.pace, options.workloads);
+        let stand_ins = StandIns::new(api.as_user(&servers.folder.join("stand-in"))?, options.pace);
+        for hold in snapshot.iter().flat_map(|snapshot| &snapshot.holds) {
+            stand_ins.hold(&hold.namespace, &hold.object);
+        }
+        if options.workloads {
+            stand_ins.start()?;
+        }
         manager.started("kube-controller-manager", &|_| has_default_account(&api, "default"))?;
         Ok(Self { api, stand_ins, _controller_manager: manager, servers })
     }
@@ -148,7 +169,7 @@ impl ControlPlane {
 }
 
 impl Servers {
-    fn start(options: Options) -> Result<Self> {
+    fn start(options: Options, snapshot: Option<&Snapshot>) -> Result<Self> {
         let folder = scratch("control-plane")?;
         let [client, peer] = [free_port(), free_port()].map(|port| format!("http://127.0.0.1:{port}"));
         let mut command = tool("etcd")?;
@@ -159,6 +180,7 @@ impl Servers {
         command.arg(format!("--initial-cluster=default={peer}"));
         let mut etcd = Process::spawn(&mut command, &folder.join("etcd.log"))?;
         etcd.started("etcd", &|etcd| etcd.log().contains("serving client traffic"))?;
+        let etcd_gateway = Api::plain(&client)?;
 
         let port = free_port();
         write_credentials(&folder, port)?;
@@ -186,11 +208,15 @@ impl Servers {
             command.args(["--audit-policy-file=audit-policy.yaml", "--audit-log-path=audit.log"]);
             command.arg("--audit-log-maxsize=100000");
         }
+        if let Some(snapshot) = snapshot {
+            snapshot.restore(&etcd_gateway)?;
+            command.arg("--storage-media-type=application/json");
+        }
         let mut process = Process::spawn(command.env("GOGC", "300"), &folder.join("kube-apiserver.log"))?;
         process.started("kube-apiserver", &|server| {
             server.log().contains("Version:") && folder.join("apiserver.key").exists()
         })?;
-        Ok(Self { folder, port, api_server: Mutex::new((command, process)), etcd })
+        Ok(Self { folder, port, api_server: Mutex::new((command, process)), etcd, etcd_gateway })
     }
 
     /// Waits for the API server, and gives the admin's client.

@@ -1,6 +1,7 @@
 //! The controller as a local process, with exactly the rights that the Helm chart gives it.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
@@ -25,11 +26,16 @@ pub struct Installation {
 impl Installation {
     /// Renders the chart with `values` as a release named after its new namespace, and applies its RBAC.
     pub fn new(plane: &ControlPlane, namespace: &str, values: &Value) -> Result<Self> {
+        Self::from_source(repository(), plane, namespace, values)
+    }
+
+    /// As [`new`](Self::new), with the chart of another copy of the repository.
+    pub fn from_source(source: &Path, plane: &ControlPlane, namespace: &str, values: &Value) -> Result<Self> {
         let file = scratch("values")?.join("values.json");
         std::fs::write(&file, values.to_string())?;
         let mut helm = tool("helm")?;
         helm.args(["template", namespace, "--namespace", namespace, "--values"]).arg(file);
-        let rendered = Output::of(helm.arg(repository().join("charts/platform-operator")))?.checked();
+        let rendered = Output::of(helm.arg(source.join("charts/platform-operator")))?.checked();
         let rendered = rendered.context("helm template")?;
         let wanted = rendered.split("\n---").filter(|text| !text.contains("\nkind: CustomResourceDefinition"));
         let manifests: Vec<Value> = wanted.flat_map(documents).collect();
@@ -53,16 +59,24 @@ impl Installation {
 
     /// Starts a controller without waiting for it, as a standby replica needs.
     pub fn spawn(&self, flags: &[String]) -> Result<Process> {
-        let mut command = program("platform-operator")?;
-        command.arg("run").arg("--kubeconfig").arg(&self.kubeconfig).args(&self.flags).args(flags);
-        Process::spawn(&mut command, &scratch("controller")?.join("log"))
+        self.spawn_program(program("platform-operator")?, flags)
     }
 
     /// Starts a controller and waits until it watches Platforms.
     pub fn run(&self, flags: &[String]) -> Result<Process> {
-        let mut process = self.spawn(flags)?;
+        self.run_program(program("platform-operator")?, flags)
+    }
+
+    /// As [`run`](Self::run), with another build of the controller.
+    pub fn run_program(&self, controller: Command, flags: &[String]) -> Result<Process> {
+        let mut process = self.spawn_program(controller, flags)?;
         process.started("the controller", &|process| process.log().contains("controller started"))?;
         Ok(process)
+    }
+
+    fn spawn_program(&self, mut controller: Command, flags: &[String]) -> Result<Process> {
+        controller.arg("run").arg("--kubeconfig").arg(&self.kubeconfig).args(&self.flags).args(flags);
+        Process::spawn(&mut controller, &scratch("controller")?.join("log"))
     }
 }
 

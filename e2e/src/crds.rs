@@ -3,13 +3,14 @@
 //! The operators' kinds get minimal CRDs that accept any field. `UPSTREAM_CRDS=dir[:dir]` names folders of the real
 //! ones, which then take their place.
 
+use std::process::Command;
 use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
 use crate::api::{Api, Verb};
-use crate::process::{Output, poll, program, repository};
+use crate::process::{Output, poll, repository};
 use crate::value::{Fields, documents};
 
 /// A namespaced CRD at `v1` that accepts any field and has a status subresource.
@@ -31,10 +32,14 @@ pub fn minimal(group: &str, kind: &str) -> Value {
     })
 }
 
-/// The product's CRDs, and the small kinds that every control plane serves.
-pub(crate) fn basic() -> Result<Vec<Value>> {
-    let ours = Output::of(program("platform-operator")?.arg("crds"))?.checked().context("platform-operator crds")?;
-    let mut crds = documents(&ours);
+/// The CRDs of a build of the controller.
+pub fn ours(mut controller: Command) -> Result<Vec<Value>> {
+    Ok(documents(&Output::of(controller.arg("crds"))?.checked().context("platform-operator crds")?))
+}
+
+/// The CRDs of a build of the controller, and the small kinds that every control plane serves.
+pub fn basic(controller: Command) -> Result<Vec<Value>> {
+    let mut crds = ours(controller)?;
     crds.push(minimal("cert-manager.io", "Certificate"));
     crds.push(minimal("barmancloud.cnpg.io", "ObjectStore"));
     crds.push(minimal("example.com", "Widget"));
@@ -43,18 +48,23 @@ pub(crate) fn basic() -> Result<Vec<Value>> {
 
 /// The CRDs of CloudNativePG and Strimzi.
 pub fn operators() -> Result<Vec<Value>> {
-    let groups: [(&str, &[&str]); 3] = [
-        ("postgresql.cnpg.io", &["Cluster", "Pooler", "Database", "Backup", "ScheduledBackup"]),
-        ("kafka.strimzi.io", &["Kafka", "KafkaNodePool", "KafkaTopic", "KafkaUser"]),
-        ("core.strimzi.io", &["StrimziPodSet"]),
-    ];
     let mut crds = upstream()?;
-    for crd in groups.iter().flat_map(|(group, kinds)| kinds.iter().map(|kind| minimal(group, kind))) {
+    for crd in minimal_operators() {
         if !crds.iter().any(|real| real.name() == crd.name()) {
             crds.push(crd);
         }
     }
     Ok(crds)
+}
+
+/// The [`minimal`] CRDs of CloudNativePG and Strimzi, whatever `UPSTREAM_CRDS` says.
+pub fn minimal_operators() -> Vec<Value> {
+    let groups: [(&str, &[&str]); 3] = [
+        ("postgresql.cnpg.io", &["Cluster", "Pooler", "Database", "Backup", "ScheduledBackup"]),
+        ("kafka.strimzi.io", &["Kafka", "KafkaNodePool", "KafkaTopic", "KafkaUser"]),
+        ("core.strimzi.io", &["StrimziPodSet"]),
+    ];
+    groups.iter().flat_map(|(group, kinds)| kinds.iter().map(|kind| minimal(group, kind))).collect()
 }
 
 fn upstream() -> Result<Vec<Value>> {

@@ -11,6 +11,7 @@ pub mod crds;
 mod platform;
 pub mod process;
 mod scenario;
+mod snapshot;
 mod stand_ins;
 mod value;
 
@@ -22,6 +23,7 @@ pub use self::control_plane::{ControlPlane, Options};
 pub use self::controller::Installation;
 pub use self::platform::Platform;
 pub use self::scenario::{Policy, Scenario, Setup};
+pub use self::snapshot::Snapshot;
 pub use self::stand_ins::StandIns;
-pub use self::value::{Fields, assert_includes, assert_mentions, documents, includes, merge, yaml};
+pub use self::value::{Fields, assert_includes, assert_mentions, documents, fits, includes, merge, yaml};
 pub mod real_cluster;

@@ -84,7 +84,7 @@ pub fn program(name: &str) -> Result<Command> {
 }
 
 /// A command that dies with this process, and that can find no cluster but the one it is given.
-fn guarded(path: &Path) -> Command {
+pub fn guarded(path: &Path) -> Command {
     let mut command = Command::new(path);
     command.process_group(WATCHDOG.leader.id().cast_signed()).stdin(Stdio::null());
     command.env("KUBECONFIG", "/dev/null").env("KUBECACHEDIR", WATCHDOG.scratch.join("cache")).env("KUBERC", "off");

@@ -132,9 +132,20 @@ impl Scenario {
     /// Waits until the controller has made no request, but for its Lease, for three seconds. Gives a mark.
     #[track_caller]
     pub fn quiet(&self) -> Timestamp {
+        self.ceased("the controller to stop making requests", &|| self.requests())
+    }
+
+    /// Waits until nobody has written anything but a Lease for three seconds. Gives a mark.
+    #[track_caller]
+    pub fn still(&self) -> Timestamp {
+        self.ceased("all writes to stop", &|| self.writes())
+    }
+
+    #[track_caller]
+    fn ceased(&self, what: &str, requests: &dyn Fn() -> Record) -> Timestamp {
         let last = Cell::new((0, Instant::now()));
-        self.until("the controller to stop making requests", &|| {
-            let count = self.requests().filter(&|request| !request.object.starts_with("Lease/")).len();
+        self.until(what, &|| {
+            let count = requests().filter(&|request| !request.object.starts_with("Lease/")).len();
             if count != last.get().0 {
                 last.set((count, Instant::now()));
             }

@@ -146,6 +146,6 @@ pub fn assert_mentions(text: &str, phrases: &[&str]) {
 }
 
 /// Whether a name fits a pattern, which is a whole name or a prefix followed by `*`.
-pub(crate) fn fits(pattern: &str, name: &str) -> bool {
+pub fn fits(pattern: &str, name: &str) -> bool {
     pattern.strip_suffix('*').map_or(pattern == name, |prefix| name.starts_with(prefix))
 }

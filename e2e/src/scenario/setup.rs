@@ -21,6 +21,8 @@ static SHARED: LazyLock<Result<Arc<ControlPlane>>> =
 #[derive(Default)]
 pub struct Setup {
     own_plane: Option<Options>,
+    given_plane: Option<ControlPlane>,
+    namespace: Option<String>,
     values: Vec<Value>,
     flags: Vec<String>,
     stopped: bool,
@@ -48,6 +50,16 @@ impl Setup {
     /// A control plane of its own, and a controller that serves all namespaces.
     pub fn cluster_wide(self) -> Self {
         self.own_plane().values("watchNamespaces: []")
+    }
+
+    /// A control plane that the test has started itself.
+    pub fn on(self, plane: ControlPlane) -> Self {
+        Self { given_plane: Some(plane), ..self }
+    }
+
+    /// A namespace of this name, which may exist already, in place of one that is named after the test.
+    pub fn namespace(self, name: &str) -> Self {
+        Self { namespace: Some(name.into()), ..self }
     }
 
     /// Sets values of the chart, which decide the controller's rights and the flags that go with them.
@@ -82,13 +94,14 @@ impl Setup {
     }
 
     fn try_start(self) -> Result<Scenario> {
-        let plane = match self.own_plane {
-            Some(options) => Arc::new(ControlPlane::start(options)?),
-            None => SHARED.as_ref().map_err(|error| anyhow::anyhow!("{error:#}"))?.clone(),
+        let plane = match (self.given_plane, self.own_plane) {
+            (Some(plane), _) => Arc::new(plane),
+            (None, Some(options)) => Arc::new(ControlPlane::start(options)?),
+            (None, None) => SHARED.as_ref().map_err(|error| anyhow::anyhow!("{error:#}"))?.clone(),
         };
         let test =
             thread::current().name().and_then(|name| name.rsplit(':').next()).unwrap_or("test").replace('_', "-");
-        let namespace = unique(&test[..test.floor_char_boundary(20)]);
+        let namespace = self.namespace.unwrap_or_else(|| unique(&test[..test.floor_char_boundary(20)]));
         plane.create_namespace(&namespace)?;
 
         let mut values = json!({"watchNamespaces": [namespace], "extraKinds": [extra_kind("example.com", "Widget")]});

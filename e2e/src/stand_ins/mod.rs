@@ -20,6 +20,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use self::pass::{Memory, Pass};
@@ -83,6 +84,13 @@ impl Steering {
     }
 }
 
+/// An object on which the stand-ins have been told to stop work.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Hold {
+    pub namespace: String,
+    pub object: String,
+}
+
 /// The namespaces that need a pass, and when. One namespace never has two passes at once.
 #[derive(Default)]
 struct Queue {
@@ -91,13 +99,19 @@ struct Queue {
 }
 
 impl StandIns {
-    pub(crate) fn start(api: Api, pace: Duration, running: bool) -> Self {
+    pub(crate) fn new(api: Api, pace: Duration) -> Self {
         let (store, steering, memories, queue, queued, stopped) = Default::default();
-        let shared = Arc::new(Shared { api, store, pace, steering, memories, queue, queued, stopped });
-        if !running {
-            return Self(shared);
+        Self(Arc::new(Shared { api, store, pace, steering, memories, queue, queued, stopped }))
+    }
+
+    pub(crate) fn start(&self) -> Answer<()> {
+        let shared = &self.0;
+        let kinds = RECONCILERS.iter().map(|(kind, _)| *kind).chain(READ);
+        // Every kind is read before the first pass: a restored Cluster whose pods are not seen yet would look broken.
+        for kind in kinds.clone().filter(|kind| shared.api.known(&|resource| resource.kind == *kind).is_some()) {
+            shared.api.list("", kind)?.0.into_iter().for_each(|object| drop(shared.store.put(object)));
         }
-        for kind in RECONCILERS.iter().map(|(kind, _)| *kind).chain(READ) {
+        for kind in kinds {
             let shared = shared.clone();
             thread::spawn(move || store::follow(&shared, kind));
         }
@@ -105,7 +119,7 @@ impl StandIns {
             let shared = shared.clone();
             thread::spawn(move || shared.work());
         }
-        Self(shared)
+        Ok(())
     }
 
     /// Stops the work on an object, so that its status goes stale. A held pod starts, but does not turn ready,
@@ -131,6 +145,15 @@ impl StandIns {
     /// The names of the topics that exist inside the namespace's Kafka clusters, with or without a KafkaTopic.
     pub fn topics(&self, namespace: &str) -> Vec<String> {
         self.0.memory(namespace).lock().strimzi.topic_names()
+    }
+
+    /// The holds that are in force.
+    pub(crate) fn holds(&self) -> Vec<Hold> {
+        let mut holds = Vec::new();
+        for (namespace, steering) in self.0.steering.lock().iter() {
+            holds.extend(steering.held.iter().map(|it| Hold { namespace: namespace.clone(), object: it.clone() }));
+        }
+        holds
     }
 
     /// Every version of the namespace's Platforms, from the `from`th on.

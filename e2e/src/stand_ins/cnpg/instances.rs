@@ -234,10 +234,13 @@ impl<'a> Instances<'a> {
                 ),
             });
         }
-        conditions.extend(pass.memory.cnpg.last_backup.get(cluster.uid()).map(|outcome| match outcome {
+        let last_backup = pass.memory.cnpg.last_backup.get(cluster.uid()).map(|outcome| match outcome {
             Ok(()) => condition(cluster, "LastBackupSucceeded", true, "LastBackupSucceeded", "Backup was successful"),
             Err(message) => condition(cluster, "LastBackupSucceeded", false, "LastBackupFailed", message),
-        }));
+        });
+        // A Cluster from a snapshot had its last backup before this stand-in started.
+        let reported = Some(cluster.condition("LastBackupSucceeded")).filter(|it| !it.is_null());
+        conditions.extend(last_backup.or_else(|| reported.cloned()));
         conditions.extend(self.hibernating().then(|| match (step.phase.as_str(), self.pods.is_empty()) {
             (HEALTHY, true) => condition(cluster, HIBERNATION, true, "Hibernated", "Cluster has been hibernated"),
             (HEALTHY, false) => condition(cluster, HIBERNATION, false, "DeletingPods", "Hibernation is in progress"),
