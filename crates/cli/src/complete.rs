@@ -4,10 +4,11 @@
 use anyhow::Result;
 use clap::{Arg, Command};
 use platform_engine::object::Kind;
+use platform_inspect::cluster::{BLUEPRINT, PLATFORM};
 
-use crate::cluster::{BLUEPRINT, PLATFORM};
 use crate::term::{self, Line};
 
+/// The directives, which say whether the shell should complete file names too.
 const FILES: &str = ":0";
 const NO_FILES: &str = ":4";
 
@@ -31,22 +32,23 @@ fn answer(mut root: Command, words: &[String], names: &Names) -> Vec<String> {
     let command = before.iter().fold(&root, |command, word| command.find_subcommand(word).unwrap_or(command));
     let spellings =
         |arg: &Arg| [arg.get_long().map(|long| format!("--{long}")), arg.get_short().map(|short| format!("-{short}"))];
-    let expecting = |word: Option<&String>| {
+    let valued_flag = |word: Option<&String>| {
         let mut valued = command.get_arguments().filter(|arg| arg.get_action().takes_values());
         valued.find(|arg| spellings(arg).iter().any(|spelling| spelling.is_some() && spelling.as_ref() == word))
     };
     let choices = |arg: &Arg| arg.get_possible_values().iter().map(|value| value.get_name().to_owned()).collect();
-    let mut candidates: Vec<String> = match (expecting(before.last()), command.get_positionals().next()) {
+    let mut candidates: Vec<String> = match (valued_flag(before.last()), command.get_positionals().next()) {
         (Some(arg), _) if arg.get_value_hint() == clap::ValueHint::AnyPath => return vec![FILES.into()],
         (Some(arg), _) => choices(arg),
         _ if typed.starts_with('-') => command.get_arguments().filter_map(|arg| spellings(arg)[0].clone()).collect(),
         (None, Some(arg))
             if ["name", "names", "blueprint"].contains(&arg.get_id().as_str()) && command.get_name() != "init" =>
         {
-            let flags = before.windows(2).filter(|pair| expecting(Some(&pair[0])).is_some_and(Arg::is_global_set));
+            // Flags such as `-n shop` and `--context=b` decide where the names are looked up.
+            let flags = before.windows(2).filter(|pair| valued_flag(Some(&pair[0])).is_some_and(Arg::is_global_set));
             let joined = before.iter().filter(|word| {
                 let flag = word.split_once('=').map(|(flag, _)| flag.to_owned());
-                expecting(flag.as_ref()).is_some_and(Arg::is_global_set)
+                valued_flag(flag.as_ref()).is_some_and(Arg::is_global_set)
             });
             let kind = if arg.get_id() == "blueprint" { BLUEPRINT } else { PLATFORM };
             names(&kind, &flags.flatten().chain(joined).cloned().collect::<Vec<_>>())

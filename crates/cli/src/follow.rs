@@ -2,14 +2,16 @@
 
 use std::collections::BTreeMap;
 use std::process::ExitCode;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use jiff::Timestamp;
-use platform_engine::object::Object;
+use platform_inspect::cluster::Cluster;
+use platform_inspect::status::{Live, Readiness};
+use platform_inspect::watch::{Event, watch};
+use serde::de::DeserializeOwned;
 
-use crate::cluster::{self, Change, Cluster};
+use crate::connection;
 use crate::term::{self, Format, Line, Screen, Size};
 
 const STALLED: u8 = 1;
@@ -25,127 +27,123 @@ pub struct Options {
     #[arg(long)]
     wait: bool,
     /// How long to wait; 0 means for ever
-    #[arg(long, default_value = "30m", value_name = "DURATION", value_parser = cluster::duration, requires = "wait")]
+    #[arg(long, default_value = "30m", value_name = "DURATION", value_parser = connection::duration, requires = "wait")]
     timeout: Duration,
     /// Print the status as data
     #[arg(short, long, value_name = "FORMAT")]
     output: Option<Format>,
 }
 
-/// How an object's current spec has fared.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Fate {
-    Ready,
-    Stalled,
-    Open,
-}
+/// How the status of a Platform or Blueprint is shown.
+pub trait Report {
+    fn readiness(&self) -> Readiness;
 
-/// An object with a status to show.
-pub trait Subject: Sized {
-    fn read(object: Arc<Object>) -> Result<Self>;
+    /// The whole status, within a size.
+    fn lines(&self, now: Timestamp, room: Size) -> Vec<Line>;
 
-    fn fate(&self) -> Fate;
+    /// Its steps or waves, for output that is not a terminal.
+    fn parts(&self) -> Vec<Part>;
 
-    /// The whole picture, within a size.
-    fn picture(&self, now: Timestamp, room: Size) -> Vec<Line>;
-
-    /// Its parts, each with its state in words.
-    fn parts(&self) -> Vec<(String, String)>;
-
-    /// Its state in a sentence that changes only when that matters.
+    /// Its state in a sentence. It holds no running count, since each change of it prints a line.
     fn summary(&self) -> String;
 
-    /// The command that tells more when waiting has not helped.
+    /// The command to suggest when `--wait` fails.
     fn next_command(&self) -> String;
 }
 
-pub fn show<S: Subject>(options: &Options, cluster: &Cluster, object: Object) -> Result<ExitCode> {
-    let mut object = Arc::new(object);
-    let mut subject = S::read(object.clone())?;
+pub struct Part {
+    pub name: String,
+    pub phase: String,
+    pub message: String,
+}
+
+pub fn show<S: DeserializeOwned + Default>(options: &Options, cluster: &Cluster, mut live: Live<S>) -> Result<ExitCode>
+where
+    Live<S>: Report,
+{
     if !options.watch && !options.wait {
         match options.output {
-            Some(format) => format.print(object.at("/status"))?,
-            None => term::print_fitted(subject.picture(Timestamp::now(), Size::tall(term::width())))?,
+            Some(format) => format.print(live.object.at("/status"))?,
+            None => term::print_fitted(live.lines(Timestamp::now(), Size::unlimited_height(term::width())))?,
         }
         return Ok(ExitCode::SUCCESS);
     }
 
-    let started = Instant::now();
-    let mut watch = cluster.watch(&object);
-    let (mut screen, mut journal, mut interruption) = (Screen::default(), Journal::default(), None);
+    let (started, name) = (Instant::now(), live.object.name().to_owned());
+    let mut events = watch(cluster, &live.object, Duration::from_millis(250));
+    let (mut screen, mut log, mut interruption) = (Screen::default(), ChangeLog::default(), None);
     let mut changed = true;
     loop {
-        let ending = match subject.fate() {
+        let exit = match live.readiness() {
             _ if !options.wait => None,
-            Fate::Ready => Some((0, "")),
-            Fate::Stalled => Some((STALLED, "is stalled")),
-            Fate::Open => (started.elapsed() >= options.timeout).then_some((TIMED_OUT, "is not ready in time")),
+            Readiness::Ready => Some(0),
+            Readiness::Stalled => Some(STALLED),
+            Readiness::InProgress => (started.elapsed() >= options.timeout).then_some(TIMED_OUT),
         };
         match (options.output, term::size()) {
-            (Some(format), _) if ending.is_some() || changed && !options.wait => {
+            (Some(format), _) if exit.is_some() || changed && !options.wait => {
                 term::write(if format == Format::Yaml && !options.wait { "---\n" } else { "" })?;
-                format.print(object.at("/status"))?;
+                format.print(live.object.at("/status"))?;
             }
             (Some(_), _) => {}
             (None, Some(size)) => {
                 // The last frame is never redrawn, so it may be taller than the screen.
-                let rows = if ending.is_some() { usize::MAX } else { size.rows.saturating_sub(2) };
-                let mut lines =
-                    subject.picture(Timestamp::now(), Size { columns: size.columns.saturating_sub(1), rows });
+                let rows = if exit.is_some() { usize::MAX } else { size.rows.saturating_sub(2) };
+                let mut lines = live.lines(Timestamp::now(), Size { columns: size.columns.saturating_sub(1), rows });
                 lines.truncate(rows);
-                lines
-                    .extend(interruption.iter().map(|cause| Line::new(term::YELLOW, format!("Reconnecting: {cause}"))));
+                lines.extend(interruption.iter().map(|why| Line::new(term::YELLOW, format!("Reconnecting: {why}"))));
                 screen.draw(lines, size)?;
             }
-            (None, None) => term::print(journal.news(&subject, started.elapsed()))?,
+            (None, None) => term::print(log.changes(&live, started.elapsed()))?,
         }
-        if let Some((code, what)) = ending {
+        if let Some(code) = exit {
             if code != 0 {
-                term::note(Line::plain(format!("{} {what}; run: {}", object.name(), subject.next_command())));
+                let what = if code == STALLED { "is stalled" } else { "is not ready in time" };
+                term::note(Line::plain(format!("{name} {what}; run: {}", live.next_command())));
             }
             return Ok(code.into());
         }
 
         changed = false;
-        match watch.next(Duration::from_millis(250))? {
-            Change::None => {}
-            Change::Became(new) if new.uid() == object.uid() => {
-                changed = new.at("/status") != object.at("/status");
-                (subject, object, interruption) = (S::read(new.clone())?, new, None);
+        match events.next().transpose()? {
+            None | Some(Event::Idle) => {}
+            Some(Event::Changed(new)) => {
+                changed = new.at("/status") != live.object.at("/status");
+                (live, interruption) = (Live::new(new)?, None);
             }
-            Change::Interrupted(cause) => {
-                if interruption.is_none() && term::size().is_none() {
-                    term::warn(format!("reconnecting: {cause}"));
+            Some(Event::Interrupted(why)) => {
+                if interruption.replace(why.clone()).is_none() && term::size().is_none() {
+                    term::warn(format!("reconnecting: {why}"));
                 }
-                interruption = Some(cause);
             }
-            Change::Became(_) | Change::Gone => {
-                term::note(Line::plain(format!("{} was deleted", object.name())));
+            Some(Event::Deleted) => {
+                term::note(Line::plain(format!("{name} was deleted")));
                 return Ok(if options.wait { DELETED.into() } else { ExitCode::SUCCESS });
             }
         }
     }
 }
 
-/// What has been printed so far, so that only changes are.
+/// The states that were printed last, so that only changes are printed.
 #[derive(Default)]
-struct Journal {
-    parts: BTreeMap<String, String>,
+struct ChangeLog {
+    states: BTreeMap<String, String>,
     summary: String,
 }
 
-impl Journal {
-    fn news(&mut self, subject: &impl Subject, elapsed: Duration) -> Vec<Line> {
-        let (parts, summary) = (subject.parts(), subject.summary());
-        let width = parts.iter().map(|(name, _)| name.len()).max().unwrap_or(0).min(40);
-        let mut before = std::mem::replace(&mut self.parts, parts.iter().cloned().collect());
-        let changed = parts.iter().filter(|(name, state)| before.remove(name).as_ref() != Some(state));
-        let mut news: Vec<_> = changed.map(|(name, state)| format!("{name:width$}  {state}")).collect();
-        news.extend(before.keys().map(|name| format!("{name:width$}  Gone")));
-        if summary != self.summary {
-            news.push(summary.clone());
-            self.summary = summary;
+impl ChangeLog {
+    fn changes(&mut self, report: &impl Report, elapsed: Duration) -> Vec<Line> {
+        let (parts, summary) = (report.parts(), report.summary());
+        let width = parts.iter().map(|part| part.name.len()).max().unwrap_or(0).min(40);
+        let (mut before, mut changes) = (std::mem::take(&mut self.states), Vec::new());
+        for Part { name, phase, message } in parts {
+            let state = format!("{phase:11}  {message}");
+            changes.extend((before.remove(&name).as_ref() != Some(&state)).then(|| format!("{name:width$}  {state}")));
+            self.states.insert(name, state);
         }
-        news.iter().map(|text| Line::plain(format!("{:>4}s  {}", elapsed.as_secs(), text.trim_end()))).collect()
+        changes.extend(before.keys().map(|name| format!("{name:width$}  Gone")));
+        changes.extend((summary != self.summary).then(|| summary.clone()));
+        self.summary = summary;
+        changes.iter().map(|text| Line::plain(format!("{:>4}s  {}", elapsed.as_secs(), text.trim_end()))).collect()
     }
 }

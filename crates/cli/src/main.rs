@@ -1,36 +1,25 @@
 //! `kubectl platform`: see a Platform's graph, preview a change, and learn why it is stuck.
 //!
-//! Every judgement comes from the engine that the controller runs. This program adds files, a blocking client and
-//! a terminal.
+//! The answers come from `platform_inspect`. This program reads arguments and files, and prints.
 
-mod advice;
-mod change;
-mod cluster;
 mod commands;
 mod complete;
-mod excerpt;
-mod family;
+mod connection;
 mod follow;
 mod input;
-mod live;
 mod manifest;
-mod openapi;
-mod operators;
-mod preview;
-mod redact;
 mod term;
-mod tracked;
+mod widgets;
 
-use std::io::ErrorKind;
 use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
-use platform_engine::object::{Kind, text};
+use platform_engine::object::Kind;
+use platform_inspect::edit::Toggle;
 
-use crate::cluster::{Cluster, Connection};
-use crate::commands::{act, bundle, doctor, graph, init, list, plan, render, rollout, status, validate, why};
-use crate::term::{Line, PLAIN, RED};
+use crate::commands::{bundle, doctor, edit, graph, init, list, plan, render, rollout, status, validate, why};
+use crate::connection::Connection;
 
 /// See a Platform's graph, preview a change, and learn why it is stuck.
 #[derive(Parser)]
@@ -62,18 +51,18 @@ enum Command {
     #[command(visible_alias = "ls")]
     List(list::Args),
     /// Approve a change that waits for it
-    Approve(act::Approve),
+    Approve(edit::Approve),
     /// Try again what has failed
-    Retry(act::Targets),
+    Retry(edit::Targets),
     /// Stop the controller from writing anything
-    Suspend(act::Targets),
+    Suspend(edit::Targets),
     /// Undo suspend
-    Resume(act::Targets),
+    Resume(edit::Targets),
     /// Watch and steer the rollout of a Blueprint
     #[command(subcommand)]
     Rollout(rollout::Command),
     /// Drop our finalizer, for when the controller is gone
-    Release(act::Release),
+    Release(edit::Release),
     /// Check that the cluster has what Platforms need
     Doctor(doctor::Args),
     /// Write an archive for someone who cannot reach the cluster
@@ -83,7 +72,7 @@ enum Command {
 }
 
 fn run(Cli { command, connection }: &Cli) -> Result<ExitCode> {
-    let cluster = || Cluster::connect(connection);
+    let cluster = || connection.connect();
     match command {
         Command::Init(args) => init::run(args, connection.namespace.as_deref()),
         Command::Validate(args) => validate::run(args, connection),
@@ -93,12 +82,12 @@ fn run(Cli { command, connection }: &Cli) -> Result<ExitCode> {
         Command::Status(args) => status::run(args, &cluster()?),
         Command::Why(args) => why::run(args, &cluster()?),
         Command::List(args) => list::run(args, &cluster()?),
-        Command::Approve(args) => act::approve(args, &cluster()?),
-        Command::Retry(args) => act::retry(args, &cluster()?),
-        Command::Suspend(args) => act::suspend(args, &cluster()?, true),
-        Command::Resume(args) => act::suspend(args, &cluster()?, false),
+        Command::Approve(args) => edit::approve(args, &cluster()?),
+        Command::Retry(args) => edit::retry(args, &cluster()?),
+        Command::Suspend(args) => edit::suspend(args, &cluster()?, Toggle::On),
+        Command::Resume(args) => edit::suspend(args, &cluster()?, Toggle::Off),
         Command::Rollout(command) => rollout::run(command, &cluster()?),
-        Command::Release(args) => act::release(args, &cluster()?),
+        Command::Release(args) => edit::release(args, &cluster()?),
         Command::Doctor(args) => doctor::run(args, &cluster()?),
         Command::SupportBundle(args) => bundle::run(args, &cluster()?),
         Command::Completion { shell } => {
@@ -109,24 +98,14 @@ fn run(Cli { command, connection }: &Cli) -> Result<ExitCode> {
     }
 }
 
-/// Reports an error. Status 1 is left for answers: an invalid file, a difference, a stall.
-fn fail(error: &anyhow::Error) -> ExitCode {
-    if error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe) {
-        // What a shell reports for SIGPIPE. Success would tell a pipeline that `--wait` saw Ready.
-        return 141.into();
-    }
-    term::note(Line::new(RED.bold(), "error: ").add(PLAIN, format!("{error:#}")));
-    2.into()
-}
-
-/// The names of a kind's objects in the cluster that some flags select; none if it does not answer soon.
+/// For completion: the names of a kind's objects in the cluster that `flags` select. A slow cluster gives none.
 fn names(kind: &Kind, flags: &[String]) -> Vec<String> {
     let words = ["kubectl-platform", "list"].into_iter().chain(flags.iter().map(String::as_str));
     let names = || {
         let request_timeout = std::time::Duration::from_secs(3);
-        let cluster = Cluster::connect(&Connection { request_timeout, ..Cli::try_parse_from(words)?.connection })?;
+        let cluster = Connection { request_timeout, ..Cli::try_parse_from(words)?.connection }.connect()?;
         let objects = cluster.list(kind, &cluster.namespace, "", "")?;
-        anyhow::Ok(objects.iter().map(|it| text(it, "/metadata/name").to_owned()).collect())
+        anyhow::Ok(objects.iter().map(|it| it.name().to_owned()).collect())
     };
     names().unwrap_or_default()
 }
@@ -134,7 +113,7 @@ fn names(kind: &Kind, flags: &[String]) -> Vec<String> {
 fn main() -> ExitCode {
     if complete::is_wanted() {
         let words: Vec<_> = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()).collect();
-        return complete::run(Cli::command(), &words, &names).map_or_else(|error| fail(&error), |()| 0.into());
+        return complete::run(Cli::command(), &words, &names).map_or_else(|error| term::fail(&error), |()| 0.into());
     }
-    run(&Cli::parse()).unwrap_or_else(|error| fail(&error))
+    run(&Cli::parse()).unwrap_or_else(|error| term::fail(&error))
 }

@@ -3,11 +3,12 @@
 
 use std::fmt::{self, Write as _};
 use std::io::{self, IsTerminal, Write};
+use std::process::ExitCode;
 
 use anstyle::{AnsiColor, Style};
 use anyhow::Result;
 use clap::ValueEnum;
-use jiff::Timestamp;
+use platform_inspect::text::{clean, is_unsafe};
 use serde_json::Value;
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
@@ -18,17 +19,6 @@ pub const RED: Style = AnsiColor::Red.on_default();
 pub const GREEN: Style = AnsiColor::Green.on_default();
 pub const YELLOW: Style = AnsiColor::Yellow.on_default();
 pub const CYAN: Style = AnsiColor::Cyan.on_default();
-
-/// Whether a terminal would obey a character rather than show it. That includes the marks that reorder text.
-pub fn is_unsafe(c: char) -> bool {
-    c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-}
-
-/// Text on one line, without escape sequences or control characters.
-pub fn clean(text: &str) -> String {
-    let text = text.replace(['\n', '\r', '\t'], " ");
-    anstream::adapter::strip_str(&text).flat_map(str::chars).filter(|c| !is_unsafe(*c)).collect()
-}
 
 /// One line of styled, clean text.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -99,21 +89,6 @@ impl fmt::Display for Line {
     }
 }
 
-/// Aligns cells in columns.
-pub fn table(rows: Vec<Vec<Line>>) -> Vec<Line> {
-    let columns = rows.iter().map(Vec::len).max().unwrap_or(0);
-    let width = |column| rows.iter().filter_map(|row| row.get(column)).map(Line::width).max().unwrap_or(0);
-    let widths: Vec<_> = (0..columns).map(width).collect();
-    let align = |row: Vec<Line>| {
-        let last = row.len().saturating_sub(1);
-        row.into_iter().zip(&widths).enumerate().fold(Line::default(), |line, (column, (cell, width))| {
-            let gap = if column == last { 0 } else { width - cell.width() + 2 };
-            line.join(cell).add(PLAIN, " ".repeat(gap))
-        })
-    };
-    rows.into_iter().map(align).collect()
-}
-
 #[derive(Clone, Copy)]
 pub struct Size {
     pub columns: usize,
@@ -121,18 +96,17 @@ pub struct Size {
 }
 
 impl Size {
-    /// A width, with no limit to the height.
-    pub fn tall(columns: usize) -> Self {
+    pub fn unlimited_height(columns: usize) -> Self {
         Self { columns, rows: usize::MAX }
     }
 
-    pub fn is_tall(self) -> bool {
+    pub fn is_unlimited(self) -> bool {
         self.rows == usize::MAX
     }
 
-    /// What is left under some lines.
+    /// The space that is left after some lines.
     pub fn below(self, lines: usize) -> Self {
-        if self.is_tall() { self } else { Self { rows: self.rows.saturating_sub(lines), ..self } }
+        if self.is_unlimited() { self } else { Self { rows: self.rows.saturating_sub(lines), ..self } }
     }
 }
 
@@ -168,7 +142,7 @@ pub fn print_fitted(lines: Vec<Line>) -> Result<()> {
     print(lines.into_iter().map(|line| line.fit(width)))
 }
 
-/// Writes a line to standard error, where a failure has nowhere to be reported.
+/// Writes a line to standard error. A failure is ignored, since there is nowhere left to report it.
 pub fn note(line: Line) {
     let _ = writeln!(anstream::stderr(), "{line}");
 }
@@ -176,6 +150,16 @@ pub fn note(line: Line) {
 pub fn warn(text: impl AsRef<str>) {
     let width = if io::stderr().is_terminal() { width() } else { usize::MAX };
     Line::new(YELLOW.bold(), "warning: ").wrap(PLAIN, text.as_ref(), width).into_iter().for_each(note);
+}
+
+/// Reports an error, and gives exit status 2. Status 1 is kept for answers: an invalid file, a difference, a stall.
+pub fn fail(error: &anyhow::Error) -> ExitCode {
+    if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
+        // 141 is what a shell reports for SIGPIPE. A 0 would tell a pipeline that `--wait` saw Ready.
+        return 141.into();
+    }
+    note(Line::new(RED.bold(), "error: ").add(PLAIN, format!("{error:#}")));
+    2.into()
 }
 
 /// A block of lines that is redrawn in place.
@@ -190,7 +174,7 @@ impl Screen {
         if lines == self.shown {
             return Ok(());
         }
-        // Cursor movement must survive NO_COLOR, so this writes past anstream.
+        // This bypasses anstream, which under NO_COLOR would strip the cursor movements along with the colours.
         let colour = anstream::stdout().current_choice() != anstream::ColorChoice::Never;
         let mut frame = if self.shown.is_empty() { String::new() } else { format!("\r\x1b[{}A", self.shown.len()) };
         for line in &lines {
@@ -216,7 +200,7 @@ impl Format {
         let must_escape = |c: char| c != '\n' && is_unsafe(c);
         if self == Self::Yaml {
             let yaml = serde_saphyr::to_string(value)?;
-            // JSON is YAML too, and there every string is quoted, so any character can be escaped.
+            // The YAML writer leaves some control characters raw. Then print JSON, which is YAML too, and escape them.
             if !yaml.contains(|c| c != '\t' && must_escape(c)) {
                 return Ok(yaml);
             }
@@ -228,46 +212,6 @@ impl Format {
     pub fn print(self, value: &Value) -> Result<()> {
         write(&self.text(value)?)
     }
-}
-
-/// The time between two moments in two units at most, as kubectl shows ages.
-pub fn elapsed(from: Timestamp, to: Timestamp) -> String {
-    match to.as_second().saturating_sub(from.as_second()).max(0) {
-        seconds @ ..120 => format!("{seconds}s"),
-        seconds @ ..600 => format!("{}m{}s", seconds / 60, seconds % 60),
-        seconds @ ..10_800 => format!("{}m", seconds / 60),
-        seconds @ ..172_800 => format!("{}h", seconds / 3600),
-        seconds => format!("{}d", seconds / 86_400),
-    }
-}
-
-/// The time since a moment that an API object gives.
-pub fn age(since: Option<&str>, now: Timestamp) -> String {
-    since.and_then(|time| time.parse().ok()).map(|since| elapsed(since, now)).unwrap_or_default()
-}
-
-/// A bar for progress such as `5/8`, after a gap; nothing if there is none to make.
-pub fn progress(fraction: &str, style: Style, what: &str) -> Line {
-    const BAR: usize = 20;
-    let parsed = fraction.split_once('/').map(|(done, all)| (done.parse::<usize>(), all.parse::<usize>()));
-    let Some((Ok(done), Ok(all @ 1..))) = parsed else { return Line::default() };
-    let filled = done.min(all).saturating_mul(BAR) / all;
-    let bar = Line::new(style, format!("  {}", "█".repeat(filled))).add(DIM, "░".repeat(BAR - filled));
-    bar.add(PLAIN, format!("  {fraction} {what}"))
-}
-
-/// The first few names, and how many more there are.
-pub fn some_of(names: &[String]) -> String {
-    const MOST: usize = 4;
-    match names.split_at_checked(MOST) {
-        Some((first, rest @ [_, _, ..])) => format!("{} and {} more", first.join(", "), rest.len()),
-        _ => names.join(", "),
-    }
-}
-
-/// A count and its noun, which takes an `s` in the plural.
-pub fn count(n: usize, noun: &str) -> String {
-    format!("{n} {noun}{}", if n == 1 { "" } else { "s" })
 }
 
 #[cfg(test)]
@@ -292,20 +236,5 @@ mod tests {
         assert_eq!(format!("{:#}", Line::plain("ab").add(RED, "日本").fit(6)), "ab日本");
         let lines = Line::plain("Next  ").wrap(PLAIN, "one two three", 13);
         assert_eq!(lines.iter().map(|line| format!("{line:#}")).collect::<Vec<_>>(), ["Next  one two", "      three"]);
-    }
-
-    #[test]
-    fn data_is_escaped_and_reads_back_the_same() {
-        let long = "word ".repeat(40);
-        for text in
-            ["\x1b[2J", "\u{9b}\x7f", "a\n\u{202e}b\n", "a\r\n\tb", "yes", "0644", "1e3", "1_0", " a\n b", &long]
-        {
-            let value = serde_json::json!({"apiVersion": "v1", "kind": "ConfigMap", "data": {text: text}});
-            for format in [Format::Json, Format::Yaml] {
-                let written = format.text(&value).unwrap();
-                assert!(!written.contains(|c| is_unsafe(c) && !"\n\t".contains(c)), "{written:?}");
-                assert_eq!(crate::input::parse("-", written.as_bytes()).unwrap()[0].value, value);
-            }
-        }
     }
 }

@@ -1,6 +1,6 @@
 //! `graph`: components in waves for a terminal, or steps and edges for Mermaid and Graphviz.
 //!
-//! Nodes have generated ids, and names appear only in escaped labels.
+//! Nodes have generated ids, and names appear only in escaped labels, so that no name can break the diagram's syntax.
 
 use std::process::ExitCode;
 
@@ -9,9 +9,9 @@ use clap::ValueEnum;
 use platform_engine::render::{Body, Group, Step, Wait};
 use serde_json::{Value, json};
 
-use crate::cluster::Connection;
-use crate::manifest::{Expanded, Purpose, Sources, waves};
-use crate::term::{self, BOLD, CYAN, DIM, Format, Line, PLAIN, count};
+use crate::connection::Connection;
+use crate::manifest::{Purpose, Rendered, Sources};
+use crate::term::{self, BOLD, CYAN, DIM, Format, Line, PLAIN};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -19,11 +19,11 @@ pub struct Args {
     sources: Sources,
     /// The format
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
-    output: Drawing,
+    output: Output,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
-enum Drawing {
+enum Output {
     Text,
     Mermaid,
     Dot,
@@ -35,17 +35,26 @@ pub fn run(args: &Args, connection: &Connection) -> Result<ExitCode> {
     let platforms = args.sources.load(connection, Purpose::Show)?.valid()?.platforms;
     let items = || json!({"items": platforms.iter().map(data).collect::<Value>()});
     match args.output {
-        Drawing::Text => term::print_fitted(platforms.iter().map(text).collect::<Vec<_>>().join(&Line::default()))?,
-        Drawing::Mermaid => term::print(mermaid(&platforms).into_iter().map(Line::plain))?,
-        Drawing::Dot => term::print(dot(&platforms).into_iter().map(Line::plain))?,
-        Drawing::Json => Format::Json.print(&items())?,
-        Drawing::Yaml => Format::Yaml.print(&items())?,
+        Output::Text => term::print_fitted(platforms.iter().map(text).collect::<Vec<_>>().join(&Line::default()))?,
+        Output::Mermaid => term::print(mermaid(&platforms).into_iter().map(Line::plain))?,
+        Output::Dot => term::print(dot(&platforms).into_iter().map(Line::plain))?,
+        Output::Json => Format::Json.print(&items())?,
+        Output::Yaml => Format::Yaml.print(&items())?,
     }
     Ok(ExitCode::SUCCESS)
 }
 
+/// For each component, the length of the longest chain of dependencies before it.
+fn waves(groups: &[Group]) -> Vec<usize> {
+    let mut waves = Vec::new();
+    for group in groups {
+        waves.push(group.depends_on.iter().map(|other| waves[*other] + 1).max().unwrap_or(0));
+    }
+    waves
+}
+
 /// A step's name within its component.
-fn short<'a>(step: &'a Step, group: &Group) -> &'a str {
+fn short_name<'a>(step: &'a Step, group: &Group) -> &'a str {
     step.name.strip_prefix(&format!("{}.", group.name)).unwrap_or(&step.name)
 }
 
@@ -61,12 +70,11 @@ fn action(step: &Step) -> String {
     }
 }
 
-fn text(platform: &Expanded) -> Vec<Line> {
-    let Expanded { groups, steps, .. } = platform;
+fn text(platform: &Rendered) -> Vec<Line> {
+    let Rendered { groups, steps, .. } = platform;
     let waves = waves(groups);
-    let summary = format!(": {}, {}", count(groups.len(), "component"), count(steps.len(), "step"));
-    let mut lines = vec![Line::new(BOLD, platform.name()).add(PLAIN, summary)];
-    let width = steps.iter().map(|step| short(step, &groups[step.group]).len()).max().unwrap_or(0).min(30);
+    let mut lines = vec![Line::new(BOLD, platform.name()).add(PLAIN, format!(": {}", platform.size()))];
+    let width = steps.iter().map(|step| short_name(step, &groups[step.group]).len()).max().unwrap_or(0).min(30);
     for wave in 0..waves.iter().max().map_or(0, |last| last + 1) {
         lines.extend([Line::default(), Line::new(DIM, format!("Wave {}", wave + 1))]);
         for (group, _) in groups.iter().zip(&waves).filter(|(_, own)| **own == wave) {
@@ -77,15 +85,17 @@ fn text(platform: &Expanded) -> Vec<Line> {
             lines.extend(heading.wrap(CYAN, &after, term::width()));
             lines.extend(group.steps.clone().map(|index| {
                 let (step, prefix) = (&steps[index], if index + 1 == group.steps.end { "  └─ " } else { "  ├─ " });
-                Line::new(DIM, prefix).add(PLAIN, format!("{:width$}  ", short(step, group))).add(DIM, action(step))
+                Line::new(DIM, prefix)
+                    .add(PLAIN, format!("{:width$}  ", short_name(step, group)))
+                    .add(DIM, action(step))
             }));
         }
     }
     lines
 }
 
-fn data(platform: &Expanded) -> Value {
-    let Expanded { groups, steps, .. } = platform;
+fn data(platform: &Rendered) -> Value {
+    let Rendered { groups, steps, .. } = platform;
     let components = groups.iter().zip(waves(groups)).map(|(group, wave)| {
         let own = steps[group.steps.clone()].iter().map(|step| {
             let object = step.target().map(|it| json!({"apiVersion": it.api_version, "kind": it.key.kind.name, "name": it.key.name}));
@@ -97,23 +107,24 @@ fn data(platform: &Expanded) -> Value {
     json!({"name": platform.name(), "components": components.collect::<Value>()})
 }
 
-fn title(platforms: &[Expanded], platform: &Expanded, group: &Group) -> String {
+fn title(platforms: &[Rendered], platform: &Rendered, group: &Group) -> String {
     let owner = if platforms.len() > 1 { format!("{}/", platform.name()) } else { String::new() };
     format!("{owner}{} ({})", group.name, group.type_name)
 }
 
-fn mermaid(platforms: &[Expanded]) -> Vec<String> {
+fn mermaid(platforms: &[Rendered]) -> Vec<String> {
     let escape = mermaid_text;
     let mut lines = vec!["flowchart LR".to_owned()];
     for (p, platform) in platforms.iter().enumerate() {
         for (g, group) in platform.groups.iter().enumerate() {
             lines.push(format!("  subgraph p{p}c{g}[\"{}\"]", escape(&title(platforms, platform, group))));
             for (s, step) in group.steps.clone().map(|index| (index, &platform.steps[index])) {
-                lines.push(format!("    p{p}s{s}[\"{}<br>{}\"]", escape(short(step, group)), escape(&action(step))));
-                let arrow = |wait: &Wait| if *wait == Wait::Applied { "-.->" } else { "-->" };
-                lines.extend(
-                    step.after.iter().map(|(other, wait)| format!("    p{p}s{other} {} p{p}s{s}", arrow(wait))),
-                );
+                let (name, action) = (escape(short_name(step, group)), escape(&action(step)));
+                lines.push(format!("    p{p}s{s}[\"{name}<br>{action}\"]"));
+                for (other, wait) in &step.after {
+                    let arrow = if *wait == Wait::Applied { "-.->" } else { "-->" };
+                    lines.push(format!("    p{p}s{other} {arrow} p{p}s{s}"));
+                }
             }
             lines.push("  end".into());
             lines.extend(group.depends_on.iter().map(|other| format!("  p{p}c{other} --> p{p}c{g}")));
@@ -122,7 +133,7 @@ fn mermaid(platforms: &[Expanded]) -> Vec<String> {
     lines
 }
 
-fn dot(platforms: &[Expanded]) -> Vec<String> {
+fn dot(platforms: &[Rendered]) -> Vec<String> {
     let escape = dot_text;
     let mut lines = vec!["digraph {".to_owned(), "  rankdir=LR; compound=true; node [shape=box];".to_owned()];
     for (p, platform) in platforms.iter().enumerate() {
@@ -130,15 +141,12 @@ fn dot(platforms: &[Expanded]) -> Vec<String> {
             lines.push(format!("  subgraph cluster_p{p}c{g} {{"));
             lines.push(format!("    label=\"{}\";", escape(&title(platforms, platform, group))));
             for (s, step) in group.steps.clone().map(|index| (index, &platform.steps[index])) {
-                lines.push(format!(
-                    "    p{p}s{s} [label=\"{}\\n{}\"];",
-                    escape(short(step, group)),
-                    escape(&action(step))
-                ));
-                let style = |wait: &Wait| if *wait == Wait::Applied { " [style=dashed]" } else { "" };
-                lines.extend(
-                    step.after.iter().map(|(other, wait)| format!("    p{p}s{other} -> p{p}s{s}{};", style(wait))),
-                );
+                let (name, action) = (escape(short_name(step, group)), escape(&action(step)));
+                lines.push(format!("    p{p}s{s} [label=\"{name}\\n{action}\"];"));
+                for (other, wait) in &step.after {
+                    let style = if *wait == Wait::Applied { " [style=dashed]" } else { "" };
+                    lines.push(format!("    p{p}s{other} -> p{p}s{s}{style};"));
+                }
             }
             lines.push("  }".into());
             // Graphviz joins two boxes by clipping an edge between a node of each.

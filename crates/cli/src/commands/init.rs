@@ -4,9 +4,13 @@ use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 use clap::ValueEnum;
+use platform_engine::naming;
 use serde_json::Value;
 
 use crate::term;
+
+const HEADER: &str =
+    "# Check it with `kubectl platform validate -f`; `kubectl explain platform.spec` describes each field.\n";
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -33,25 +37,20 @@ enum Need {
 }
 
 pub fn run(Args { name, image, port, with }: &Args, namespace: Option<&str>) -> Result<ExitCode> {
-    let is_label = name.len() <= 63
-        && name.starts_with(|c: char| c.is_ascii_lowercase())
-        && !name.ends_with('-')
-        && name.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-');
+    let is_label =
+        name.len() <= naming::LABEL && naming::is_label(name) && name.starts_with(|c: char| c.is_ascii_lowercase());
     ensure!(is_label, "\"{name}\" cannot name a Platform: use up to 63 of a-z, 0-9 and -, starting with a letter");
     ensure!(!image.is_empty() && image.chars().all(|c| c.is_ascii_graphic()), "\"{image}\" is not an image reference");
     // The serializer knows which strings need quotes, such as a Platform named `no`.
     let scalar = |text: &str| term::Format::Yaml.text(&Value::from(text)).map(|yaml| yaml.trim_end().to_owned());
+    // It would fold a long string over several lines, which cannot be pasted into the text below.
     let image = if image.len() < 60 { scalar(image)? } else { Value::from(image.as_str()).to_string() };
     let (kafka, migration) = (with.contains(&Need::Kafka), with.contains(&Need::Migration));
     let postgres = migration || with.contains(&Need::Postgres);
 
-    let mut text = String::new();
+    let mut text = HEADER.to_owned();
     let mut add =
         |wanted: bool, lines: &[&str]| text.extend(lines.iter().filter(|_| wanted).flat_map(|line| [line, "\n"]));
-    add(
-        true,
-        &["# Check it with `kubectl platform validate -f`; `kubectl explain platform.spec` describes each field."],
-    );
     add(true, &[&format!("apiVersion: {}", platform_api::names::API_VERSION), "kind: Platform"]);
     add(true, &["metadata:", &format!("  name: {}", scalar(name)?)]);
     add(namespace.is_some(), &[&format!("  namespace: {}", scalar(namespace.unwrap_or_default())?)]);

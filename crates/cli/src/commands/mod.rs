@@ -1,8 +1,8 @@
-//! One module for each command, or family of commands.
+//! One module for each command, or group of commands.
 
-pub mod act;
 pub mod bundle;
 pub mod doctor;
+pub mod edit;
 pub mod graph;
 pub mod init;
 pub mod list;

@@ -5,19 +5,19 @@ use std::process::ExitCode;
 
 use anstyle::Style;
 use anyhow::Result;
-use platform_api::Finding;
-use platform_engine::ledger;
+use platform_inspect::cluster::Cluster;
+use platform_inspect::plan::{Action, BlueprintPlan, Change, Effect, Group, Plan, PlatformPlan};
+use platform_inspect::view::LiveView;
 use serde_json::json;
 
-use crate::cluster::Cluster;
 use crate::input::Files;
-use crate::live::LiveView;
-use crate::manifest::{self, Expanded, Loaded, Purpose, Setting};
-use crate::preview::fleet::{Fleet, fleet};
-use crate::preview::group::Group;
-use crate::preview::{self, Action, Change, Effect, Preview};
-use crate::term::{self, BOLD, CYAN, DIM, Format, GREEN, Line, PLAIN, RED, YELLOW, count, some_of};
+use crate::manifest::{self, Context, Loaded, Purpose};
+use crate::term::{self, BOLD, CYAN, DIM, Format, GREEN, Line, PLAIN, RED, YELLOW};
+use crate::widgets::{count, difference, some_of};
 
+const REFUSED: &str = "This would be refused. Mend what is marked ✗ first.";
+
+/// Each action with its symbol, its colour and its words in the summary.
 const ACTIONS: [(Action, &str, Style, &str); 6] = [
     (Action::Create, "+", GREEN, "to create"),
     (Action::Update, "~", YELLOW, "to update"),
@@ -37,40 +37,26 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, cluster: &Cluster, asked_namespace: Option<&str>) -> Result<ExitCode> {
-    let (documents, problems) = args.files.read()?;
+    let input = args.files.read()?;
     cluster.require_platforms()?;
     let view = LiveView::new(cluster);
-    let setting = Setting { view: &view, cluster: Some(cluster), asked_namespace, purpose: Purpose::Check };
-    let Loaded { blueprints, mut platforms, .. } = manifest::load(&documents, problems, &setting)?.valid()?;
-    let mut fleets = Vec::new();
-    for blueprint in blueprints {
-        let follows = |it: &mut Expanded| {
-            let wanted = it.platform.spec.blueprint.as_ref().filter(|wanted| wanted.version.is_none());
-            wanted.is_some_and(|wanted| Some(&wanted.name) == blueprint.metadata.name.as_ref())
-        };
-        let members = platforms.extract_if(.., follows).map(|it| it.platform).collect();
-        let mut fleet = fleet(cluster, blueprint, members)?;
-        // A pinned Platform in the files has a plan of its own.
-        fleet.left_behind.retain(|left| platforms.iter().all(|it| ledger::platform_id(&it.platform) != left.platform));
-        fleets.push(fleet);
-    }
-    let previews = platforms.into_iter().map(|it| preview::of_file(cluster, &view, it)).collect::<Result<Vec<_>>>()?;
+    let context = Context { view: &view, cluster: Some(cluster), asked_namespace, purpose: Purpose::Check };
+    let Loaded { blueprints, platforms, .. } = manifest::load(input, &context)?.valid()?;
+    let plan = Plan::new(&view, blueprints, platforms.into_iter().map(|it| it.proposal).collect())?;
     match args.output {
-        Some(format) => format.print(&json!({"blueprints": fleets, "items": previews}))?,
+        Some(format) => format.print(&json!(plan))?,
         None => {
-            let sections: Vec<_> = fleets.iter().map(of_fleet).chain(previews.iter().map(of_platform)).collect();
-            term::print(sections.join(&Line::default()))?;
+            let sections = plan.blueprints.iter().map(of_blueprint).chain(plan.items.iter().map(of_platform));
+            term::print(sections.collect::<Vec<_>>().join(&Line::default()))?;
         }
     }
-    for failure in view.failures().iter().chain(fleets.iter().flat_map(|fleet| &fleet.unread)) {
+    for failure in view.failures().iter().chain(plan.blueprints.iter().flat_map(|it| &it.unread)) {
         term::warn(format!("not checked: {failure}"));
     }
-    let refused = fleets.iter().any(Fleet::is_refused) || previews.iter().any(|it| it.effect.is_refused());
-    let differs = fleets.iter().any(Fleet::differs) || previews.iter().any(|it| it.effect.differs());
-    Ok(if refused { 2 } else { u8::from(differs) }.into())
+    Ok(if plan.is_refused() { 2 } else { u8::from(plan.differs()) }.into())
 }
 
-fn of_platform(Preview { name, namespace, revision, effect }: &Preview) -> Vec<Line> {
+fn of_platform(PlatformPlan { name, namespace, revision, effect }: &PlatformPlan) -> Vec<Line> {
     let revision = revision.as_ref().map(|revision| format!(", revision {revision}")).unwrap_or_default();
     let new = if effect.new { ", new" } else { "" };
     let mut lines = vec![Line::new(BOLD, name).add(DIM, format!(" (namespace {namespace}{revision}{new})"))];
@@ -83,9 +69,9 @@ fn of_platform(Preview { name, namespace, revision, effect }: &Preview) -> Vec<L
         ACTIONS.map(|(action, .., words)| (effect.changes.iter().filter(|it| it.action == action).count(), words));
     lines.push(Line::default());
     lines.push(match () {
-        () if effect.is_refused() => Line::new(RED.bold(), "This would be refused. Mend what is marked ✗ first."),
+        () if effect.is_refused() => Line::new(RED.bold(), REFUSED),
         () if !effect.changes.is_empty() => {
-            Line::new(BOLD, tally(&[&counts[..], &[(effect.unchanged.unwrap_or(0), "unchanged")]].concat()))
+            Line::new(BOLD, summary(&[&counts[..], &[(effect.unchanged.unwrap_or(0), "unchanged")]].concat()))
         }
         () if effect.spec_changes && effect.unchanged > Some(0) => {
             Line::new(BOLD, "The spec changes, but none of its objects.")
@@ -96,26 +82,26 @@ fn of_platform(Preview { name, namespace, revision, effect }: &Preview) -> Vec<L
     lines
 }
 
-fn of_fleet(fleet: &Fleet) -> Vec<Line> {
-    let versions = match &fleet.from_version {
-        None => format!("{}, new", fleet.version),
-        Some(from) if *from == fleet.version => from.clone(),
-        Some(from) => format!("{from} → {}", fleet.version),
+fn of_blueprint(plan: &BlueprintPlan) -> Vec<Line> {
+    let versions = match &plan.from_version {
+        None => format!("{}, new", plan.version),
+        Some(from) if *from == plan.version => from.clone(),
+        Some(from) => format!("{from} → {}", plan.version),
     };
-    let heading = Line::new(BOLD, format!("Blueprint {}", fleet.blueprint));
-    let mut lines = vec![heading.add(DIM, format!(" ({versions}, revision {})", fleet.revision))];
-    lines.extend(fleet.settings.iter().flat_map(|field| field.lines("  ")));
-    lines.extend(remarks("", &fleet.warnings, &fleet.errors));
-    let mut waves: Vec<_> = fleet.waves.iter().map(|wave| format!("{} ({})", wave.name, wave.platforms)).collect();
-    waves.extend(
-        (fleet.later > 0).then(|| format!("those that are suspended, hibernated or not Ready ({})", fleet.later)),
-    );
+    let heading = Line::new(BOLD, format!("Blueprint {}", plan.blueprint));
+    let mut lines = vec![heading.add(DIM, format!(" ({versions}, revision {})", plan.revision))];
+    lines.extend(plan.settings.iter().flat_map(|field| difference(field, "  ")));
+    lines.extend(remarks("", &plan.warnings, &plan.errors));
+    let mut waves: Vec<_> = plan.waves.iter().map(|wave| format!("{} ({})", wave.name, wave.platforms)).collect();
+    if plan.later > 0 {
+        waves.push(format!("those that are suspended, hibernated or not Ready ({})", plan.later));
+    }
     if !waves.is_empty() {
         lines.extend(Line::new(DIM, "Rollout: ").wrap(PLAIN, &waves.join(" → "), term::width()));
     }
 
-    let (mut changing, mut refused, mut unchanged) = (0, 0, fleet.up_to_date);
-    for Group { platforms, effect } in &fleet.groups {
+    let (mut changing, mut refused, mut unchanged) = (0, 0, plan.up_to_date);
+    for Group { platforms, effect } in &plan.groups {
         let (total, title) = match () {
             () if effect.is_refused() => (&mut refused, Line::new(RED.bold(), "would refuse it")),
             () if effect.new => (&mut changing, Line::new(BOLD, "to create")),
@@ -125,42 +111,35 @@ fn of_fleet(fleet: &Fleet) -> Vec<Line> {
             () => (&mut changing, Line::new(BOLD, "to change")),
         };
         *total += platforms.len();
-        lines.extend([Line::default(), Line::new(BOLD, count(platforms.len(), "Platform") + " ").join(title)]);
-        lines.extend(Line::plain("  ").wrap(DIM, &some_of(platforms), term::width()));
+        lines.extend(group_heading(platforms, title));
         lines.extend(remarks("  ", &effect.warnings, &effect.errors));
         lines.extend(effect.changes.iter().flat_map(|it| change(it, name_width(effect))));
     }
-    lines.extend(left_behind(&fleet.left_behind));
+    let mut by_cause: BTreeMap<&str, Vec<String>> = BTreeMap::new();
+    plan.left_behind.iter().for_each(|it| by_cause.entry(&it.message).or_default().push(it.platform.clone()));
+    for (message, platforms) in by_cause {
+        lines.extend(group_heading(&platforms, Line::new(BOLD, "left behind")));
+        lines.extend(Line::plain("  ").wrap(PLAIN, message, term::width()));
+    }
 
-    let counts = [
-        (changing, "to change"),
-        (unchanged, "unchanged"),
-        (refused, "refusing"),
-        (fleet.left_behind.len(), "left behind"),
-    ];
+    let left = plan.left_behind.len();
+    let counts = [(changing, "to change"), (unchanged, "unchanged"), (refused, "refusing"), (left, "left behind")];
     lines.push(Line::default());
     lines.push(match () {
-        () if !fleet.errors.is_empty() => Line::new(RED.bold(), "This would be refused. Mend what is marked ✗ first."),
-        () if !fleet.differs() && refused == 0 => Line::new(BOLD, "No changes."),
+        () if !plan.errors.is_empty() => Line::new(RED.bold(), REFUSED),
+        () if !plan.differs() && refused == 0 => Line::new(BOLD, "No changes."),
         () if counts.iter().all(|(count, _)| *count == 0) => Line::new(BOLD, "No Platform uses it."),
-        () => Line::new(if refused > 0 { RED.bold() } else { BOLD }, format!("Platforms: {}", tally(&counts))),
+        () => Line::new(if refused > 0 { RED.bold() } else { BOLD }, format!("Platforms: {}", summary(&counts))),
     });
     lines
 }
 
-fn left_behind(findings: &[Finding]) -> Vec<Line> {
-    let mut by_cause: BTreeMap<&str, Vec<String>> = BTreeMap::new();
-    findings.iter().for_each(|it| by_cause.entry(&it.message).or_default().push(it.platform.clone()));
-    let section = |(message, platforms): (&str, Vec<String>)| {
-        let mut lines = vec![Line::default(), Line::new(BOLD, count(platforms.len(), "Platform") + " left behind")];
-        lines.extend(Line::plain("  ").wrap(DIM, &some_of(&platforms), term::width()));
-        lines.extend(Line::plain("  ").wrap(PLAIN, message, term::width()));
-        lines
-    };
-    by_cause.into_iter().flat_map(section).collect()
+fn group_heading(platforms: &[String], title: Line) -> Vec<Line> {
+    let heading = Line::new(BOLD, count(platforms.len(), "Platform") + " ").join(title);
+    [vec![Line::default(), heading], Line::plain("  ").wrap(DIM, &some_of(platforms), term::width())].concat()
 }
 
-fn tally(counts: &[(usize, &str)]) -> String {
+fn summary(counts: &[(usize, &str)]) -> String {
     let counts = counts.iter().filter(|(count, _)| *count > 0).map(|(count, words)| format!("{count} {words}"));
     counts.collect::<Vec<_>>().join(", ") + "."
 }
@@ -174,7 +153,7 @@ fn change(change: &Change, width: usize) -> Vec<Line> {
     let kept = if change.action == Action::Retain { " is left in place" } else { "" };
     let heading =
         Line::new(style, format!("  {symbol} {:width$}", change.step)).add(DIM, format!("  {}{kept}", change.object));
-    let fields = change.fields.iter().flat_map(|field| field.lines("      "));
+    let fields = change.fields.iter().flat_map(|field| difference(field, "      "));
     [heading].into_iter().chain(fields).chain(remarks("      ", &change.warnings, change.error.as_slice())).collect()
 }
 

@@ -6,9 +6,10 @@ use std::process::ExitCode;
 use anyhow::Result;
 use platform_engine::kinds;
 use platform_engine::render::{Body, Desired, Step, UNKNOWN};
+use platform_inspect::text::clean;
 use serde_json::{Value, json};
 
-use crate::cluster::Connection;
+use crate::connection::Connection;
 use crate::manifest::{Purpose, Sources};
 use crate::term::{self, Format, Line};
 
@@ -40,7 +41,7 @@ pub fn run(args: &Args, connection: &Connection) -> Result<ExitCode> {
         }
         (false, _) => {
             for (step, manifest) in manifests {
-                term::write(&format!("---\n# {}\n{}", term::clean(&step.name), Format::Yaml.text(manifest)?))?;
+                term::write(&format!("---\n# {}\n{}", clean(&step.name), Format::Yaml.text(manifest)?))?;
             }
         }
     }

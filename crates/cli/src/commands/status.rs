@@ -1,17 +1,16 @@
 //! `status`: a Platform's steps as a tree.
 
 use std::process::ExitCode;
-use std::sync::Arc;
 
 use anyhow::Result;
 use jiff::Timestamp;
 use platform_api::{Phase, StepStatus};
-use platform_engine::object::Object;
+use platform_inspect::cluster::Cluster;
+use platform_inspect::status::{Health, LivePlatform, Readiness, duration, is_settled, message, urgency};
 
-use crate::cluster::Cluster;
-use crate::follow::{self, Fate, Subject};
+use crate::follow::{self, Part, Report};
 use crate::term::{self, BOLD, DIM, Line, PLAIN, Size};
-use crate::tracked::{self, Health, Tracked, look};
+use crate::widgets::{self, health_style, phase_symbol};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -22,30 +21,22 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, cluster: &Cluster) -> Result<ExitCode> {
-    follow::show::<Tracked>(&args.options, cluster, cluster.platform(&args.name)?)
+    follow::show(&args.options, cluster, LivePlatform::new(cluster.platform(&args.name)?)?)
 }
 
-impl Subject for Tracked {
-    fn read(object: Arc<Object>) -> Result<Self> {
-        Self::new(object)
+impl Report for LivePlatform {
+    fn readiness(&self) -> Readiness {
+        self.readiness()
     }
 
-    fn fate(&self) -> Fate {
-        match self.health() {
-            _ if self.is_ready() => Fate::Ready,
-            Health::Stalled => Fate::Stalled,
-            _ => Fate::Open,
-        }
-    }
-
-    fn picture(&self, now: Timestamp, room: Size) -> Vec<Line> {
+    fn lines(&self, now: Timestamp, room: Size) -> Vec<Line> {
         let (health, status) = (self.health(), &self.status);
-        let heading = Line::new(BOLD, self.object.name()).add(health.style().bold(), format!("  {health:?}"));
-        let mut lines = vec![heading.join(term::progress(&status.progress, health.style(), "steps ready"))];
+        let heading = Line::new(BOLD, self.object.name()).add(health_style(health).bold(), format!("  {health:?}"));
+        let mut lines = vec![heading.join(widgets::progress(&status.progress, health_style(health), "steps ready"))];
         lines.extend(self.revisions().map(|text| Line::new(DIM, text)));
         if health != Health::Ready {
             let explanation = Line::default().wrap(PLAIN, self.message(), room.columns);
-            lines.extend(explanation.into_iter().take(if room.is_tall() { room.rows } else { 2 }));
+            lines.extend(explanation.into_iter().take(if room.is_unlimited() { room.rows } else { 2 }));
         }
         if !status.steps.is_empty() {
             lines.push(Line::default());
@@ -64,9 +55,13 @@ impl Subject for Tracked {
         lines
     }
 
-    fn parts(&self) -> Vec<(String, String)> {
-        let state = |step: &StepStatus| format!("{:11}  {}", format!("{:?}", step.phase), tracked::message(step));
-        self.status.steps.iter().map(|step| (step.name.clone(), state(step))).collect()
+    fn parts(&self) -> Vec<Part> {
+        let part = |it: &StepStatus| Part {
+            name: it.name.clone(),
+            phase: format!("{:?}", it.phase),
+            message: message(it).into(),
+        };
+        self.status.steps.iter().map(part).collect()
     }
 
     fn summary(&self) -> String {
@@ -83,29 +78,37 @@ impl Subject for Tracked {
     }
 }
 
-/// Components in graph order, each with its steps. When that is too tall, quiet steps fold into their component.
+/// Components in graph order, each with its steps. If that is too tall, settled and Pending steps are only
+/// counted. If it is still too tall, the rows that most need attention are kept.
 fn tree(steps: &[StepStatus], now: Timestamp, room: Size) -> Vec<Line> {
     let height = room.rows;
-    let mut units: Vec<Vec<&StepStatus>> = Vec::new();
+    let mut components: Vec<Vec<&StepStatus>> = Vec::new();
     for step in steps {
-        match units.iter_mut().find(|unit| unit[0].unit() == step.unit()) {
-            Some(unit) => unit.push(step),
-            None => units.push(vec![step]),
+        match components.iter_mut().find(|steps| steps[0].unit() == step.unit()) {
+            Some(steps) => steps.push(step),
+            None => components.push(vec![step]),
         }
     }
-    let rows = |fold: bool| units.iter().flat_map(|unit| branch(unit, now, fold)).collect::<Vec<_>>();
-    let mut rows = Some(rows(false)).filter(|rows| rows.len() <= height).unwrap_or_else(|| rows(true));
+    let rows = |detail| components.iter().flat_map(|steps| component_rows(steps, now, detail)).collect::<Vec<_>>();
+    let mut rows =
+        Some(rows(Detail::EveryStep)).filter(|rows| rows.len() <= height).unwrap_or_else(|| rows(Detail::ActiveSteps));
     if rows.len() <= height {
         return table(rows, room);
     }
     let hidden = rows.len() + 1 - height;
     let mut order: Vec<_> = (0..rows.len()).collect();
-    order.sort_by_key(|index| tracked::urgency(rows[*index].phase));
+    order.sort_by_key(|index| urgency(rows[*index].phase));
     order.truncate(height.saturating_sub(1));
     order.sort_unstable();
     let mut lines = table(order.into_iter().map(|index| std::mem::take(&mut rows[index])).collect(), room);
     lines.push(Line::new(DIM, format!("... and {hidden} more")));
     lines
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Detail {
+    EveryStep,
+    ActiveSteps,
 }
 
 #[derive(Default)]
@@ -115,54 +118,42 @@ struct Row {
     message: String,
 }
 
-/// Messages wrap where there is room for that, in height and in width.
+/// Messages wrap only if the height is unlimited and their column is wide enough.
 fn table(mut rows: Vec<Row>, room: Size) -> Vec<Line> {
     const NARROWEST: usize = 30;
-    let starts = term::table(rows.iter_mut().map(|row| std::mem::take(&mut row.cells)).collect());
+    let starts = widgets::table(rows.iter_mut().map(|row| std::mem::take(&mut row.cells)).collect());
     let lines = starts.into_iter().zip(rows).flat_map(|(start, Row { phase, message, .. })| {
         let style = if matches!(phase, Phase::Ready | Phase::Pending | Phase::Skipped) { DIM } else { PLAIN };
-        let wraps = room.is_tall() && start.width() + NARROWEST <= room.columns;
+        let wraps = room.is_unlimited() && start.width() + NARROWEST <= room.columns;
         start.wrap(style, &message, if wraps { room.columns } else { usize::MAX })
     });
     lines.collect()
 }
 
-fn branch(unit: &[&StepStatus], now: Timestamp, fold: bool) -> Vec<Row> {
+fn component_rows(steps: &[&StepStatus], now: Timestamp, detail: Detail) -> Vec<Row> {
     let row = |prefix: &str, name: &str, phase: Phase, time: String, message: &str| {
-        let (symbol, style) = look(phase);
-        let name = Line::new(DIM, prefix)
-            .add(style, symbol)
-            .add(PLAIN, " ")
-            .add(if prefix.is_empty() { BOLD } else { PLAIN }, name);
+        let (symbol, style) = phase_symbol(phase);
+        let weight = if prefix.is_empty() { BOLD } else { PLAIN };
+        let name = Line::new(DIM, prefix).add(style, symbol).add(PLAIN, " ").add(weight, name);
         let cells = vec![name.fit(40), Line::new(style, format!("{phase:?}")), Line::new(DIM, time), Line::default()];
         Row { phase, cells, message: message.into() }
     };
-    if let [step] = unit {
-        return vec![row("", &step.name, step.phase, duration(step, now), tracked::message(step))];
+    if let [step] = steps {
+        return vec![row("", &step.name, step.phase, duration(step, now), message(step))];
     }
-    let phase = unit.iter().map(|step| step.phase).min_by_key(|phase| tracked::urgency(*phase)).unwrap_or_default();
-    let shown = |step: &&&StepStatus| !fold || !(tracked::is_settled(step) || step.phase == Phase::Pending);
-    let shown: Vec<_> = unit.iter().filter(shown).collect();
-    let ready = unit.iter().filter(|step| step.phase == Phase::Ready).count();
-    let summary = if fold { format!("{ready}/{} steps ready", unit.len()) } else { String::new() };
-    let mut rows = vec![row("", unit[0].unit(), phase, String::new(), &summary)];
+    let phase = steps.iter().map(|step| step.phase).min_by_key(|phase| urgency(*phase)).unwrap_or_default();
+    let is_active = |step: &StepStatus| !is_settled(step) && step.phase != Phase::Pending;
+    let shown: Vec<_> = steps.iter().filter(|step| detail == Detail::EveryStep || is_active(step)).collect();
+    let ready = steps.iter().filter(|step| step.phase == Phase::Ready).count();
+    let summary =
+        if detail == Detail::ActiveSteps { format!("{ready}/{} steps ready", steps.len()) } else { String::new() };
+    let mut rows = vec![row("", steps[0].unit(), phase, String::new(), &summary)];
     rows.extend(shown.iter().enumerate().map(|(index, step)| {
         let name = step.name.split_once('.').map_or(step.name.as_str(), |(_, name)| name);
         let prefix = if index + 1 == shown.len() { "└─ " } else { "├─ " };
-        row(prefix, name, step.phase, duration(step, now), tracked::message(step))
+        row(prefix, name, step.phase, duration(step, now), message(step))
     }));
     rows
-}
-
-/// How long a Ready step took, or how long an unready one has been at it.
-pub fn duration(step: &StepStatus, now: Timestamp) -> String {
-    let transition = step.ready().map(|condition| condition.last_transition_time);
-    let span = match step.phase {
-        Phase::Pending | Phase::Skipped | Phase::Retained => None,
-        Phase::Ready => step.started_at.zip(transition).filter(|(start, end)| start <= end),
-        _ => step.started_at.or(transition).map(|start| (start, now)),
-    };
-    span.map(|(start, end)| term::elapsed(start, end)).unwrap_or_default()
 }
 
 #[cfg(test)]

@@ -5,10 +5,11 @@ use std::process::ExitCode;
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use crate::cluster::Connection;
+use crate::connection::Connection;
 use crate::input::{self, Problem};
 use crate::manifest::{Purpose, Sources};
-use crate::term::{self, Format, GREEN, Line, PLAIN, RED, count};
+use crate::term::{self, Format, GREEN, Line, PLAIN, RED};
+use crate::widgets::count;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -35,14 +36,7 @@ pub fn run(args: &Args, connection: &Connection) -> Result<ExitCode> {
             let (name, release) = (it.metadata.name.as_deref().unwrap_or_default(), &it.spec.release);
             format!("Blueprint {name} {} is valid: {}", release.version, count(release.components.len(), "component"))
         });
-        let platforms = loaded.platforms.iter().map(|it| {
-            format!(
-                "{} is valid: {}, {}",
-                it.name(),
-                count(it.groups.len(), "component"),
-                count(it.steps.len(), "step")
-            )
-        });
+        let platforms = loaded.platforms.iter().map(|it| format!("{} is valid: {}", it.name(), it.size()));
         term::print(blueprints.chain(platforms).map(|text| Line::new(GREEN, "✓ ").add(PLAIN, text)))?;
         if !valid {
             let warnings = if all > errors { format!(", {}", count(all - errors, "warning")) } else { String::new() };

@@ -1,4 +1,4 @@
-//! Manifests from files, read as kubectl reads them, with the place of every field kept for error messages.
+//! Manifests from files, read as kubectl reads them, with the position of every field kept for error messages.
 
 mod problem;
 mod tree;
@@ -14,8 +14,9 @@ use platform_engine::problem::{self as engine, Segment};
 use platform_engine::schema::Fault;
 use serde_json::Value;
 
+use self::problem::Source;
 pub use self::problem::{Problem, report};
-use self::tree::Marks;
+use self::tree::{Spans, SyntaxError};
 
 const MAX_BYTES: u64 = 16 << 20;
 
@@ -30,19 +31,12 @@ pub struct Files {
     pub recursive: bool,
 }
 
-/// A file's name and decoded text.
-#[derive(Debug)]
-pub struct Source {
-    name: String,
-    text: String,
-}
-
 /// One object in a file.
 #[derive(Debug)]
 pub struct Document {
     pub value: Value,
     source: Arc<Source>,
-    marks: Marks,
+    spans: Spans,
 }
 
 impl Document {
@@ -55,68 +49,74 @@ impl Document {
         self.fault(Fault { path: path.clone(), message: message.into(), in_key: false })
     }
 
-    /// The same, or an error about the path's last key.
+    /// A breach of a schema, placed at the value or at its key.
     pub fn fault(&self, Fault { path, message, in_key }: Fault) -> Problem {
         let name = |segment: &Segment| match segment {
             Segment::Key(key) => key.clone(),
             Segment::Index(index) => index.to_string(),
         };
         let names: Vec<_> = path.0.iter().map(name).collect();
-        let mark = self.marks.find_key(&names).filter(|_| in_key).or_else(|| self.marks.find(&names));
-        let mut problem = Problem::new(&self.source, mark, message);
-        problem.path = path.to_string();
-        problem
+        let span = self.spans.find_key(&names).filter(|_| in_key).or_else(|| self.spans.find(&names));
+        Problem { path: path.to_string(), ..Problem::new(&self.source, span, message) }
     }
 
     /// Warnings about unquoted text that YAML silently turns into something else.
-    pub fn surprises(&self) -> Vec<Problem> {
+    pub fn coercions(&self) -> Vec<Problem> {
         let mut found = Vec::new();
-        self.marks.surprises(&self.value, &self.source.text, &mut |mark, message| {
-            found.push(Problem::new(&self.source, Some(mark), message).warning());
+        self.spans.coercions(&self.value, &self.source.text, &mut |span, message| {
+            found.push(Problem::new(&self.source, Some(span), message).warning());
         });
         found
     }
 }
 
+/// Every object in some files, and a problem for each file that cannot be parsed.
+#[derive(Default)]
+pub struct Input {
+    pub documents: Vec<Document>,
+    pub problems: Vec<Problem>,
+}
+
 impl Files {
-    /// Every object in the files, and a problem for each file that cannot be parsed.
-    pub fn read(&self) -> Result<(Vec<Document>, Vec<Problem>)> {
+    pub fn read(&self) -> Result<Input> {
         if self.paths.is_empty() {
             bail!("name a file with -f FILE, a directory with -f DIR, or standard input with -f -");
         }
-        let (mut documents, mut problems) = (Vec::new(), Vec::new());
+        let mut input = Input::default();
         for path in &self.paths {
-            let files = if path.is_dir() { manifests_in(path, self.recursive)? } else { vec![path.clone()] };
+            let files = if path.is_dir() { self.manifests_in(path)? } else { vec![path.clone()] };
             if files.is_empty() {
                 bail!("{} holds no .yaml, .yml or .json file; -R looks into subdirectories", path.display());
             }
             for file in files {
                 let name = if file.as_os_str() == "-" { "<stdin>".into() } else { file.to_string_lossy() };
                 match parse(&name, &read(&file).with_context(|| format!("cannot read {name}"))?) {
-                    Ok(found) => documents.extend(found),
-                    Err(problem) => problems.push(*problem),
+                    Ok(found) => input.documents.extend(found),
+                    Err(problem) => input.problems.push(*problem),
                 }
             }
         }
-        Ok((documents, problems))
+        Ok(input)
     }
-}
 
-fn manifests_in(directory: &Path, recursive: bool) -> Result<Vec<PathBuf>> {
-    let entries = fs::read_dir(directory).with_context(|| format!("cannot read {}", directory.display()))?;
-    let mut entries = entries.collect::<Result<Vec<_>, _>>()?;
-    entries.sort_by_key(fs::DirEntry::path);
-    let mut files = Vec::new();
-    for entry in entries {
-        let path = entry.path();
-        // `file_type` does not follow links, so a link to a parent directory cannot loop.
-        if recursive && entry.file_type()?.is_dir() {
-            files.extend(manifests_in(&path, true)?);
-        } else if path.is_file() && path.extension().is_some_and(|end| end == "yaml" || end == "yml" || end == "json") {
-            files.push(path);
+    fn manifests_in(&self, directory: &Path) -> Result<Vec<PathBuf>> {
+        let entries = fs::read_dir(directory).with_context(|| format!("cannot read {}", directory.display()))?;
+        let mut entries = entries.collect::<Result<Vec<_>, _>>()?;
+        entries.sort_by_key(fs::DirEntry::path);
+        let mut files = Vec::new();
+        for entry in entries {
+            let path = entry.path();
+            // `file_type` does not follow links, so a link to a parent directory cannot loop.
+            if self.recursive && entry.file_type()?.is_dir() {
+                files.extend(self.manifests_in(&path)?);
+            } else if path.is_file()
+                && matches!(path.extension().and_then(|it| it.to_str()), Some("yaml" | "yml" | "json"))
+            {
+                files.push(path);
+            }
         }
+        Ok(files)
     }
-    Ok(files)
 }
 
 fn read(path: &Path) -> Result<Vec<u8>> {
@@ -129,21 +129,22 @@ fn read(path: &Path) -> Result<Vec<u8>> {
     Ok(bytes)
 }
 
-/// The objects in one file's bytes, with every `List` taken apart.
+/// The objects in one file's bytes, with every `List` replaced by its items.
 pub fn parse(name: &str, bytes: &[u8]) -> Result<Vec<Document>, Box<Problem>> {
     let source = |text| Arc::new(Source { name: name.to_owned(), text });
     let source = source(decode(bytes).map_err(|message| Problem::new(&source(String::new()), None, message))?);
-    let mut pending = tree::parse(&source.text).map_err(|(mark, message)| Problem::new(&source, mark, message))?;
+    let mut pending =
+        tree::parse(&source.text).map_err(|SyntaxError { span, message }| Problem::new(&source, span, message))?;
     pending.reverse();
     let mut documents = Vec::new();
-    while let Some((mut value, mut marks)) = pending.pop() {
+    while let Some(tree::Tree { mut value, mut spans }) = pending.pop() {
         if text(&value, "/kind").ends_with("List")
             && let Some(Value::Array(items)) = value.get_mut("items")
         {
             let items = std::mem::take(items).into_iter().enumerate().rev();
-            pending.extend(items.map(|(index, item)| (item, marks.take(&["items", &index.to_string()]))));
+            pending.extend(items.map(|(index, value)| tree::Tree { value, spans: spans.take_item(index) }));
         } else if !value.is_null() {
-            documents.push(Document { value, source: source.clone(), marks });
+            documents.push(Document { value, source: source.clone(), spans });
         }
     }
     Ok(documents)
@@ -174,9 +175,11 @@ fn decode(bytes: &[u8]) -> Result<String, String> {
 
 #[cfg(test)]
 mod tests {
+    use platform_inspect::text::is_unsafe;
     use serde_json::json;
 
     use super::*;
+    use crate::term::Format;
 
     fn values(bytes: impl AsRef<[u8]>) -> Value {
         parse("f", bytes.as_ref()).unwrap().into_iter().map(|document| document.value).collect()
@@ -245,8 +248,23 @@ mod tests {
     fn warns_of_text_that_yaml_changes() {
         let documents =
             parse("f", b"N: 1\nv: 1.10\nzip: 01234\nmode: 0644\nc: NO\nok: [1.5, true, '1.10', 0]").unwrap();
-        let mut lines: Vec<_> = documents[0].surprises().iter().map(|problem| problem.position().unwrap().0).collect();
+        let mut lines: Vec<_> = documents[0].coercions().iter().map(|problem| problem.position().unwrap().0).collect();
         lines.sort_unstable();
         assert_eq!(lines, [1, 2, 3, 5]);
+    }
+
+    #[test]
+    fn data_is_escaped_and_reads_back_the_same() {
+        let long = "word ".repeat(40);
+        for text in
+            ["\x1b[2J", "\u{9b}\x7f", "a\n\u{202e}b\n", "a\r\n\tb", "yes", "0644", "1e3", "1_0", " a\n b", &long]
+        {
+            let value = serde_json::json!({"apiVersion": "v1", "kind": "ConfigMap", "data": {text: text}});
+            for format in [Format::Json, Format::Yaml] {
+                let written = format.text(&value).unwrap();
+                assert!(!written.contains(|c| is_unsafe(c) && !"\n\t".contains(c)), "{written:?}");
+                assert_eq!(parse("-", written.as_bytes()).unwrap()[0].value, value);
+            }
+        }
     }
 }

@@ -4,11 +4,18 @@ use std::io::Write;
 use std::sync::Arc;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
+use platform_inspect::text::{clean, is_unsafe};
 use serde_json::{Value, json};
 
-use super::Source;
-use super::tree::Mark;
+use super::tree::Span;
 use crate::term;
+
+/// A file's name and decoded text.
+#[derive(Debug)]
+pub struct Source {
+    pub name: String,
+    pub text: String,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Severity {
@@ -22,35 +29,20 @@ pub struct Problem {
     pub message: String,
     /// The field's path; empty if the problem is with the file.
     pub path: String,
-    /// For a problem in a Blueprint, the Platform that brings it out.
-    seen_with: Option<String>,
-    pub(super) mark: Option<Mark>,
-    source: Arc<Source>,
+    /// For a problem in a Blueprint, the Platform whose parameters or patches reveal it.
+    pub seen_with: Option<String>,
+    pub(super) span: Option<Span>,
+    pub(super) source: Arc<Source>,
 }
 
 impl Problem {
-    pub(super) fn new(source: &Arc<Source>, mark: Option<Mark>, message: impl Into<String>) -> Self {
-        Self {
-            severity: Severity::Error,
-            message: message.into(),
-            path: String::new(),
-            seen_with: None,
-            mark,
-            source: source.clone(),
-        }
+    pub(super) fn new(source: &Arc<Source>, span: Option<Span>, message: impl Into<String>) -> Self {
+        let (message, source) = (message.into(), source.clone());
+        Self { severity: Severity::Error, message, path: String::new(), seen_with: None, span, source }
     }
 
     pub fn warning(self) -> Self {
         Self { severity: Severity::Warning, ..self }
-    }
-
-    pub fn seen_with(self, platform: String) -> Self {
-        Self { seen_with: Some(platform), ..self }
-    }
-
-    /// Whether another says the same of the same place.
-    pub fn repeats(&self, other: &Self) -> bool {
-        self.order() == other.order() && self.message == other.message
     }
 
     pub fn is_error(&self) -> bool {
@@ -59,13 +51,13 @@ impl Problem {
 
     /// The line and column, counted from 1.
     pub fn position(&self) -> Option<(usize, usize)> {
-        let before = self.source.text.get(..self.mark.as_ref()?.start)?;
+        let before = self.source.text.get(..self.span.as_ref()?.start)?;
         Some((before.matches('\n').count() + 1, before.chars().rev().take_while(|c| *c != '\n').count() + 1))
     }
 
-    /// Where it sorts: by file, then by place.
-    pub fn order(&self) -> (String, Option<usize>) {
-        (self.source.name.clone(), self.mark.as_ref().map(|mark| mark.start))
+    /// A key that sorts problems by file and then by position.
+    pub fn place(&self) -> impl Ord + use<> {
+        (self.source.name.clone(), self.span.as_ref().map(|span| span.start))
     }
 
     pub fn to_json(&self) -> Value {
@@ -79,17 +71,17 @@ impl Problem {
 
     fn render(&self) -> String {
         let level = if self.is_error() { Level::ERROR } else { Level::WARNING };
-        let (name, path) = (term::clean(&self.source.name), term::clean(&self.path));
-        // Only the line in question is copied. Stand-ins of the same length keep its marks in place.
-        let excerpt = self.mark.as_ref().zip(self.position()).and_then(|(mark, (number, _))| {
-            let start = self.source.text.get(..mark.start)?.rfind('\n').map_or(0, |newline| newline + 1);
+        let (name, path) = (clean(&self.source.name), clean(&self.path));
+        // Each byte of a control character becomes a `?`, so that the span still points at the right text.
+        let excerpt = self.span.as_ref().zip(self.position()).and_then(|(span, (number, _))| {
+            let start = self.source.text.get(..span.start)?.rfind('\n').map_or(0, |newline| newline + 1);
             let line = self.source.text.get(start..)?.lines().next()?;
-            let show = |c: char| if c != '\t' && term::is_unsafe(c) { "?".repeat(c.len_utf8()) } else { c.to_string() };
-            let span = (mark.start - start).min(line.len())..(mark.end - start).min(line.len());
-            line.get(span.clone())?;
-            Some((line.chars().map(show).collect::<String>(), number, span))
+            let show = |c: char| if c != '\t' && is_unsafe(c) { "?".repeat(c.len_utf8()) } else { c.to_string() };
+            let range = (span.start - start).min(line.len())..(span.end - start).min(line.len());
+            line.get(range.clone())?;
+            Some((line.chars().map(show).collect::<String>(), number, range))
         });
-        let mut group = Group::with_title(level.primary_title(term::clean(&self.message)));
+        let mut group = Group::with_title(level.primary_title(clean(&self.message)));
         group = match &excerpt {
             Some((line, number, span)) => {
                 let snippet = Snippet::source(line).path(&name).line_start(*number);
@@ -101,7 +93,7 @@ impl Problem {
             group = group.element(Level::NOTE.with_name("field").message(&path));
         }
         if let Some(platform) = &self.seen_with {
-            group = group.element(Level::NOTE.with_name("seen with").message(term::clean(platform)));
+            group = group.element(Level::NOTE.with_name("seen with").message(clean(platform)));
         }
         Renderer::styled().term_width(term::size().map_or(140, |size| size.columns.max(40))).render(&[group])
     }

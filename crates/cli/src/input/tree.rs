@@ -1,4 +1,4 @@
-//! YAML and JSON text into values, and beside each value a tree of the places where its parts stand.
+//! Parses YAML and JSON into values, and records where in the text each key and value is.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -9,18 +9,18 @@ use serde_json::Value;
 use serde_saphyr::{Location, Spanned};
 
 /// A range of bytes in the source.
-pub type Mark = Range<usize>;
+pub type Span = Range<usize>;
 
 #[derive(Debug, Default)]
-pub struct Marks {
-    key: Option<Mark>,
-    value: Option<Mark>,
-    children: BTreeMap<String, Marks>,
+pub struct Spans {
+    key: Option<Span>,
+    value: Option<Span>,
+    children: BTreeMap<String, Spans>,
 }
 
-impl Marks {
+impl Spans {
     /// The best place to point at for a path: a scalar itself, or else the key of the nearest enclosing field.
-    pub fn find(&self, path: &[String]) -> Option<Mark> {
+    pub fn find(&self, path: &[String]) -> Option<Span> {
         match path.split_first().and_then(|(first, rest)| Some((self.children.get(first)?, rest))) {
             Some((child, rest)) => child.find(rest),
             None if self.children.is_empty() && path.is_empty() => self.value.clone().or(self.key.clone()),
@@ -28,53 +28,64 @@ impl Marks {
         }
     }
 
-    pub fn find_key(&self, path: &[String]) -> Option<Mark> {
-        path.iter().try_fold(self, |marks, segment| marks.children.get(segment))?.key.clone()
+    pub fn find_key(&self, path: &[String]) -> Option<Span> {
+        path.iter().try_fold(self, |spans, segment| spans.children.get(segment))?.key.clone()
     }
 
-    pub fn take(&mut self, path: &[&str]) -> Self {
-        let found = path.iter().try_fold(self, |marks, segment| marks.children.get_mut(*segment));
-        found.map(std::mem::take).unwrap_or_default()
+    /// Takes out the spans of one item of a `List`.
+    pub fn take_item(&mut self, index: usize) -> Self {
+        self.children.get_mut("items").and_then(|items| items.children.remove(&index.to_string())).unwrap_or_default()
     }
 
-    pub fn surprises(&self, value: &Value, source: &str, found: &mut dyn FnMut(Mark, String)) {
-        let written = |mark: &Option<Mark>| mark.clone().and_then(|mark| Some((source.get(mark.clone())?, mark)));
+    /// Finds unquoted text that YAML reads as something else, such as `no` or `1.10`.
+    pub fn coercions(&self, value: &Value, source: &str, found: &mut dyn FnMut(Span, String)) {
+        let written = |span: &Option<Span>| span.clone().and_then(|span| Some((source.get(span.clone())?, span)));
         let advice = |text, read: &dyn fmt::Display| format!("YAML reads {text} as {read}; if it is text, quote it");
         for (name, child) in &self.children {
-            if let Some((text, mark)) = written(&child.key)
+            if let Some((text, span)) = written(&child.key)
                 && matches!(name.as_str(), "true" | "false")
                 && !text.contains(name)
             {
-                found(mark, advice(text, name));
+                found(span, advice(text, name));
             }
             let inner = value.get(name).or_else(|| value.get(name.parse::<usize>().ok()?)).unwrap_or(&Value::Null);
             // File modes are the one place where octal is meant.
             if !name.to_lowercase().ends_with("mode") {
-                child.surprises(inner, source, found);
+                child.coercions(inner, source, found);
             }
         }
-        if let (Value::Number(_) | Value::Bool(_), Some((text, mark))) = (value, written(&self.value))
+        if let (Value::Number(_) | Value::Bool(_), Some((text, span))) = (value, written(&self.value))
             && !text.starts_with('*')
             && !text.eq_ignore_ascii_case(&value.to_string())
         {
-            found(mark, advice(text, value));
+            found(span, advice(text, value));
         }
     }
 }
 
-/// The documents in a text, or the place and cause of the first error.
-type Parsed = Result<Vec<(Value, Marks)>, (Option<Mark>, String)>;
+/// A value and the spans of its parts.
+pub struct Tree {
+    pub value: Value,
+    pub spans: Spans,
+}
 
-pub fn parse(text: &str) -> Parsed {
+pub struct SyntaxError {
+    pub span: Option<Span>,
+    pub message: String,
+}
+
+/// The documents in a text, or its first error.
+pub fn parse(text: &str) -> Result<Vec<Tree>, SyntaxError> {
     // The deepest nesting that is allowed needs more stack than some platforms give a thread.
     std::thread::scope(|scope| {
         let parser = std::thread::Builder::new().stack_size(32 << 20).spawn_scoped(scope, || documents(text));
-        let parser = parser.map_err(|error| (None, format!("cannot start the parser: {error}")))?;
-        parser.join().unwrap_or_else(|_| Err((None, "it is not valid YAML".into())))
+        let failure = |message| SyntaxError { span: None, message };
+        let parser = parser.map_err(|error| failure(format!("cannot start the parser: {error}")))?;
+        parser.join().unwrap_or_else(|_| Err(failure("it is not valid YAML".into())))
     })
 }
 
-fn documents(text: &str) -> Parsed {
+fn documents(text: &str) -> Result<Vec<Tree>, SyntaxError> {
     let options = serde_saphyr::options! {
         legacy_octal_numbers: true,
         with_snippet: false,
@@ -83,12 +94,12 @@ fn documents(text: &str) -> Parsed {
             max_documents: 20_000,
             max_nodes: 1_000_000,
             max_events: 2_000_000,
-            // One anchor used by every component is ordinary; the other limits bound what aliases expand to.
+            // This check would refuse one anchor that every component uses. The limits above already stop alias bombs.
             enforce_alias_anchor_ratio: false,
         },
     };
     let error = match serde_saphyr::from_multiple_with_options::<Spanned<Tree>>(text, options) {
-        Ok(trees) => return Ok(trees.into_iter().map(placed).collect()),
+        Ok(trees) => return Ok(trees.into_iter().map(Tree::placed).collect()),
         Err(error) => error,
     };
     // JSON objects one after another, as `jq` prints them, are not YAML, but kubectl takes them.
@@ -96,7 +107,7 @@ fn documents(text: &str) -> Parsed {
         && let Ok(values) = serde_json::Deserializer::from_str(text).into_iter().collect::<Result<Vec<Value>, _>>()
         && values.len() > 1
     {
-        return Ok(values.into_iter().map(|value| (whole_numbers(value), Marks::default())).collect());
+        return Ok(values.into_iter().map(Tree::unplaced).collect());
     }
     let location = error.location();
     let message = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
@@ -117,7 +128,7 @@ fn documents(text: &str) -> Parsed {
             "; an expression that holds `: `, or stands inside { } or [ ], is not plain YAML: put the value in quotes";
     }
     let start = location.and_then(|at| text.char_indices().nth(usize::try_from(at.span().offset()).ok()?));
-    Err((start.map(|(start, c)| start..start + c.len_utf8()), message))
+    Err(SyntaxError { span: start.map(|(start, c)| start..start + c.len_utf8()), message })
 }
 
 /// kubectl sends `2.0` as `2`.
@@ -132,17 +143,21 @@ fn whole_numbers(value: Value) -> Value {
     }
 }
 
-fn mark(location: Location) -> Option<Mark> {
+fn span(location: Location) -> Option<Span> {
     let start = usize::try_from(location.span().byte_offset()?).ok()?;
     Some(start..start + usize::try_from(location.span().byte_len()?).ok()?)
 }
 
-fn placed(tree: Spanned<Tree>) -> (Value, Marks) {
-    let Tree(value, children) = tree.value;
-    (value, Marks { key: None, value: mark(tree.defined), children })
-}
+impl Tree {
+    fn unplaced(value: Value) -> Self {
+        Self { value: whole_numbers(value), spans: Spans::default() }
+    }
 
-struct Tree(Value, BTreeMap<String, Marks>);
+    fn placed(Spanned { value: mut tree, defined, .. }: Spanned<Self>) -> Self {
+        tree.spans.value = span(defined);
+        tree
+    }
+}
 
 impl<'de> Deserialize<'de> for Tree {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
@@ -154,9 +169,7 @@ struct Visitor;
 
 macro_rules! scalars {
     ($($method:ident: $type:ty),*) => {
-        $(fn $method<E>(self, value: $type) -> Result<Tree, E> {
-            Ok(Tree(whole_numbers(value.into()), BTreeMap::new()))
-        })*
+        $(fn $method<E>(self, value: $type) -> Result<Tree, E> { Ok(Tree::unplaced(value.into())) })*
     };
 }
 
@@ -170,7 +183,7 @@ impl<'de> de::Visitor<'de> for Visitor {
     scalars!(visit_bool: bool, visit_i64: i64, visit_u64: u64, visit_f64: f64, visit_str: &str);
 
     fn visit_unit<E>(self) -> Result<Tree, E> {
-        Ok(Tree(Value::Null, BTreeMap::new()))
+        Ok(Tree::unplaced(Value::Null))
     }
 
     fn visit_none<E: de::Error>(self) -> Result<Tree, E> {
@@ -178,27 +191,27 @@ impl<'de> de::Visitor<'de> for Visitor {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut access: A) -> Result<Tree, A::Error> {
-        let (mut items, mut children) = (Vec::new(), BTreeMap::new());
-        while let Some((value, marks)) = access.next_element()?.map(placed) {
-            children.insert(items.len().to_string(), marks);
-            items.push(value);
+        let (mut items, mut spans) = (Vec::new(), Spans::default());
+        while let Some(item) = access.next_element()?.map(Tree::placed) {
+            spans.children.insert(items.len().to_string(), item.spans);
+            items.push(item.value);
         }
-        Ok(Tree(items.into(), children))
+        Ok(Tree { value: items.into(), spans })
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut access: A) -> Result<Tree, A::Error> {
-        let (mut map, mut children) = (serde_json::Map::new(), BTreeMap::new());
-        while let Some((key, place)) = access.next_key()?.map(placed) {
+        let (mut map, mut spans) = (serde_json::Map::new(), Spans::default());
+        while let Some(key) = access.next_key()?.map(Tree::placed) {
             // As in kubectl, a key is typed first and then made a string: `on` becomes "true".
-            let key = match key {
-                Value::String(key) => key,
-                Value::Bool(_) | Value::Number(_) => key.to_string(),
+            let name = match key.value {
+                Value::String(name) => name,
+                Value::Bool(_) | Value::Number(_) => key.value.to_string(),
                 _ => return Err(de::Error::custom("a key must be text; is this a template that was not rendered?")),
             };
-            let (value, marks) = placed(access.next_value()?);
-            children.insert(key.clone(), Marks { key: place.value, ..marks });
-            map.insert(key, value);
+            let field = Tree::placed(access.next_value()?);
+            spans.children.insert(name.clone(), Spans { key: key.spans.value, ..field.spans });
+            map.insert(name, field.value);
         }
-        Ok(Tree(map.into(), children))
+        Ok(Tree { value: map.into(), spans })
     }
 }

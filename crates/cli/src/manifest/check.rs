@@ -1,33 +1,52 @@
-//! The problems of one document, each placed where the user wrote the field.
+//! The problems of one document, each problem_at where the user wrote the field.
 
 use platform_engine::blueprint::{BLUEPRINT_ROOT, own_kind};
 use platform_engine::object::text;
 use platform_engine::problem::{self, Path};
 use platform_engine::schema::{Checker, Fault};
+use platform_engine::view::View;
+use platform_inspect::cluster::Cluster;
 
-use super::Setting;
 use crate::input::{Document, Problem};
 
-/// How a document relates to the object that the engine's paths lead into.
+/// What the files are read for.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Form {
-    /// It is that object.
-    Native,
-    /// It is of a Blueprint's own kind, and drives that Platform.
+pub enum Purpose {
+    /// To find errors. A Platform whose Blueprint is missing is checked as far as it can be.
+    Check,
+    /// To show objects. Every Platform must render, and a Blueprint with no Platform stands for one with its defaults.
+    Show,
+}
+
+/// What files are checked against.
+pub struct Context<'a> {
+    pub view: &'a dyn View,
+    pub cluster: Option<&'a Cluster>,
+    /// The namespace of `-n`.
+    pub asked_namespace: Option<&'a str>,
+    pub purpose: Purpose,
+}
+
+/// Where a Platform came from, which decides where in the document a problem with one of its fields is shown.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Origin {
+    /// The document is the Platform, or the Blueprint, that is checked.
+    Direct,
+    /// The document is of a Blueprint's own kind, and the Platform is made from it.
     Instance,
-    /// It is a Blueprint, and the Platform is made up.
+    /// The document is a Blueprint, and the Platform is made up from its defaults.
     Example,
 }
 
 pub struct Check<'a> {
     pub document: &'a Document,
     pub checker: &'a Checker,
-    pub setting: &'a Setting<'a>,
+    pub context: &'a Context<'a>,
     /// The document of the Blueprint that the Platform uses, if it is in the files.
     pub blueprint: Option<&'a Document>,
     pub problems: Vec<Problem>,
-    form: Form,
-    /// The components that break the schema. What the engine finds invalid in them would be an echo.
+    origin: Origin,
+    /// The components that break the schema. The engine would report the same mistakes a second time.
     faulty: Vec<Path>,
 }
 
@@ -40,8 +59,8 @@ fn component_of(path: &Path) -> Path {
 }
 
 impl<'a> Check<'a> {
-    pub fn new(document: &'a Document, form: Form, checker: &'a Checker, setting: &'a Setting) -> Self {
-        Self { document, checker, setting, blueprint: None, problems: Vec::new(), form, faulty: Vec::new() }
+    pub fn new(document: &'a Document, origin: Origin, checker: &'a Checker, context: &'a Context) -> Self {
+        Self { document, checker, context, blueprint: None, problems: Vec::new(), origin, faulty: Vec::new() }
     }
 
     pub fn has_errors(&self) -> bool {
@@ -63,41 +82,43 @@ impl<'a> Check<'a> {
         self.problems.push(self.document.fault(fault));
     }
 
-    pub fn engine(&mut self, found: Vec<problem::Problem>) {
+    /// Adds the problems that the engine found.
+    pub fn add_all(&mut self, found: Vec<problem::Problem>) {
         for problem in found {
             if problem.reason != "InvalidSpec" || !self.faulty.contains(&component_of(&problem.path)) {
-                self.problems.push(self.placed(problem.path, problem.message));
+                self.problems.push(self.problem_at(problem.path, problem.message));
             }
         }
     }
 
-    /// An error at one of the engine's paths.
-    pub fn placed(&self, path: Path, message: impl Into<String>) -> Problem {
+    /// An error at a path in the Platform or its Blueprint, as the engine gives it.
+    pub fn problem_at(&self, path: Path, message: impl Into<String>) -> Problem {
         let message = message.into();
-        self.placed_fault(Fault { path, in_key: message.starts_with("unknown field"), message })
+        self.fault_at(Fault { path, in_key: message.starts_with("unknown field"), message })
     }
 
-    pub fn placed_fault(&self, fault: Fault) -> Problem {
+    pub fn fault_at(&self, fault: Fault) -> Problem {
         let Fault { path, message, .. } = &fault;
         let spec = Path::of("spec");
-        match (path.key_at(0), self.blueprint, self.form) {
+        match (path.key_at(0), self.blueprint, self.origin) {
             (BLUEPRINT_ROOT, Some(blueprint), _) => {
-                let problem = blueprint.fault(Fault { path: Path(tail(path, 1).to_vec()), ..fault });
+                let mut problem = blueprint.fault(Fault { path: Path(tail(path, 1).to_vec()), ..fault });
                 let (kind, name) = (self.document.kind().name, text(&self.document.value, "/metadata/name"));
-                if self.form == Form::Example { problem } else { problem.seen_with(format!("{kind} {name}")) }
+                problem.seen_with = (self.origin != Origin::Example).then(|| format!("{kind} {name}"));
+                problem
             }
             (BLUEPRINT_ROOT, None, _) => {
                 let message = format!("in the Blueprint, at {}: {message}", Path(tail(path, 1).to_vec()));
                 self.document.problem(&spec.key("blueprint"), message)
             }
-            (.., Form::Example) => {
+            (.., Origin::Example) => {
                 let message = format!("its defaults are not enough, so add a Platform to the files: {path}: {message}");
                 self.document.problem(&spec.key("schema"), message)
             }
-            ("spec", _, Form::Instance) if path.key_at(1) == "parameters" => {
+            ("spec", _, Origin::Instance) if path.key_at(1) == "parameters" => {
                 self.document.fault(Fault { path: spec.join(tail(path, 2)), ..fault })
             }
-            ("spec", _, Form::Instance) => {
+            ("spec", _, Origin::Instance) => {
                 self.document.fault(Fault { path: spec.key(own_kind::PLATFORM_FIELD).join(tail(path, 1)), ..fault })
             }
             _ => self.document.fault(fault),

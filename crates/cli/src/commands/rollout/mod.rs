@@ -1,17 +1,19 @@
-//! `rollout`: watch and steer a Blueprint's way across its fleet.
+//! `rollout`: watch and steer the rollout of a Blueprint.
 
 mod history;
 mod status;
-mod steer;
 
 use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Subcommand;
+use platform_api::BlueprintStatus;
+use platform_inspect::cluster::Cluster;
+use platform_inspect::edit::{Toggle, blueprint as edit};
+use platform_inspect::status::Live;
 
-use crate::cluster::Cluster;
 use crate::follow;
-use crate::term::Format;
+use crate::term::{self, Format, Line};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -67,18 +69,22 @@ pub enum Command {
 }
 
 pub fn run(command: &Command, cluster: &Cluster) -> Result<ExitCode> {
-    match command {
+    let done = match command {
         Command::Status { blueprint, options } => {
-            return follow::show::<status::Rollout>(options, cluster, cluster.blueprint(blueprint)?);
+            return follow::show::<BlueprintStatus>(options, cluster, Live::new(cluster.blueprint(blueprint)?)?);
         }
         Command::History { blueprint, revision, output } => {
-            history::run(cluster, blueprint, revision.as_deref(), *output)
+            return history::run(cluster, blueprint, revision.as_deref(), *output).map(|()| ExitCode::SUCCESS);
         }
-        Command::Pause { blueprint } => steer::pause(cluster, blueprint, true),
-        Command::Resume { blueprint } => steer::pause(cluster, blueprint, false),
-        Command::Promote { blueprint, wave } => steer::promote(cluster, blueprint, wave.as_deref()),
-        Command::Retry { blueprint } => steer::retry(cluster, blueprint),
-        Command::Undo { blueprint, to_revision } => steer::undo(cluster, blueprint, to_revision.as_deref()),
-    }?;
+        Command::Pause { blueprint } => edit::pause(cluster, blueprint, Toggle::On),
+        Command::Resume { blueprint } => edit::pause(cluster, blueprint, Toggle::Off),
+        Command::Promote { blueprint, wave } => edit::promote(cluster, blueprint, wave.as_deref()),
+        Command::Retry { blueprint } => edit::retry(cluster, blueprint),
+        Command::Undo { blueprint, to_revision } => edit::undo(cluster, blueprint, to_revision.as_deref()),
+    };
+    term::print([Line::plain(done?)])?;
+    if let Command::Undo { .. } = command {
+        term::warn("revert the Blueprint's file too, or the next apply brings the change back");
+    }
     Ok(ExitCode::SUCCESS)
 }

@@ -1,9 +1,9 @@
 //! What to do about the reasons that the controller gives. A cause below an object brings its own fix.
 
 use platform_api::StepStatus;
-use platform_engine::object::ObjectKey;
 
-use crate::tracked::Tracked;
+use crate::status::LivePlatform;
+use crate::status::Suggestion::{self, Advice, Command};
 
 /// Faults in the spec, which `validate` shows with their places.
 const SPEC: &str = "InvalidSpec InvalidExpression UnknownReference SecretMisplaced DependencyCycle NameCollision TooManySteps \
@@ -39,13 +39,13 @@ pub fn is_fault(reason: &str) -> bool {
     is_about_our_write(reason) || among(WAITING, reason)
 }
 
-/// The next things to do: sentences, and commands that start with `kubectl`.
-pub fn next(reason: &str, platform: &Tracked, step: Option<&StepStatus>) -> Vec<String> {
+/// The next things to do.
+pub fn next(reason: &str, platform: &LivePlatform, step: Option<&StepStatus>) -> Vec<Suggestion> {
     let (name, namespace) = (platform.object.name(), platform.object.namespace());
     let blueprint = platform.object.text("/spec/blueprint/name");
     let object = step.and_then(|step| platform.key_of(step));
     if let Some(step) = step.filter(|step| step.approval.is_some()) {
-        return vec![format!("kubectl platform approve {name} {} -n {namespace}", step.unit())];
+        return vec![Command(format!("kubectl platform approve {name} {} -n {namespace}", step.unit()))];
     }
     let (sentence, command) = match reason {
         _ if among(SPEC, reason) && step.is_none() => {
@@ -53,7 +53,7 @@ pub fn next(reason: &str, platform: &Tracked, step: Option<&StepStatus>) -> Vec<
         }
         "BlueprintNotFound" => ("Apply the Blueprint, or correct its name", Some("kubectl get blueprints".to_owned())),
         "BlueprintInvalid" | "AwaitingBlueprint" => {
-            return vec![format!("kubectl platform rollout status {blueprint}")];
+            return vec![Command(format!("kubectl platform rollout status {blueprint}"))];
         }
         "VersionNotFound" | "RevisionNotFound" | "UpgradeBlocked" => (
             "Choose a version in spec.blueprint.version",
@@ -92,20 +92,12 @@ pub fn next(reason: &str, platform: &Tracked, step: Option<&StepStatus>) -> Vec<
             ("Create it, or correct its name in the component", None)
         }
         "AwaitingValue" => ("Check that the field's name is right, and that its operator ever sets it", None),
-        "Suspended" => return vec![platform.command("resume")],
+        "Suspended" => return vec![Command(platform.command("resume"))],
         "Failed" | "JobFailed" | "BackoffLimitExceeded" | "DeadlineExceeded" | "BackupFailed" => {
-            return object.iter().map(describe).chain([platform.command("retry")]).collect();
+            return object.iter().map(Suggestion::describe).chain([Command(platform.command("retry"))]).collect();
         }
-        "Progressing" | "Settling" | "Deleting" => return vec![platform.command("status") + " --watch"],
-        _ => return vec![object.as_ref().map_or_else(|| platform.command("status"), describe)],
+        "Progressing" | "Settling" | "Deleting" => return vec![Command(platform.command("status") + " --watch")],
+        _ => return vec![object.as_ref().map_or_else(|| Command(platform.command("status")), Suggestion::describe)],
     };
-    [sentence.to_owned()].into_iter().chain(command).collect()
-}
-
-/// The command that shows all about an object.
-pub fn describe(key: &ObjectKey) -> String {
-    let is_builtin = !key.kind.group.contains('.');
-    let kind = if is_builtin { key.kind.name.to_string() } else { key.kind.to_string() }.to_lowercase();
-    let namespace = if key.namespace.is_empty() { String::new() } else { format!(" -n {}", key.namespace) };
-    format!("kubectl describe {kind} {}{namespace}", key.name)
+    [Advice(sentence.to_owned())].into_iter().chain(command.map(Command)).collect()
 }

@@ -1,7 +1,7 @@
 //! Takes secrets out of what leaves the cluster in a support bundle.
 //!
-//! Three nets, each for what the others miss: the values of the Secrets that the Platform uses, wherever they
-//! appear; fields whose name says that they are secret; and text that has the shape of a credential.
+//! Three rules each catch what the others miss. They mask the values of the Secrets that the Platform uses, wherever
+//! those appear; fields whose name says that they are secret; and text that looks like a credential.
 
 use std::sync::LazyLock;
 
@@ -11,10 +11,11 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use regex::Regex;
 use serde_json::Value;
 
-pub const MASK: &str = "<redacted>";
+const MASK: &str = "<redacted>";
 
-/// Keys under which operators publish plain facts. Masking their values would mask every object's name.
+/// Keys of a Secret whose values are not secret. They hold names, so masking them would mask those names everywhere.
 const PUBLIC_KEYS: [&str; 7] = ["host", "port", "dbname", "database", "user", "username", "namespace"];
+/// Shorter values are not searched for, because they would match ordinary words.
 const SHORTEST: usize = 5;
 const SECRET_WORDS: &str =
     "pass(?:word|wd|phrase)|pwd|secret|token|credentials?|(?:api|access|private|licen[cs]e)[-_.]?key";
@@ -22,8 +23,8 @@ const SECRET_WORDS: &str =
 static SECRET_NAME: LazyLock<Regex> =
     LazyLock::new(|| pattern(&format!("(?i)(?:{SECRET_WORDS}|_pass|[-_.]key|secretkey)$")));
 
-/// In each, group 1 stays and the rest of the match goes.
-static SHAPES: LazyLock<[Regex; 5]> = LazyLock::new(|| {
+/// What credentials look like. Capture groups 1 and `end` stay, and the rest of the match is masked.
+static CREDENTIALS: LazyLock<[Regex; 5]> = LazyLock::new(|| {
     [
         r"(://[^/\s:@]*:)[^/\s]+(?<end>@)",
         &format!(r#"(?i)((?:{SECRET_WORDS})["']?(?:\s*=\s*|:\s*))(?:"[^"]*"|'[^']*'|[^\s"',;&]+)"#),
@@ -40,7 +41,7 @@ fn pattern(source: &str) -> Regex {
 
 #[derive(Default)]
 pub struct Redactor {
-    /// Longest first, so that a URI goes whole before the password in it.
+    /// Longest first, so that a whole URI is masked before the password inside it.
     values: Vec<String>,
 }
 
@@ -63,10 +64,10 @@ impl Redactor {
 
     pub fn text(&self, text: &str) -> String {
         let text = self.values.iter().fold(text.to_owned(), |text, value| text.replace(value, MASK));
-        SHAPES.iter().fold(text, |text, shape| {
+        CREDENTIALS.iter().fold(text, |text, shape| {
             let mask = |found: &regex::Captures<'_>| match found[0].strip_prefix(&found[1]) {
-                // `${db.password}` and `$(VAR)` only point at a secret.
-                Some(value) if is_pointer(value.trim_end_matches('@')) => found[0].to_owned(),
+                // `${db.password}` and `$(VAR)` only refer to a secret, and help the reader.
+                Some(value) if is_reference(value.trim_end_matches('@')) => found[0].to_owned(),
                 _ => format!("{}{MASK}{}", &found[1], found.name("end").map_or("", |end| end.as_str())),
             };
             shape.replace_all(&text, mask).into_owned()
@@ -90,19 +91,19 @@ impl Redactor {
                 }
             }
             Value::Object(fields) => {
-                // These repeat the whole manifest as one string.
+                // These repeat a whole manifest as one string, in which the rules about field names would not work.
                 fields.retain(|key, _| {
                     key != "managedFields" && !key.contains("/last-applied") && key != "cnpg.io/podSpec"
                 });
                 let is_secret = fields.get("kind").is_some_and(|kind| kind == "Secret");
-                let names_one =
+                let has_secret_name =
                     fields.get("name").and_then(Value::as_str).is_some_and(|name| SECRET_NAME.is_match(name));
                 for (key, inner) in fields {
                     match (key.as_str(), inner) {
                         ("data" | "stringData", Value::Object(data)) if is_secret => {
                             data.values_mut().for_each(|value| *value = MASK.into());
                         }
-                        ("value", inner) if names_one => self.mask(inner),
+                        ("value", inner) if has_secret_name => self.mask(inner),
                         (key, inner) if SECRET_NAME.is_match(key) => self.mask(inner),
                         (_, inner) => self.value(inner),
                     }
@@ -114,14 +115,14 @@ impl Redactor {
 
     fn mask(&self, value: &mut Value) {
         match value {
-            Value::String(text) if is_pointer(text) => {}
+            Value::String(text) if is_reference(text) => {}
             Value::String(_) | Value::Number(_) => *value = MASK.into(),
             _ => self.value(value),
         }
     }
 }
 
-fn is_pointer(text: &str) -> bool {
+fn is_reference(text: &str) -> bool {
     let inner = text.strip_prefix("${").and_then(|text| text.strip_suffix('}'));
     let inner = inner.or(text.strip_prefix("$(").and_then(|text| text.strip_suffix(')')));
     inner.is_some_and(|name| name.chars().all(|c| c.is_ascii_alphanumeric() || "._".contains(c)))

@@ -1,14 +1,15 @@
-//! A Platform in a cluster, and what its status amounts to.
+//! What the status of a Platform amounts to.
 
-use std::sync::Arc;
-
-use anstyle::Style;
 use anyhow::{Context, Result};
+use jiff::Timestamp;
 use platform_api::{Condition, Phase, PlatformStatus, StepStatus, names};
 use platform_engine::object::{Kind, Object, ObjectKey};
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::term::{CYAN, DIM, GREEN, RED, YELLOW};
+use crate::text::elapsed;
+
+pub(crate) const AWAITING_CONTROLLER: &str = "Waiting for the controller";
 
 /// The reasons of a Platform that needs only time.
 const UNDER_WAY: [&str; 9] = [
@@ -23,17 +24,23 @@ const UNDER_WAY: [&str; 9] = [
     "AwaitingRender",
 ];
 
-pub struct Tracked {
-    pub object: Arc<Object>,
-    pub status: PlatformStatus,
+/// An object in a cluster, with its status parsed.
+#[allow(missing_docs)]
+pub struct Live<S> {
+    pub object: Object,
+    pub status: S,
 }
+
+/// A Platform in a cluster.
+pub type LivePlatform = Live<PlatformStatus>;
 
 /// A Platform's state in one word, worst first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[allow(missing_docs)]
 pub enum Health {
     Stalled,
     Degraded,
-    /// On its way, but something that can be named holds it up.
+    /// A known cause holds it up, such as an image that cannot be pulled. It goes on once that is gone.
     Blocked,
     AwaitingApproval,
     /// The controller has not reported on the current spec, or on the latest retry.
@@ -45,42 +52,79 @@ pub enum Health {
     Ready,
 }
 
-impl Health {
-    pub fn style(self) -> Style {
-        match self {
-            Self::Stalled | Self::Degraded | Self::Blocked => RED,
-            Self::AwaitingApproval | Self::Unobserved | Self::Deleting | Self::Suspended => YELLOW,
-            Self::Progressing => CYAN,
-            Self::Hibernated | Self::Ready => GREEN,
-        }
+/// Whether waiting for the current spec is over.
+#[derive(Clone, Copy, PartialEq)]
+#[allow(missing_docs)]
+pub enum Readiness {
+    Ready,
+    Stalled,
+    InProgress,
+}
+
+/// Something for a person to do next.
+#[derive(PartialEq, Serialize)]
+#[serde(untagged)]
+pub enum Suggestion {
+    /// A sentence.
+    Advice(String),
+    /// A command line to copy.
+    Command(String),
+}
+
+impl Suggestion {
+    pub(crate) fn describe(ObjectKey { kind, namespace, name }: &ObjectKey) -> Self {
+        let kind = if kind.group.contains('.') { kind.to_string() } else { kind.name.to_string() }.to_lowercase();
+        let namespace = if namespace.is_empty() { String::new() } else { format!(" -n {namespace}") };
+        Self::Command(format!("kubectl describe {kind} {name}{namespace}"))
+    }
+
+    pub(crate) fn text(&self) -> &str {
+        let (Self::Advice(text) | Self::Command(text)) = self;
+        text
     }
 }
 
-impl Tracked {
-    pub fn new(object: impl Into<Arc<Object>>) -> Result<Self> {
-        let object: Arc<Object> = object.into();
+impl<S: DeserializeOwned + Default> Live<S> {
+    /// Fails if the status comes from a newer controller that this program cannot understand.
+    pub fn new(object: Object) -> Result<Self> {
         let status = Option::deserialize(object.at("/status"))
             .with_context(|| format!("cannot read the status of {}; upgrade kubectl-platform", object.name()))?;
         Ok(Self { object, status: status.unwrap_or_default() })
     }
 
-    pub fn is_suspended(&self) -> bool {
+    /// Whether the retry annotation has a value other than the one that the controller last handled.
+    pub(crate) fn has_new_retry(&self, handled: &Option<String>) -> bool {
+        self.object.annotation(names::RETRY).is_some_and(|retry| Some(retry) != handled.as_deref())
+    }
+}
+
+impl LivePlatform {
+    pub(crate) fn is_suspended(&self) -> bool {
         *self.object.at("/spec/suspend") == true
     }
 
     /// Whether the status describes the current spec.
-    pub fn is_observed(&self) -> bool {
+    pub(crate) fn is_observed(&self) -> bool {
         self.status.observed_generation >= self.object.generation()
     }
 
-    pub fn is_ready(&self) -> bool {
+    pub(crate) fn is_ready(&self) -> bool {
         self.is_observed() && self.status.is("Ready") && !self.object.is_terminating()
     }
 
+    /// Whether the current spec has turned Ready or Stalled.
+    pub fn readiness(&self) -> Readiness {
+        match self.health() {
+            _ if self.is_ready() => Readiness::Ready,
+            Health::Stalled => Readiness::Stalled,
+            _ => Readiness::InProgress,
+        }
+    }
+
+    /// Its state in one word.
     pub fn health(&self) -> Health {
         let any = |phase| self.status.steps.iter().any(|step| step.phase == phase);
-        let retry = self.object.annotation(names::RETRY);
-        let retrying = retry.is_some() && retry != self.status.last_handled_retry.as_deref() && !self.is_suspended();
+        let retrying = self.has_new_retry(&self.status.last_handled_retry) && !self.is_suspended();
         match () {
             () if !self.is_observed() => Health::Unobserved,
             () if self.status.is("Stalled") && retrying => Health::Unobserved,
@@ -97,13 +141,14 @@ impl Tracked {
     }
 
     /// The condition that explains the health.
-    pub fn headline(&self) -> Option<&Condition> {
+    pub fn main_condition(&self) -> Option<&Condition> {
         let stalled = self.status.condition("Stalled").filter(|condition| condition.is_true());
         stalled.or(self.status.condition("Ready")).filter(|_| self.health() != Health::Unobserved)
     }
 
+    /// Its state in a sentence.
     pub fn message(&self) -> &str {
-        self.headline().map_or("Waiting for the controller", |condition| &condition.message)
+        self.main_condition().map_or(AWAITING_CONTROLLER, |condition| &condition.message)
     }
 
     /// The revision of its Blueprint that it runs, and the one that it is headed for.
@@ -114,7 +159,7 @@ impl Tracked {
         Some(format!("Revision {}{target}{pinned}", from.unwrap_or_default()))
     }
 
-    pub fn key_of(&self, step: &StepStatus) -> Option<ObjectKey> {
+    pub(crate) fn key_of(&self, step: &StepStatus) -> Option<ObjectKey> {
         let object = step.object.as_ref()?;
         let namespace = object.namespace.as_deref().unwrap_or(self.object.namespace());
         Some(ObjectKey::new(Kind::new(&object.api_version, &object.kind), namespace, &object.name))
@@ -126,40 +171,34 @@ impl Tracked {
     }
 }
 
+pub(crate) fn reason(step: &StepStatus) -> &str {
+    step.ready().map_or("", |condition| &condition.reason)
+}
+
+/// The message of a step's `Ready` condition.
 pub fn message(step: &StepStatus) -> &str {
     step.ready().map_or("", |condition| &condition.message)
 }
 
-/// The symbol and colour of a phase. Each has its own symbol, so that colour is never the only cue.
-pub fn look(phase: Phase) -> (&'static str, Style) {
-    match phase {
-        Phase::Pending => ("○", DIM),
-        Phase::AwaitingApproval => ("?", YELLOW),
-        Phase::Progressing => ("◐", CYAN),
-        Phase::Ready => ("✓", GREEN),
-        Phase::Degraded => ("!", RED),
-        Phase::Failed => ("✗", RED),
-        Phase::Skipped => ("-", DIM),
-        Phase::Deleting => ("↓", YELLOW),
-        Phase::Retained => ("■", YELLOW),
-    }
+/// How long a Ready step took, or how long another has been in progress; empty for one that has not started.
+pub fn duration(step: &StepStatus, now: Timestamp) -> String {
+    let transition = step.ready().map(|condition| condition.last_transition_time);
+    let span = match step.phase {
+        Phase::Pending | Phase::Skipped | Phase::Retained => None,
+        Phase::Ready => step.started_at.zip(transition).filter(|(start, end)| start <= end),
+        _ => step.started_at.or(transition).map(|start| (start, now)),
+    };
+    span.map(|(start, end)| elapsed(start, end)).unwrap_or_default()
 }
 
-/// How much a phase calls for attention; lower is more.
-pub fn urgency(phase: Phase) -> u8 {
-    match phase {
-        Phase::Failed => 0,
-        Phase::Degraded => 1,
-        Phase::AwaitingApproval => 2,
-        Phase::Progressing => 3,
-        Phase::Deleting => 4,
-        Phase::Pending => 5,
-        Phase::Ready => 6,
-        Phase::Retained => 7,
-        Phase::Skipped => 8,
-    }
+/// A sort key that puts first the phases that most need attention.
+pub fn urgency(phase: Phase) -> impl Ord {
+    use Phase::*;
+    let order = [Failed, Degraded, AwaitingApproval, Progressing, Deleting, Pending, Ready, Retained, Skipped];
+    order.iter().position(|it| *it == phase)
 }
 
+/// Whether the controller has nothing left to do for a step.
 pub fn is_settled(step: &StepStatus) -> bool {
     matches!(step.phase, Phase::Ready | Phase::Retained | Phase::Skipped)
 }
@@ -185,7 +224,7 @@ mod tests {
                     {"type": condition, "status": "True", "reason": "R", "lastTransitionTime": "2030-01-01T00:00:00Z"},
                 ]},
             });
-            let platform = Tracked::new(Object::from(object)).unwrap();
+            let platform = LivePlatform::new(Object::from(object)).unwrap();
             assert_eq!((platform.health(), platform.is_ready()), (expected, expected == Health::Ready));
         }
     }

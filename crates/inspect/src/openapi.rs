@@ -15,12 +15,13 @@ pub fn schema(document: &Value, kind: &Kind) -> Value {
     found.map(|root| inline(root, definitions, &[])).unwrap_or_default()
 }
 
-/// Keeps names and types only. These documents give defaults and required fields that the server does not apply.
-fn inline(schema: &Value, definitions: &Value, entered: &[&str]) -> Value {
+/// Resolves references, and keeps only names and types. The document also lists defaults and required fields that the
+/// server does not enforce, which would make us refuse valid manifests.
+fn inline(schema: &Value, definitions: &Value, ancestors: &[&str]) -> Value {
     let reference = schema["$ref"].as_str().or(schema["allOf"][0]["$ref"].as_str());
     if let Some(name) = reference.and_then(|it| it.rsplit('/').next()) {
-        let is_cycle = entered.contains(&name);
-        let inner = || inline(&definitions[name], definitions, &[entered, &[name]].concat());
+        let is_cycle = ancestors.contains(&name);
+        let inner = || inline(&definitions[name], definitions, &[ancestors, &[name]].concat());
         return if is_cycle { json!({KEEPS_UNKNOWN: true}) } else { inner() };
     }
     let mut result = json!({});
@@ -28,11 +29,11 @@ fn inline(schema: &Value, definitions: &Value, entered: &[&str]) -> Value {
         result["type"] = type_.clone();
     }
     for keyword in ["items", "additionalProperties"].into_iter().filter(|keyword| schema[keyword].is_object()) {
-        result[keyword] = inline(&schema[keyword], definitions, entered);
+        result[keyword] = inline(&schema[keyword], definitions, ancestors);
     }
     if let Some(fields) = schema["properties"].as_object() {
         result["properties"] =
-            fields.iter().map(|(name, field)| (name.clone(), inline(field, definitions, entered))).collect();
+            fields.iter().map(|(name, field)| (name.clone(), inline(field, definitions, ancestors))).collect();
     }
     let is_closed = ["properties", "additionalProperties"].iter().any(|keyword| result.get(keyword).is_some());
     if schema[KEEPS_UNKNOWN] == true || !is_closed && schema["type"].as_str().is_none_or(|type_| type_ == "object") {

@@ -5,25 +5,25 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde_json::Value;
 
-use crate::term;
+use crate::text::clean;
 
 /// How many lines from the end are searched.
 pub const SEARCHED: usize = 200;
-/// Lines shown before an alarm, and at the end of the log.
+/// Lines shown before the error, and at the end of the log.
 const CONTEXT: usize = 2;
 
-/// Worst first.
-static ALARMS: LazyLock<[Regex; 2]> = LazyLock::new(|| {
+/// What a line that reports an error looks like, most severe first.
+static ERROR_PATTERNS: LazyLock<[Regex; 2]> = LazyLock::new(|| {
     [r"\b(FATAL|PANIC)\b|^panic:|panicked at", r"\bERROR\b|(Exception|Error)(:|$| in thread)|^error:"]
         .map(|source| Regex::new(source).expect("the pattern is a constant"))
 });
 
-/// The last `count` lines; or, if the last alarm comes before those, the lines around it and the very last ones.
-pub fn of(log: &str, count: usize) -> Vec<String> {
-    let lines: Vec<_> = log.lines().map(|line| term::clean(&condensed(line).unwrap_or_else(|| line.into()))).collect();
+/// The last `count` lines; or, if the last error comes before those, the lines around it and the very last ones.
+pub fn excerpt(log: &str, count: usize) -> Vec<String> {
+    let lines: Vec<_> = log.lines().map(|line| clean(&message_of_json(line).unwrap_or_else(|| line.into()))).collect();
     let tail = lines.len().saturating_sub(count);
-    let alarm = ALARMS.iter().find_map(|alarm| lines.iter().rposition(|line| alarm.is_match(line)));
-    match alarm.map(|alarm| alarm.saturating_sub(CONTEXT)) {
+    let error = ERROR_PATTERNS.iter().find_map(|error| lines.iter().rposition(|line| error.is_match(line)));
+    match error.map(|error| error.saturating_sub(CONTEXT)) {
         Some(start) if start < tail && count > 2 * CONTEXT => {
             [&lines[start..start + count - CONTEXT], &["...".into()], &lines[lines.len() - CONTEXT..]].concat()
         }
@@ -32,7 +32,7 @@ pub fn of(log: &str, count: usize) -> Vec<String> {
 }
 
 /// The level and message of a line in JSON. CloudNativePG puts PostgreSQL's own under `record`.
-fn condensed(line: &str) -> Option<String> {
+fn message_of_json(line: &str) -> Option<String> {
     let entry: Value = serde_json::from_str(line).ok()?;
     let first = |pointers: &[&str]| pointers.iter().find_map(|pointer| entry.pointer(pointer)?.as_str());
     let message = first(&["/record/message", "/msg", "/message"])?;
@@ -44,7 +44,7 @@ fn condensed(line: &str) -> Option<String> {
 
 #[cfg(test)]
 mod tests {
-    use super::of;
+    use super::excerpt;
 
     #[test]
     fn the_reason_is_not_lost_in_the_shutdown() {
@@ -52,10 +52,10 @@ mod tests {
         let fatal = r#"{"level":"info","msg":"record","record":{"error_severity":"FATAL","message":"bad setting"}}"#;
         let last = r#"{"level":"error","msg":"exited","error":"status 1"}"#;
         let log = format!("a\nb\nc\n{fatal}\n{}{last}\n", noise(30));
-        assert_eq!(of(&log, 5), ["b", "c", "FATAL bad setting", "...", "stopping", "ERROR exited: status 1"]);
-        assert_eq!(of(&log, 1), ["ERROR exited: status 1"]);
-        assert_eq!(of(&log, 100).len(), 35);
-        assert_eq!(of(&format!("{}{{\"n\":1}}\n\x1b[31mERROR x", noise(9)), 5)[3..], ["{\"n\":1}", "ERROR x"]);
-        assert!(of("", 8).is_empty());
+        assert_eq!(excerpt(&log, 5), ["b", "c", "FATAL bad setting", "...", "stopping", "ERROR exited: status 1"]);
+        assert_eq!(excerpt(&log, 1), ["ERROR exited: status 1"]);
+        assert_eq!(excerpt(&log, 100).len(), 35);
+        assert_eq!(excerpt(&format!("{}{{\"n\":1}}\n\x1b[31mERROR x", noise(9)), 5)[3..], ["{\"n\":1}", "ERROR x"]);
+        assert!(excerpt("", 8).is_empty());
     }
 }

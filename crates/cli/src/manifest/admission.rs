@@ -31,7 +31,7 @@ pub fn defaulted(mut value: Value) -> Value {
 
 impl Check<'_> {
     /// The document as the API server would store it, if it is of one of our kinds.
-    pub fn ours(&mut self) -> Option<Value> {
+    pub fn admit(&mut self) -> Option<Value> {
         let (value, kind) = (&self.document.value, self.document.kind());
         if let Some(field) = ["apiVersion", "kind"].into_iter().find(|field| !value[field].is_string()) {
             self.error(field, format!("this is not a Kubernetes object: it has no `{field}`"));
@@ -49,11 +49,11 @@ impl Check<'_> {
             self.error("kind", format!("there is no kind `{}`{hint}", kind.name));
             return None;
         };
-        self.conforming(crd)
+        self.admit_under(crd)
     }
 
     /// The document as the API server would store it under a CRD, without its status.
-    pub fn conforming(&mut self, crd: &Value) -> Option<Value> {
+    pub fn admit_under(&mut self, crd: &Value) -> Option<Value> {
         let mut value = self.document.value.clone();
         let (group, versions) = (text(crd, "/spec/group"), items(crd, "/spec/versions"));
         let api_version = |version: &Value| format!("{group}/{}", text(version, "/name"));
@@ -65,10 +65,10 @@ impl Check<'_> {
         schema::settle(&mut value, schema);
         self.checker.check_manifest(&value, schema).into_iter().for_each(|fault| self.fault(fault));
         self.metadata(&value["metadata"]);
-        // A value that is an error already needs no warning besides.
-        let mut surprises = self.document.surprises();
-        surprises.retain(|it| self.problems.iter().all(|known| known.order() != it.order()));
-        self.problems.extend(surprises);
+        // A value that is an error already needs no warning too.
+        let mut coercions = self.document.coercions();
+        coercions.retain(|it| self.problems.iter().all(|known| known.place() != it.place()));
+        self.problems.extend(coercions);
         edit::take(&mut value, &["status"]);
         value.get_mut("metadata").into_iter().for_each(edit::drop_nulls);
         Some(value)
@@ -99,11 +99,11 @@ impl Check<'_> {
     /// The namespace that kubectl would apply a Platform to.
     pub fn namespace(&mut self, platform: &Value) -> String {
         let own = Some(text(platform, "/metadata/namespace")).filter(|own| !own.is_empty());
-        let asked = self.setting.asked_namespace.filter(|asked| !asked.is_empty());
+        let asked = self.context.asked_namespace.filter(|asked| !asked.is_empty());
         if let Some((own, asked)) = own.zip(asked).filter(|(own, asked)| own != asked) {
             let message = format!("this says {own}, but -n says {asked}; drop one of them");
             self.error("metadata.namespace", message);
         }
-        own.or(asked).unwrap_or(self.setting.cluster.map_or("default", |cluster| &cluster.namespace)).to_owned()
+        own.or(asked).unwrap_or(self.context.cluster.map_or("default", |cluster| &cluster.namespace)).to_owned()
     }
 }

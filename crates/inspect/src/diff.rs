@@ -8,41 +8,21 @@ use platform_engine::object::Kind;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::term::{self, GREEN, Line, PLAIN, RED};
-
 const HIDDEN: &str = "(secret value)";
 
-/// Our bookkeeping, which follows from the other fields.
-const STAMPS: [&str; 4] = [names::RECORD, names::LAST_APPLIED, names::SPEC_HASH, names::POOLS_HASH];
+/// Annotations that are computed from the other fields, so that showing them would only add noise.
+const DERIVED: [&str; 4] = [names::RECORD, names::LAST_APPLIED, names::SPEC_HASH, names::POOLS_HASH];
 
+/// One field that differs. `None` means that it is absent on that side.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
+#[allow(missing_docs)]
 pub struct Difference {
     pub path: String,
     pub from: Option<Value>,
     pub to: Option<Value>,
 }
 
-impl Difference {
-    pub fn lines(&self, indent: &str) -> Vec<Line> {
-        let Self { path, from, to } = self;
-        let show = |value: &Value| match value.as_str() {
-            Some(text) if text.starts_with('(') && text.ends_with(')') => text.to_owned(),
-            _ => value.to_string(),
-        };
-        let values = match (from, to) {
-            (Some(from), Some(to)) => Line::new(RED, show(from)).add(PLAIN, " → ").add(GREEN, show(to)),
-            (Some(from), None) => Line::new(RED, format!("- {}", show(from))),
-            (None, to) => Line::new(GREEN, format!("+ {}", to.as_ref().map(show).unwrap_or_default())),
-        };
-        let label = Line::plain(format!("{indent}{path}:"));
-        if label.width() + 1 + values.width() <= term::width() {
-            vec![label.add(PLAIN, " ").join(values)]
-        } else {
-            vec![label, Line::plain(format!("{indent}  ")).join(values)]
-        }
-    }
-}
-
+/// Compares all but status and server-set metadata. The values of a Secret are hidden.
 pub fn between(before: &Value, after: &Value) -> Vec<Difference> {
     let (old, new) = (leaves(before), leaves(after));
     let is_secret = [before, after].iter().any(|object| Kind::of(object) == kinds::SECRET);
@@ -61,34 +41,31 @@ fn leaves(object: &Value) -> BTreeMap<String, &Value> {
         match key.as_str() {
             "apiVersion" | "kind" | "status" => {}
             "metadata" => {
-                ["labels", "annotations"].iter().for_each(|it| walk(&value[it], format!("{key}.{it}"), &mut found))
+                ["labels", "annotations"].iter().for_each(|it| flatten(&value[it], format!("{key}.{it}"), &mut found))
             }
-            _ => walk(value, key.clone(), &mut found),
+            _ => flatten(value, key.clone(), &mut found),
         }
     }
     found
 }
 
-fn walk<'a>(value: &'a Value, path: String, found: &mut BTreeMap<String, &'a Value>) {
+fn flatten<'a>(value: &'a Value, path: String, found: &mut BTreeMap<String, &'a Value>) {
     match value {
         Value::Null => {}
         // An empty map can be a setting, as in `emptyDir: {}`.
         Value::Object(fields) if !fields.is_empty() || path.ends_with("annotations") || path.ends_with("labels") => {
-            for (key, inner) in fields.iter().filter(|(key, _)| !STAMPS.contains(&key.as_str())) {
-                walk(
-                    inner,
-                    if key.contains('.') { format!("{path}[{key:?}]") } else { format!("{path}.{key}") },
-                    found,
-                );
+            for (key, inner) in fields.iter().filter(|(key, _)| !DERIVED.contains(&key.as_str())) {
+                let path = if key.contains('.') { format!("{path}[{key:?}]") } else { format!("{path}.{key}") };
+                flatten(inner, path, found);
             }
         }
         Value::Array(items) if items.iter().any(Value::is_object) => {
-            // By name where there are names, so that an insertion does not shift everything after it.
+            // Items that all have names are matched by name, so that an insertion does not shift everything after it.
             let names: BTreeSet<_> = items.iter().filter_map(|item| item["name"].as_str()).collect();
             for (index, item) in items.iter().enumerate() {
                 let name = item["name"].as_str().filter(|_| names.len() == items.len());
                 let path = format!("{path}[{}]", name.map_or(index.to_string(), str::to_owned));
-                walk(item, path.clone(), found);
+                flatten(item, path.clone(), found);
                 if name.is_some() && item.as_object().is_some_and(|fields| fields.len() > 1) {
                     found.remove(&format!("{path}.name"));
                 }

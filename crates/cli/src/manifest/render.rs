@@ -1,0 +1,121 @@
+//! Runs the engine on one Platform, and checks the objects that result.
+
+use platform_api::Platform;
+use platform_engine::access::Access;
+use platform_engine::compile::{Source, compile};
+use platform_engine::object::items;
+use platform_engine::problem::Path;
+use platform_engine::render::{Group, Inputs, Rendering, Step, render};
+use platform_engine::schema::{self, Fault};
+use platform_engine::{edit, ledger};
+use platform_inspect::plan::{Proposal, Revision};
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::blueprints::{Catalog, Lookup};
+use super::check::{Check, Purpose};
+use crate::widgets::count;
+
+/// A Platform without errors, and its steps.
+pub struct Rendered {
+    pub proposal: Proposal,
+    pub groups: Vec<Group>,
+    pub steps: Vec<Step>,
+}
+
+impl Rendered {
+    pub fn name(&self) -> &str {
+        ledger::name(&self.proposal.platform)
+    }
+
+    pub fn size(&self) -> String {
+        format!("{}, {}", count(self.groups.len(), "component"), count(self.steps.len(), "step"))
+    }
+}
+
+impl<'a> Check<'a> {
+    pub fn render(&mut self, value: Value, catalog: &Catalog<'a>) -> Option<Rendered> {
+        let platform = Platform::deserialize(&value).map_err(|error| self.unreadable(&value, &error)).ok()?;
+        let revision = if platform.spec.blueprint.is_some() { Some(self.revision(&platform, catalog)?) } else { None };
+        let proposal = Proposal::new(platform, revision.as_ref()).map_err(|found| self.add_all(found)).ok()?;
+        let program = compile(&proposal.source).map_err(|found| self.add_all(found)).ok()?;
+
+        // The controller may have been installed with extra kinds, so a kind outside the defaults is only a warning.
+        let (lenient, usual) = (Access { any_kind: true, ..Default::default() }, Access::default());
+        let inputs = proposal.inputs(self.context.view, &lenient);
+        let Rendering { groups, steps, .. } = render(&program, inputs).map_err(|found| self.add_all(found)).ok()?;
+        for problem in render(&program, Inputs { access: &usual, ..inputs }).err().into_iter().flatten() {
+            self.problems.push(self.problem_at(problem.path, problem.message).warning());
+        }
+        steps.iter().for_each(|step| self.check_object(&proposal.source, &groups[step.group], step));
+        (!self.has_errors()).then_some(Rendered { proposal, groups, steps })
+    }
+
+    /// The components of a Platform that breaks its schema can still be checked, so that one run shows everything.
+    fn unreadable(&mut self, value: &Value, error: &serde_json::Error) {
+        if !self.has_errors() {
+            self.error("spec", error.to_string());
+        }
+        if value["spec"]["blueprint"].is_null() {
+            let components = items(value, "/spec/components").iter().cloned().enumerate();
+            let components = components.map(|(index, body)| (Path::of("spec.components").index(index), body)).collect();
+            self.add_all(compile(&Source { components, ..Default::default() }).err().unwrap_or_default());
+        }
+    }
+
+    fn revision(&mut self, platform: &Platform, catalog: &Catalog<'a>) -> Option<Revision> {
+        let (wanted, field) = (platform.spec.blueprint.as_ref()?, Path::of("spec.blueprint"));
+        match catalog.find(platform) {
+            Ok(Lookup::Revision { revision, document }) => {
+                self.blueprint = document;
+                return Some(revision);
+            }
+            Ok(Lookup::Invalid) => {}
+            Ok(Lookup::Refused(problem)) => self.add_all(vec![problem]),
+            Ok(Lookup::Missing) => {
+                let version = wanted.version.as_ref().map(|it| format!("version {it} of ")).unwrap_or_default();
+                let missing = format!("{version}the Blueprint `{}` is not in these files", wanted.name);
+                let fix = "add it with another -f, or pass --cluster";
+                self.problems.push(match self.context.purpose {
+                    Purpose::Check => {
+                        self.problem_at(field, format!("{missing}, so little is checked; {fix}")).warning()
+                    }
+                    Purpose::Show => self.problem_at(field, format!("{missing}; {fix}")),
+                });
+            }
+            Err(error) => self.problems.push(self.problem_at(field, format!("cannot read the Blueprint: {error:#}"))),
+        }
+        None
+    }
+
+    /// Checks a step's object against its kind's schema, and places each error at the field that the user wrote.
+    fn check_object(&mut self, source: &Source, group: &Group, step: &Step) {
+        let Some(desired) = step.desired() else { return };
+        let version = desired.target.api_version.rsplit('/').next().unwrap_or_default();
+        let written = source.components.iter().find(|(_, component)| component["name"] == group.name.as_str());
+        // Without overrides, these types render only fields that are known to be valid, so no schema is fetched.
+        let is_fixed =
+            |component: &Value| matches!(group.type_name, "app" | "job" | "secret") && component["overrides"].is_null();
+        let Some((place, component)) = written.filter(|(_, component)| !is_fixed(component)) else { return };
+        let Some(schema) = self.context.view.schema(&desired.target.key.kind, version).filter(|it| it.is_object())
+        else {
+            return;
+        };
+        let step_name = step.name.split_once('.').map_or("", |(_, name)| name);
+
+        let mut manifest = desired.manifest.clone();
+        schema::settle(&mut manifest, &schema);
+        for fault in self.checker.check_manifest(&manifest, &schema) {
+            let start: Vec<_> = (0..fault.path.0.len().min(2)).map(|depth| fault.path.key_at(depth)).collect();
+            let fault = if !edit::get(&component["overrides"][step_name], &start).is_null() {
+                Fault { path: place.key("overrides").key(step_name).join(&fault.path.0), ..fault }
+            } else if group.type_name == "resource" {
+                Fault { path: place.key("resource").join(&fault.path.0), ..fault }
+            } else {
+                let message = format!("in {}, at {}: {}", desired.target.key, fault.path, fault.message);
+                Fault { path: place.key(group.type_name), message, in_key: true }
+            };
+            self.problems.push(self.fault_at(fault));
+        }
+    }
+}

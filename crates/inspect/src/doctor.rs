@@ -1,0 +1,180 @@
+//! Whether a cluster has what Platforms need.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Context, Result};
+use platform_engine::kinds;
+use platform_engine::object::{Kind, Object, ObjectKey, items, text};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::cluster::{BLUEPRINT, Cluster, PLATFORM};
+use crate::operators::{self, CONTROLLER, Deployments, Operator};
+
+const OLDEST_KUBERNETES: (u32, u32) = (1, 29);
+const DEFAULT_CLASS: &str = "storageclass.kubernetes.io/is-default-class";
+
+/// How a check came out.
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+#[allow(missing_docs)]
+pub enum Outcome {
+    Ok,
+    Warning,
+    Failed,
+}
+
+/// The result of one check.
+#[derive(Serialize)]
+#[allow(missing_docs)]
+pub struct Check {
+    pub check: &'static str,
+    pub outcome: Outcome,
+    pub message: String,
+}
+
+impl Outcome {
+    /// A result, which [`examine`] then names.
+    fn with(self, message: impl Into<String>) -> Result<Check> {
+        Ok(Check { check: "", outcome: self, message: message.into() })
+    }
+}
+
+/// Runs every check. Something missing is a failure if one of these Platforms or Blueprints needs it, else a warning.
+pub fn examine(cluster: &Cluster, manifests: &[Object]) -> Result<Vec<Check>> {
+    let used: BTreeSet<_> = manifests.iter().map(|platform| platform.text("/spec/blueprint/name")).collect();
+    let blueprint = |name: &str| cluster.get(&ObjectKey::new(BLUEPRINT, "", name)).ok().flatten();
+    let blueprints: Vec<_> = used.into_iter().filter_map(blueprint).collect();
+    let components = manifests.iter().chain(&blueprints).flat_map(|manifest| manifest.items("/spec/components"));
+    // A component with `when` may be switched off, so what it needs is only worth a warning.
+    let components: Vec<_> = components.filter(|component| component.get("when").is_none()).collect();
+
+    let version = cluster.fetch("/version")?.unwrap_or_default();
+    let mut results = vec![
+        ("Kubernetes", kubernetes(text(&version, "/gitVersion"))),
+        (CONTROLLER.name, operator(cluster, &CONTROLLER, Outcome::Failed)),
+    ];
+    results.extend(operators::OPERATORS.iter().map(|it| {
+        let is_needed = components.iter().any(|component| (it.needed_by)(component));
+        (it.name, operator(cluster, it, if is_needed { Outcome::Failed } else { Outcome::Warning }))
+    }));
+    results.extend([
+        ("Storage", storage(cluster, &components)),
+        ("Your rights", own_rights(cluster)),
+        ("Controller's rights", controller_rights(cluster)),
+    ]);
+    let checks = results.into_iter().map(|(check, result)| match result {
+        Ok(result) => Check { check, ..result },
+        Err(error) => Check { check, outcome: Outcome::Warning, message: format!("not checked: {error}") },
+    });
+    Ok(checks.collect())
+}
+
+/// The major and minor number of a version such as `v1.34.3-eks`.
+fn major_minor(version: &str) -> Option<(u32, u32)> {
+    let mut numbers = version.trim_start_matches('v').split(|c: char| !c.is_ascii_digit());
+    Some((numbers.next()?.parse().ok()?, numbers.next()?.parse().ok()?))
+}
+
+fn image_tag(deployment: &Object) -> Option<&str> {
+    let image = deployment.text("/spec/template/spec/containers/0/image").split('@').next()?;
+    Some(image.rsplit('/').next()?.split_once(':')?.1)
+}
+
+fn kubernetes(version: &str) -> Result<Check> {
+    let (major, minor) = OLDEST_KUBERNETES;
+    if major_minor(version).is_some_and(|found| found < OLDEST_KUBERNETES) {
+        return Outcome::Failed.with(format!("{version} is too old; {major}.{minor} or later is needed"));
+    }
+    Outcome::Ok.with(version)
+}
+
+fn operator(cluster: &Cluster, operator: &Operator, if_missing: Outcome) -> Result<Check> {
+    let Some(info) = cluster.served(&operator.kind)? else {
+        let note = if if_missing == Outcome::Failed { "" } else { " (no Platform here needs it)" };
+        return if_missing.with(format!("not installed{note}; {}", operator.install));
+    };
+    let served = format!("serves {} {}", operator.kind.name, info.versions.join(", "));
+    let deployments = Deployments::read(cluster, operator, &cluster.namespace)?;
+    if let Some(outage) = deployments.outage() {
+        return if_missing.with(format!("{}; {}", outage.message, outage.fix.text()));
+    }
+    let Some(deployment) = deployments.watching().next() else {
+        return Outcome::Warning
+            .with(format!("the cluster {served}, but no Deployment has the operator's usual labels"));
+    };
+    let version = image_tag(deployment).unwrap_or("an untagged image");
+    match operator.oldest.zip(major_minor(version)) {
+        Some(((major, minor), found)) if found < (major, minor) => Outcome::Warning
+            .with(format!("{version} is older than {major}.{minor}, the oldest that is tested; upgrade it")),
+        _ => Outcome::Ok.with(format!("{version} runs in {} and {served}", deployment.namespace())),
+    }
+}
+
+fn storage(cluster: &Cluster, components: &[&Value]) -> Result<Check> {
+    let classes = cluster.list(&kinds::STORAGE_CLASS, "", "", "")?;
+    let stateful: Vec<_> = components.iter().filter_map(|component| operators::stateful_body(component)).collect();
+    let volumes = stateful.iter().flat_map(|body| [*body].into_iter().chain(items(body, "/pools")));
+    let mut named = volumes.filter_map(|body| body["storageClass"].as_str()).filter(|name| !name.contains("${"));
+    if let Some(name) = named.find(|name| !classes.iter().any(|class| class.name() == *name)) {
+        return Outcome::Failed.with(format!("there is no StorageClass \"{name}\"; see kubectl get storageclass"));
+    }
+    // With several defaults, Kubernetes takes the newest.
+    let defaults = classes.iter().filter(|class| class.annotation(DEFAULT_CLASS) == Some("true"));
+    let no_default = "there is no default StorageClass; mark one as the default, or set storageClass";
+    match defaults.max_by_key(|class| class.time("/metadata/creationTimestamp")) {
+        Some(class) if *class.at("/allowVolumeExpansion") == true => {
+            Outcome::Ok.with(format!("the default class, {}, can grow volumes", class.name()))
+        }
+        Some(class) => Outcome::Warning.with(format!("the default class, {}, cannot grow volumes", class.name())),
+        None if stateful.iter().any(|body| body.get("storageClass").is_none()) => Outcome::Failed.with(no_default),
+        None => Outcome::Warning.with(no_default),
+    }
+}
+
+/// Lists the denied ones among some rights, each a verb, a kind and a subresource. `subject` holds the `user` and
+/// `groups` to ask about, and is empty to ask about ourselves.
+fn denied(cluster: &Cluster, mut subject: Value, rights: &[(&str, Kind, &str)]) -> Result<String> {
+    let review = if subject["user"].is_null() { "SelfSubjectAccessReview" } else { "SubjectAccessReview" };
+    let url = format!("/apis/authorization.k8s.io/v1/{}s", review.to_lowercase());
+    let mut denied = Vec::new();
+    for (verb, kind, subresource) in rights {
+        let Some(info) = cluster.served(kind)? else { continue };
+        subject["resourceAttributes"] = json!({
+            "namespace": cluster.namespace, "verb": verb,
+            "group": kind.group, "resource": info.plural, "subresource": subresource,
+        });
+        let request = json!({"apiVersion": "authorization.k8s.io/v1", "kind": review, "spec": subject});
+        if cluster.post(&url, &request)?["status"]["allowed"] != true {
+            denied.push(format!("{verb} {}/{subresource}", info.plural).trim_end_matches('/').to_owned());
+        }
+    }
+    Ok(denied.join(", "))
+}
+
+fn own_rights(cluster: &Cluster) -> Result<Check> {
+    let mut rights = ["get", "watch", "create", "patch"].map(|verb| (verb, PLATFORM, "")).to_vec();
+    rights.extend([("list", kinds::POD, ""), ("get", kinds::POD, "log"), ("list", kinds::EVENT, "")]);
+    match denied(cluster, json!({}), &rights)?.as_str() {
+        "" => Outcome::Ok.with(format!("enough for namespace {}", cluster.namespace)),
+        denied => Outcome::Warning.with(format!("in namespace {} you cannot {denied}", cluster.namespace)),
+    }
+}
+
+fn controller_rights(cluster: &Cluster) -> Result<Check> {
+    let deployments = Deployments::read(cluster, &CONTROLLER, &cluster.namespace)?;
+    let deployment = deployments.watching().next().context("its Deployment was not found")?;
+    let account = deployment.at("/spec/template/spec/serviceAccountName").as_str().unwrap_or("default");
+    let subject = json!({
+        "user": format!("system:serviceaccount:{}:{account}", deployment.namespace()),
+        "groups": ["system:serviceaccounts", format!("system:serviceaccounts:{}", deployment.namespace())],
+    });
+    let mut rights = vec![("watch", PLATFORM, ""), ("patch", PLATFORM, "status"), ("watch", kinds::POD, "")];
+    let written =
+        operators::STATEFUL_KINDS.into_iter().chain([kinds::DEPLOYMENT, kinds::JOB, kinds::SERVICE, kinds::SECRET]);
+    rights.extend(written.flat_map(|kind| [("watch", kind.clone(), ""), ("patch", kind, "")]));
+    match denied(cluster, subject, &rights)?.as_str() {
+        "" => Outcome::Ok.with(format!("enough for namespace {}", cluster.namespace)),
+        denied => Outcome::Failed.with(format!("{account} cannot {denied}; reinstall the chart with its RBAC rules")),
+    }
+}

@@ -1,0 +1,102 @@
+//! Changes to a Blueprint.
+
+use anyhow::{Context, Result, bail};
+use platform_api::{BlueprintSpec, WavePhase};
+use platform_engine::blueprint::revisions;
+use serde::Deserialize;
+use serde_json::json;
+
+use super::request::{Edit, Toggle, apply};
+use crate::cluster::Cluster;
+use crate::fleet::history::History;
+use crate::fleet::rollout::LiveBlueprint;
+
+/// Fails if someone edits the spec meanwhile, since the user's decision was about the earlier one.
+fn edit(cluster: &Cluster, name: &str, decide: impl Fn(&LiveBlueprint) -> Result<Edit>) -> Result<String> {
+    let blueprint = cluster.blueprint(name)?;
+    let generation = blueprint.generation();
+    apply(cluster, blueprint, |rollout: &LiveBlueprint| {
+        if rollout.object.generation() != generation {
+            bail!("someone has just edited the Blueprint; look again: {}", rollout.command("status"));
+        }
+        decide(rollout)
+    })
+}
+
+fn require_observed(rollout: &LiveBlueprint) -> Result<()> {
+    let stale =
+        || format!("the controller has not reported on the latest change; look again: {}", rollout.command("status"));
+    rollout.main_condition().map(drop).with_context(stale)
+}
+
+fn paused_note(rollout: &LiveBlueprint) -> &'static str {
+    if rollout.is_paused() { "; it is paused, so nothing moves until it is resumed" } else { "" }
+}
+
+/// Sets or removes `spec.rollout.paused`.
+pub fn pause(cluster: &Cluster, name: &str, toggle: Toggle) -> Result<String> {
+    let (paused, done) = match toggle {
+        Toggle::On => (Some(true), "paused; Platforms that are on their way go on"),
+        Toggle::Off => (None, "resumed"),
+    };
+    edit(cluster, name, |_| Ok(Edit::merge(json!({"spec": {"rollout": {"paused": paused}}}), done)))
+}
+
+/// Goes on with a revision that was halted, rolled back or restored.
+pub fn retry(cluster: &Cluster, name: &str) -> Result<String> {
+    edit(cluster, name, |rollout| Ok(Edit::retry(paused_note(rollout))))
+}
+
+/// Starts the wave that awaits approval, or ends its soak. It fails if that wave is not the `expected` one.
+pub fn promote(cluster: &Cluster, name: &str, expected: Option<&str>) -> Result<String> {
+    edit(cluster, name, |rollout| {
+        require_observed(rollout)?;
+        let waiting = rollout.status.waves.iter().find_map(|wave| Some((wave, wave.approval.as_deref()?)));
+        let Some((wave, token)) = waiting else {
+            bail!("no wave awaits approval or is soaking; see {}", rollout.command("status"));
+        };
+        if let Some(expected) = expected.filter(|expected| *expected != wave.name) {
+            bail!("the wave that waits is {}, not {expected}", wave.name);
+        }
+        let what = if wave.phase == WavePhase::Soaking { "ends its soak" } else { "starts" };
+        let done = format!("promoted: wave {} {what}{}", wave.name, paused_note(rollout));
+        Ok(Edit::approve(&rollout.object, vec![token], done))
+    })
+}
+
+/// Writes an earlier revision into the spec: the `wanted` number, name or version, or else the last good one.
+pub fn undo(cluster: &Cluster, name: &str, wanted: Option<&str>) -> Result<String> {
+    let history = History::read(cluster, cluster.blueprint(name)?.name())?;
+    edit(cluster, name, |rollout| {
+        let mut spec = BlueprintSpec::deserialize(rollout.object.at("/spec"))?;
+        let current = revisions::name(&history.name, &spec.release);
+        let target = match wanted {
+            Some(text) => text,
+            None => require_observed(rollout).and_then(|()| undo_target(&history, rollout, &current))?,
+        };
+        let target = history.find(target)?;
+        let Some(revision) = history.revisions.get(&target.name).filter(|_| target.name != current) else {
+            bail!("the Blueprint holds revision {} already", target.revision);
+        };
+        spec.release = revision.release.clone();
+        let done = format!("is back at {} (revision {}){}", target.version, target.revision, paused_note(rollout));
+        // A merge patch would keep the keys that the earlier release lacks, and drop its nulls.
+        let mut body = rollout.object.json.clone();
+        body["spec"] = json!(spec);
+        Ok(Edit { send: Cluster::replace, body, done })
+    })
+}
+
+/// The revision that `undo` goes back to by default. After an invalid edit, that is the newest revision. During a
+/// rollout, it is the stable one. From the stable one, it is the revision that was stable before.
+fn undo_target<'a>(history: &'a History, rollout: &'a LiveBlueprint, current: &str) -> Result<&'a str> {
+    let status = &rollout.status;
+    let newest = status.revision.as_deref().filter(|_| !status.rolled_back);
+    let number = history.revisions.get(current).map(|it| it.number);
+    let earlier = history.revisions.0.iter().filter(|(_, it)| Some(it.spec.number) < number);
+    let proved =
+        earlier.filter_map(|(name, it)| Some((revisions::proved_at(it)?, it.spec.number, name.as_str()))).max();
+    let candidates = [newest, status.stable_revision.as_deref(), proved.map(|(.., name)| name)];
+    let none = || format!("no earlier revision has proved good; see {}", rollout.command("history"));
+    candidates.into_iter().flatten().find(|name| *name != current).with_context(none)
+}

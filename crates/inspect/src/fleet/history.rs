@@ -1,0 +1,120 @@
+//! A Blueprint's revisions, and the Platforms that run them.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use jiff::Timestamp;
+use platform_api::{BLUEPRINT_LABEL, Blueprint, Platform, Release};
+use platform_engine::blueprint::revisions::{self, Revisions};
+use platform_engine::blueprint::{Choice, current_revision};
+use platform_engine::object::ObjectKey;
+use serde::Serialize;
+use serde_json::json;
+
+use crate::cluster::{BLUEPRINT, Cluster, PLATFORM, REVISION};
+use crate::diff::{self, Difference};
+
+/// A Blueprint in a cluster, with its revisions.
+#[allow(missing_docs)]
+pub struct History {
+    pub name: String,
+    /// `None` if it has not been applied yet, or only its revisions are left.
+    pub blueprint: Option<Blueprint>,
+    pub revisions: Revisions,
+}
+
+/// A revision in a list.
+#[derive(Serialize)]
+#[allow(missing_docs)]
+pub struct Entry {
+    pub revision: i64,
+    pub version: String,
+    pub state: &'static str,
+    pub name: String,
+    /// How many Platforms run it, if they were counted.
+    pub platforms: Option<usize>,
+    pub created: Option<Timestamp>,
+}
+
+/// What a revision changed.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+#[allow(missing_docs)]
+pub struct Changes {
+    pub name: String,
+    /// The revision before it; `None` for the earliest that is kept.
+    pub compared_with: Option<String>,
+    pub fields: Vec<Difference>,
+}
+
+impl History {
+    /// Reads a Blueprint, which need not exist.
+    pub fn read(cluster: &Cluster, name: &str) -> Result<Self> {
+        let blueprint = cluster.get(&ObjectKey::new(BLUEPRINT, "", name))?.map(|it| serde_json::from_value(it.json));
+        let revisions = cluster.all(&REVISION, &format!("{BLUEPRINT_LABEL}={name}"))?.into_iter().collect();
+        Ok(Self { name: name.into(), blueprint: blueprint.transpose()?, revisions })
+    }
+
+    /// Adds the revision that the controller would make of a release, in memory only, and gives its name.
+    pub fn assume(&mut self, release: &Release) -> String {
+        let (name, revision) = (revisions::name(&self.name, release), self.revisions.next(&self.name, release));
+        self.revisions.0.entry(name.clone()).or_insert_with(|| Arc::new(revision));
+        name
+    }
+
+    /// The Platforms that use the Blueprint, in every namespace.
+    pub fn platforms(&self, cluster: &Cluster) -> Result<Vec<Platform>> {
+        let uses_it = |platform: &Platform| platform.spec.blueprint.as_ref().is_some_and(|it| it.name == self.name);
+        Ok(cluster.all(&PLATFORM, "")?.into_iter().filter(uses_it).collect())
+    }
+
+    /// A Platform's move to a revision. Going back deletes no data, so the direction matters.
+    pub(crate) fn choice(&self, platform: &Platform, revision: &str) -> Choice {
+        let number = |name: &str| self.revisions.get(name).map(|it| it.number);
+        let from = current_revision(platform).and_then(|current| number(&current));
+        Choice { revision: revision.into(), back: from.zip(number(revision)).is_some_and(|(from, to)| from > to) }
+    }
+
+    /// The revisions, oldest first. `platforms` are counted if they are given.
+    pub fn entries(&self, platforms: Option<&[Platform]>) -> Vec<Entry> {
+        let status = self.blueprint.as_ref().and_then(|it| it.status.clone()).unwrap_or_default();
+        let running: Option<Vec<_>> = platforms.map(|all| all.iter().filter_map(current_revision).collect());
+        let is_halted = status.status_lost || status.condition("Ready").is_some_and(|it| it.reason == "Halted");
+        let entries = self.revisions.0.iter().map(|(name, revision)| Entry {
+            revision: revision.spec.number,
+            version: revision.spec.release.version.clone(),
+            state: match status.revision.as_ref() == Some(name) {
+                _ if status.stable_revision.as_ref() == Some(name) => "Stable",
+                true if status.rolled_back => "RolledBack",
+                true if is_halted => "Halted",
+                true => "RollingOut",
+                false if revisions::proved_at(revision).is_some() => "Superseded",
+                false => "Unproven",
+            },
+            name: name.clone(),
+            platforms: running.as_ref().map(|all| all.iter().filter(|it| *it == name).count()),
+            created: revision.metadata.creation_timestamp.as_ref().map(|time| time.0),
+        });
+        let mut entries: Vec<_> = entries.collect();
+        entries.sort_by_key(|entry| entry.revision);
+        entries
+    }
+
+    /// The revision that a user means by a number, a name or a version.
+    pub(crate) fn find(&self, text: &str) -> Result<Entry> {
+        let mut entries = self.entries(None);
+        let exact = entries.iter().position(|it| it.name == text || it.revision.to_string() == text);
+        let index = exact.or_else(|| entries.iter().position(|it| Some(&*it.name) == self.revisions.of_version(text)));
+        let missing = || format!("{0} has no revision {text}; see kubectl platform rollout history {0}", self.name);
+        Ok(entries.swap_remove(index.with_context(missing)?))
+    }
+
+    /// What a revision, given by number, name or version, changed since the one before.
+    pub fn changes(&self, text: &str) -> Result<Changes> {
+        let Entry { name, revision, .. } = self.find(text)?;
+        let compared_with = self.entries(None).into_iter().rfind(|it| it.revision < revision).map(|it| it.name);
+        let release = |name: &str| self.revisions.get(name).map(|it| &it.release);
+        let fields = diff::between(&json!(compared_with.as_deref().and_then(release)), &json!(release(&name)));
+        Ok(Changes { name, compared_with, fields })
+    }
+}

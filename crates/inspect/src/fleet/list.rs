@@ -1,0 +1,121 @@
+//! The Platforms of a cluster, and the objects that they have left behind.
+
+use std::collections::{BTreeSet, HashMap};
+
+use anyhow::Result;
+use jiff::Timestamp;
+use kube::discovery::{ApiGroup, Scope, verbs};
+use platform_api::{Phase, names};
+use platform_engine::object::Kind;
+use platform_engine::record::Record;
+use serde::Serialize;
+
+use crate::cluster::{Cluster, PLATFORM, status_code};
+use crate::status::{Health, LivePlatform};
+
+/// A Platform in a list.
+#[derive(Serialize)]
+#[allow(missing_docs)]
+pub struct Summary {
+    pub namespace: String,
+    pub name: String,
+    pub state: Health,
+    pub progress: String,
+    pub revision: Option<String>,
+    pub created: Option<Timestamp>,
+    pub reason: Option<String>,
+    pub message: String,
+}
+
+/// The Platforms that match a label selector: worst first, then by namespace and name.
+pub fn platforms(cluster: &Cluster, namespace: &str, labels: &str) -> Result<Vec<Summary>> {
+    let summary = |platform: LivePlatform| Summary {
+        namespace: platform.object.namespace().into(),
+        name: platform.object.name().into(),
+        state: platform.health(),
+        created: platform.object.time("/metadata/creationTimestamp"),
+        reason: platform.main_condition().map(|condition| condition.reason.clone()),
+        message: platform.message().into(),
+        progress: platform.status.progress,
+        revision: platform.status.revision,
+    };
+    let all = cluster.platforms(namespace, labels)?.into_iter().map(|object| LivePlatform::new(object).map(summary));
+    let mut all = all.collect::<Result<Vec<_>>>()?;
+    all.sort_by_key(|platform| platform.state);
+    Ok(all)
+}
+
+/// An object that a removed component or a deleted Platform left behind.
+#[derive(PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[allow(missing_docs)]
+pub struct RetainedObject {
+    pub namespace: String,
+    pub platform: String,
+    pub kind: String,
+    pub name: String,
+    pub why: &'static str,
+}
+
+/// The answer of [`retained`].
+#[derive(Default, Serialize)]
+pub struct Retained {
+    /// The objects that were found.
+    pub items: BTreeSet<RetainedObject>,
+    /// The kinds and API versions that could not be searched.
+    #[serde(skip)]
+    pub unread: Vec<String>,
+}
+
+/// The retained objects that match a label selector. It also works after an uninstall, when our CRDs are gone.
+pub fn retained(cluster: &Cluster, namespace: &str, labels: &str) -> Result<Retained> {
+    let mut platforms = HashMap::new();
+    for object in cluster.list(&PLATFORM, namespace, "", "")? {
+        platforms.insert(format!("{}/{}", object.namespace(), object.name()), LivePlatform::new(object)?);
+    }
+    let labels = if labels.is_empty() { names::PLATFORM.to_owned() } else { format!("{},{labels}", names::PLATFORM) };
+    let mut found = Retained::default();
+    // Every kind is searched: a `resource` can be of any, and a deleted Platform no longer says which it had.
+    for kind in writable_kinds(cluster, namespace, &mut found.unread)? {
+        let objects = match cluster.list(&kind, namespace, &labels, "") {
+            // A 400 means that the selector is invalid, which would be so for every kind.
+            Err(error) if status_code(&error).is_some_and(|code| code != 400) => {
+                found.unread.push(kind.to_string());
+                continue;
+            }
+            objects => objects?,
+        };
+        found.items.extend(objects.iter().filter_map(|object| {
+            let record = Record::of(object)?;
+            let (platform_namespace, platform) = record.platform.split_once('/')?;
+            let why = match platforms.get(&record.platform) {
+                // Its Platform may be alive in a namespace that was not listed.
+                None if !namespace.is_empty() && platform_namespace != namespace => return None,
+                None => "its Platform is gone",
+                Some(owner) => match owner.status.steps.iter().find(|step| owner.key_of(step) == Some(object.key())) {
+                    Some(step) if step.phase == Phase::Retained => "removed from the spec",
+                    None if owner.is_ready() => "its Platform does not list it",
+                    _ => return None,
+                },
+            };
+            let (namespace, name) = (object.namespace().into(), object.name().into());
+            Some(RetainedObject { namespace, platform: platform.into(), kind: kind.to_string(), name, why })
+        }));
+    }
+    Ok(found)
+}
+
+/// Every kind that can be listed and applied in a namespace. API versions whose discovery fails are added to `unread`.
+fn writable_kinds(cluster: &Cluster, namespace: &str, unread: &mut Vec<String>) -> Result<BTreeSet<Kind>> {
+    let mut groups = Vec::from_iter(cluster.group(ApiGroup::CORE_GROUP)?);
+    for listed in cluster.call(cluster.client.list_api_groups())?.groups {
+        match cluster.group(&listed.name) {
+            Ok(group) => groups.extend(group),
+            Err(_) => unread.extend(listed.versions.into_iter().map(|version| version.group_version)),
+        }
+    }
+    let resources = groups.iter().flat_map(|group| group.resources_by_stability()).filter(|(_, capabilities)| {
+        [verbs::LIST, verbs::PATCH].iter().all(|verb| capabilities.supports_operation(verb))
+            && (namespace.is_empty() || capabilities.scope == Scope::Namespaced)
+    });
+    Ok(resources.map(|(resource, _)| Kind::new(&resource.api_version, &resource.kind)).collect())
+}

@@ -1,0 +1,5 @@
+//! Questions about many Platforms: which there are, what they left behind, and how their Blueprint's rollout is going.
+
+pub mod history;
+pub mod list;
+pub mod rollout;

@@ -1,0 +1,60 @@
+//! The state of a Blueprint's rollout.
+
+use platform_api::{BlueprintStatus, Condition};
+
+use crate::status::{AWAITING_CONTROLLER, Live, Readiness};
+
+/// A Blueprint in a cluster.
+pub type LiveBlueprint = Live<BlueprintStatus>;
+
+impl LiveBlueprint {
+    /// The condition that explains its state; `None` while the controller has yet to see the spec or a retry.
+    pub fn main_condition(&self) -> Option<&Condition> {
+        let is_observed = self.status.observed_generation >= self.object.generation();
+        self.status.condition("Ready").filter(|_| is_observed && !self.has_new_retry(&self.status.last_handled_retry))
+    }
+
+    /// Its state in one word.
+    pub fn state(&self) -> &str {
+        self.main_condition().map_or("Unobserved", |condition| &condition.reason)
+    }
+
+    /// Its state in a sentence.
+    pub fn message(&self) -> &str {
+        self.main_condition().map_or(AWAITING_CONTROLLER, |condition| &condition.message)
+    }
+
+    /// Whether the rollout of the current spec has ended.
+    pub fn readiness(&self) -> Readiness {
+        match self.main_condition() {
+            Some(ready) if ready.is_true() => Readiness::Ready,
+            Some(_) if self.status.condition("Stalled").is_some_and(Condition::is_true) => Readiness::Stalled,
+            _ => Readiness::InProgress,
+        }
+    }
+
+    pub(crate) fn is_paused(&self) -> bool {
+        *self.object.at("/spec/rollout/paused") == true
+    }
+
+    /// A command line for this Blueprint, such as `kubectl platform rollout undo shop`.
+    pub fn command(&self, verb: &str) -> String {
+        format!("kubectl platform rollout {verb} {}", self.object.name())
+    }
+
+    /// The commands that explain a rollout that has stopped, or move it on.
+    pub fn next_commands(&self) -> Vec<String> {
+        let failed = self.status.failures.first().and_then(|it| it.platform.split_once('/'));
+        let why = failed.map(|(namespace, name)| format!("kubectl platform why {name} -n {namespace}"));
+        let is_invalid = self.status.condition("Valid").is_some_and(|it| !it.is_true());
+        match self.state() {
+            "Unobserved" => Vec::new(),
+            _ if is_invalid => vec!["kubectl platform validate -f FILE".into(), self.command("undo")],
+            _ if self.is_paused() => vec![self.command("resume")],
+            "AwaitingApproval" => vec![self.command("promote")],
+            "Halted" => why.into_iter().chain([self.command("retry"), self.command("undo")]).collect(),
+            "RolledBack" | "StatusLost" => vec![self.command("retry"), self.command("undo")],
+            _ => why.into_iter().collect(),
+        }
+    }
+}

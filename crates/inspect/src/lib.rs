@@ -1,0 +1,20 @@
+//! What a person asks of a cluster, answered as data: [`status`], [`why`], [`plan`], [`fleet`] and [`doctor`].
+//!
+//! Every decision comes from the engine that the controller runs. This crate adds a blocking client, and prints
+//! nothing. Only [`edit`] writes to the cluster.
+
+mod advice;
+pub mod bundle;
+pub mod cluster;
+pub mod diff;
+pub mod doctor;
+pub mod edit;
+pub mod fleet;
+mod openapi;
+mod operators;
+pub mod plan;
+pub mod status;
+pub mod text;
+pub mod view;
+pub mod watch;
+pub mod why;

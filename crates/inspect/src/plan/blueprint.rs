@@ -1,0 +1,171 @@
+//! What applying a Blueprint would do to every Platform that uses it, by the end of its rollout.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Context, Result, anyhow};
+use platform_api::{Blueprint, BlueprintSpec, Finding, Platform};
+use platform_engine::blueprint::{self, own_kind};
+use platform_engine::ledger;
+use platform_engine::object::Kind;
+use platform_engine::rollout::{self, Member, Placement};
+use serde::Serialize;
+use serde_json::json;
+
+use super::effect::{Effect, PlatformPlan};
+use super::group::{self, Group};
+use super::platform::{Proposal, Revision, check_admission, merge_with_live};
+use crate::cluster::Cluster;
+use crate::diff::{self, Difference};
+use crate::fleet::history::History;
+use crate::view::LiveView;
+
+/// How many Platforms are planned at once. Each takes a few requests for every step.
+const WORKERS: usize = 8;
+
+/// The plan of one Blueprint.
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[allow(missing_docs)]
+pub struct BlueprintPlan {
+    pub blueprint: String,
+    pub version: String,
+    pub revision: String,
+    /// The version that it holds now; `None` if it is new.
+    pub from_version: Option<String>,
+    pub spec_changes: bool,
+    /// Changes to `rollout` and `api`, which are not part of a revision.
+    pub settings: Vec<Difference>,
+    pub warnings: Vec<String>,
+    pub errors: Vec<String>,
+    /// The waves that have Platforms to move.
+    pub waves: Vec<Wave>,
+    /// How many Platforms are suspended, hibernated or not Ready, and so move after the rollout.
+    pub later: usize,
+    pub groups: Vec<Group>,
+    /// How many Platforms have the revision already.
+    pub up_to_date: usize,
+    /// The Platforms that stay on another revision.
+    pub left_behind: Vec<Finding>,
+    /// The errors of failed reads, such as a missing permission.
+    pub unread: BTreeSet<String>,
+}
+
+/// A wave of the rollout, and how many Platforms it would move.
+#[derive(Serialize)]
+#[allow(missing_docs)]
+pub struct Wave {
+    pub name: String,
+    pub platforms: usize,
+}
+
+struct Candidate {
+    proposed: Platform,
+    live: Option<Platform>,
+}
+
+impl BlueprintPlan {
+    /// `applied` are the Platforms that are applied with the Blueprint. They replace the live ones of their names.
+    pub(super) fn new(cluster: &Cluster, mut blueprint: Blueprint, applied: Vec<Platform>) -> Result<Self> {
+        let mut history = History::read(cluster, blueprint.metadata.name.as_deref().unwrap_or_default())?;
+        let release = blueprint.spec.release.clone();
+        let revision = Revision { name: history.assume(&release), release };
+        let live = history.blueprint.as_ref();
+        if let Some(live) = live {
+            (blueprint.metadata, blueprint.status) = (live.metadata.clone(), live.status.clone());
+            blueprint.spec.rollout.paused |= live.spec.rollout.paused;
+        }
+        let settings = |it: &Blueprint| json!({"rollout": it.spec.rollout, "api": it.spec.api});
+        let mut plan = Self {
+            blueprint: history.name.clone(),
+            version: revision.release.version.clone(),
+            revision: revision.name.clone(),
+            from_version: live.map(|live| live.spec.release.version.clone()),
+            spec_changes: live.is_none_or(|live| live.spec != blueprint.spec),
+            settings: live.map(|live| diff::between(&settings(live), &settings(&blueprint))).unwrap_or_default(),
+            waves: blueprint.spec.rollout.waves.iter().map(|it| Wave { name: it.name.clone(), platforms: 0 }).collect(),
+            ..Self::default()
+        };
+        check_admission(cluster, &json!(blueprint), &mut plan.warnings, &mut plan.errors)?;
+        if let Some(api) = blueprint.status.as_ref().and_then(|status| status.api.as_ref()) {
+            let instances = cluster.list(&Kind::new(&format!("{}/", api.group), &api.kind), "", "", "")?;
+            let before = live.map(|live| &live.spec.release);
+            let broken = own_kind::breakage(before, &revision.release, instances.into_iter().map(|it| it.json));
+            plan.errors.extend(broken.iter().take(5).map(ToString::to_string));
+        }
+        if blueprint.spec.rollout.paused {
+            plan.warnings.push("the rollout is paused, so all of this waits until it is resumed".into());
+        }
+
+        let members = history.platforms(cluster).context("cannot list the fleet")?.into_iter();
+        let mut candidates: Vec<_> = members.map(|it| Candidate { proposed: it.clone(), live: Some(it) }).collect();
+        for mut proposed in applied {
+            candidates.retain(|it| ledger::platform_id(&it.proposed) != ledger::platform_id(&proposed));
+            candidates.push(Candidate { live: merge_with_live(cluster, &mut proposed)?, proposed });
+        }
+        candidates.sort_by_cached_key(|it| ledger::platform_id(&it.proposed));
+        candidates.retain(|candidate| plan.count(candidate, &history, &blueprint.spec));
+        plan.waves.retain(|wave| wave.platforms > 0);
+        plan.groups = group::by_effect(plan.plan_each(cluster, &candidates, &history, &revision)?)?;
+        Ok(plan)
+    }
+
+    /// Whether the Blueprint or any of its Platforms would change.
+    pub fn differs(&self) -> bool {
+        self.spec_changes || self.groups.iter().any(|group| group.effect.differs())
+    }
+
+    /// Counts a Platform under its wave, or as up to date, later or left behind. Says whether it needs a plan.
+    fn count(&mut self, Candidate { proposed, live }: &Candidate, history: &History, spec: &BlueprintSpec) -> bool {
+        let Some(live) = live else { return true };
+        if blueprint::current_revision(proposed).as_ref() == Some(&self.revision) {
+            self.up_to_date += usize::from(live.spec == proposed.spec);
+            return live.spec != proposed.spec;
+        }
+        let Placement { wave, left_out } =
+            rollout::preview(&spec.rollout, &spec.release, &Member::of(proposed), &history.revisions);
+        match (left_out, self.waves.iter_mut().find(|known| known.name == wave)) {
+            (Some(why), _) if matches!(&*why.reason, "Pinned" | "Deleting" | "UpgradeBlocked") => {
+                self.left_behind.push(why);
+                return false;
+            }
+            (Some(_), _) => self.later += 1,
+            (None, Some(wave)) => wave.platforms += 1,
+            (None, None) => self.waves.push(Wave { name: wave, platforms: 1 }),
+        }
+        true
+    }
+
+    fn plan_each(
+        &mut self,
+        cluster: &Cluster,
+        all: &[Candidate],
+        history: &History,
+        revision: &Revision,
+    ) -> Result<Vec<PlatformPlan>> {
+        let plan_one = |view: &LiveView, Candidate { proposed, live }: &Candidate| {
+            let (name, namespace) = (ledger::name(proposed).into(), ledger::namespace(proposed).into());
+            match Proposal::new(proposed.clone(), Some(revision)) {
+                Ok(proposal) => proposal.plan(view, live.as_ref(), Some(history)),
+                Err(problems) => {
+                    Ok(PlatformPlan { name, namespace, revision: None, effect: Effect::refused(&problems) })
+                }
+            }
+        };
+        let plan_chunk = |chunk: &[Candidate]| {
+            let view = LiveView::new(cluster);
+            let plans = chunk.iter().map(|candidate| plan_one(&view, candidate)).collect::<Result<Vec<_>>>()?;
+            anyhow::Ok((plans, view.failures()))
+        };
+        std::thread::scope(|scope| {
+            let chunks = all.chunks(all.len().div_ceil(WORKERS).max(1));
+            let workers: Vec<_> = chunks.map(|chunk| scope.spawn(|| plan_chunk(chunk))).collect();
+            let mut plans = Vec::new();
+            for worker in workers {
+                let (planned, failures) = worker.join().map_err(|_| anyhow!("a preview failed"))??;
+                plans.extend(planned);
+                self.unread.extend(failures);
+            }
+            Ok(plans)
+        })
+    }
+}

@@ -1,0 +1,72 @@
+//! What applying Platforms and Blueprints would do, without writing anything.
+//!
+//! The controller's planner decides what is refused, needs approval, or is pruned or retained. It only plans the next
+//! write, so field changes come from comparing each rendered step with its live object, through a server-side dry run.
+
+mod blueprint;
+mod effect;
+mod group;
+mod platform;
+mod step;
+
+use anyhow::Result;
+use platform_api::Blueprint;
+use platform_engine::ledger;
+use serde::Serialize;
+
+pub use self::blueprint::{BlueprintPlan, Wave};
+pub use self::effect::{Action, Change, Effect, PlatformPlan};
+pub use self::group::Group;
+pub use self::platform::{Proposal, Revision, merge_with_live};
+use crate::fleet::history::History;
+use crate::view::LiveView;
+
+/// What one apply would do.
+#[derive(Default, Serialize)]
+pub struct Plan {
+    /// Each Blueprint, with the Platforms that its rollout would move.
+    pub blueprints: Vec<BlueprintPlan>,
+    /// The other Platforms.
+    pub items: Vec<PlatformPlan>,
+}
+
+impl Plan {
+    /// Plans the apply of some Blueprints and Platforms together.
+    pub fn new(view: &LiveView, blueprints: Vec<Blueprint>, mut proposals: Vec<Proposal>) -> Result<Self> {
+        let mut plan = Self::default();
+        for blueprint in blueprints {
+            let follows = |it: &mut Proposal| {
+                let unpinned = it.platform.spec.blueprint.as_ref().filter(|wanted| wanted.version.is_none());
+                unpinned.is_some_and(|wanted| Some(&wanted.name) == blueprint.metadata.name.as_ref())
+            };
+            let followers = proposals.extract_if(.., follows).map(|it| it.platform).collect();
+            let mut planned = BlueprintPlan::new(view.cluster, blueprint, followers)?;
+            // A pinned Platform that is applied too gets a plan of its own, so it is not also reported as left behind.
+            planned
+                .left_behind
+                .retain(|it| proposals.iter().all(|own| ledger::platform_id(&own.platform) != it.platform));
+            plan.blueprints.push(planned);
+        }
+        for mut proposal in proposals {
+            let live = merge_with_live(view.cluster, &mut proposal.platform)?;
+            let history = proposal.platform.spec.blueprint.as_ref().map(|it| History::read(view.cluster, &it.name));
+            plan.items.push(proposal.plan(view, live.as_ref(), history.transpose()?.as_ref())?);
+        }
+        Ok(plan)
+    }
+
+    fn effects(&self) -> impl Iterator<Item = &Effect> {
+        let grouped = self.blueprints.iter().flat_map(|it| &it.groups).map(|group| &group.effect);
+        grouped.chain(self.items.iter().map(|it| &it.effect))
+    }
+
+    /// Whether the API server or the controller would refuse any of it.
+    pub fn is_refused(&self) -> bool {
+        self.blueprints.iter().any(|it| !it.errors.is_empty()) || self.effects().any(Effect::is_refused)
+    }
+
+    /// Whether anything would change.
+    pub fn differs(&self) -> bool {
+        self.blueprints.iter().any(|it| it.spec_changes) || self.effects().any(Effect::differs)
+    }
+}

@@ -1,0 +1,245 @@
+//! The plan of one Platform.
+
+use std::collections::HashSet;
+
+use anyhow::Result;
+use jiff::Timestamp;
+use platform_api::{Phase, Platform, Release, StepStatus, names};
+use platform_engine::access::Access;
+use platform_engine::compile::{Program, Source, compile};
+use platform_engine::object::ObjectKey;
+use platform_engine::plan::{self, Memory, Plan};
+use platform_engine::problem::Problem;
+use platform_engine::render::{Inputs, Rendering, Step, render};
+use platform_engine::view::View;
+use platform_engine::{blueprint, ledger};
+use serde_json::{Value, json};
+
+use super::effect::{Action, Change, Effect, PlatformPlan};
+use super::step;
+use crate::cluster::{Cluster, PLATFORM, status_code};
+use crate::fleet::history::History;
+use crate::view::LiveView;
+use crate::{advice, status};
+
+/// A revision of a Blueprint, which may not exist yet.
+#[allow(missing_docs)]
+pub struct Revision {
+    pub name: String,
+    pub release: Release,
+}
+
+/// A Platform that is about to be applied, with its Blueprint's components and parameters filled in.
+#[allow(missing_docs)]
+pub struct Proposal {
+    pub platform: Platform,
+    pub source: Source,
+    params: Value,
+    revision: Option<String>,
+}
+
+impl Proposal {
+    /// `revision` is the one that the Platform is to run, if it uses a Blueprint.
+    pub fn new(platform: Platform, revision: Option<&Revision>) -> Result<Self, Vec<Problem>> {
+        let spec = &platform.spec;
+        let resolved = match revision {
+            Some(Revision { release, .. }) => {
+                (blueprint::source(release, spec), blueprint::parameters(release, &spec.parameters))
+            }
+            None => (Ok(Source::of(spec)), Ok(json!(spec.parameters))),
+        };
+        match resolved {
+            (Ok(source), Ok(params)) => {
+                Ok(Self { platform, source, params, revision: revision.map(|it| it.name.clone()) })
+            }
+            (source, params) => Err(source.err().into_iter().chain(params.err()).flatten().collect()),
+        }
+    }
+
+    /// The engine's inputs for rendering it now.
+    pub fn inputs<'a>(&'a self, view: &'a dyn View, access: &'a Access) -> Inputs<'a> {
+        Inputs { platform: &self.platform, params: &self.params, view, access, now: Timestamp::now() }
+    }
+
+    pub(super) fn plan(
+        mut self,
+        view: &LiveView,
+        live: Option<&Platform>,
+        history: Option<&History>,
+    ) -> Result<PlatformPlan> {
+        let choice =
+            history.zip(self.revision.as_ref()).map(|(history, revision)| history.choice(&self.platform, revision));
+        if let Some((status, choice)) = self.platform.status.as_mut().zip(choice) {
+            blueprint::enter(status, &choice);
+        }
+        let effect = self.effect(view, live)?;
+        let (name, namespace) = (ledger::name(&self.platform).into(), ledger::namespace(&self.platform).into());
+        Ok(PlatformPlan { name, namespace, revision: self.revision, effect })
+    }
+
+    fn effect(&mut self, view: &LiveView, live: Option<&Platform>) -> Result<Effect> {
+        let spec_changes = live.is_none_or(|live| live.spec != self.platform.spec);
+        let mut effect = Effect { new: live.is_none(), spec_changes, ..Effect::default() };
+        if spec_changes {
+            check_admission(view.cluster, &json!(self.platform), &mut effect.warnings, &mut effect.errors)?;
+        }
+        if live.is_some_and(|live| live.metadata.deletion_timestamp.is_some()) {
+            effect.warnings.push("it is being deleted, so a new spec creates and changes nothing".into());
+            return Ok(effect);
+        }
+        if self.platform.spec.hibernate {
+            effect
+                .warnings
+                .push("it hibernates: apps and databases stop, and other changes wait until it wakes".into());
+            return Ok(effect);
+        }
+        if std::mem::take(&mut self.platform.spec.suspend) {
+            effect.warnings.push("it is suspended, so all of this waits until it is resumed".into());
+        }
+
+        let access = Access { any_kind: true, ..Default::default() };
+        let (inputs, program) = (self.inputs(view, &access), compile(&self.source));
+        let rendered = program.as_ref().map_err(Vec::clone).and_then(|program| Ok((program, render(program, inputs)?)));
+        let (program, rendering) = match rendered {
+            Ok(rendered) => rendered,
+            Err(problems) => return Ok(Effect::refused(&problems)),
+        };
+        let decisions = Decisions::new(program, &rendering, inputs);
+        for (step, wave) in rendering.steps.iter().zip(waves(&rendering)) {
+            let change = step::change(view.cluster, step, &decisions.plan)?;
+            match decisions.annotate(step, change, &mut effect.warnings) {
+                Some(change) => effect.changes.push(Change { wave, ..change }),
+                None => *effect.unchanged.get_or_insert(0) += usize::from(step.desired().is_some()),
+            }
+        }
+        let leaving = decisions.plan.status.steps.iter().rev().filter(|entry| entry.former_dependents.is_some());
+        effect.changes.extend(leaving.filter_map(|entry| removal(entry, &self.platform)));
+
+        // Waves in which nothing changes take no time, so they get no number.
+        effect.changes.sort_by_key(|change| change.wave);
+        for (number, wave) in effect.changes.chunk_by_mut(|a, b| a.wave == b.wave).enumerate() {
+            wave.iter_mut().for_each(|change| change.wave = number + 1);
+        }
+        Ok(effect)
+    }
+}
+
+/// Gives a Platform what `kubectl apply` would keep of the live one of its name, and returns that one.
+pub fn merge_with_live(cluster: &Cluster, platform: &mut Platform) -> Result<Option<Platform>> {
+    let key = ObjectKey::new(PLATFORM, ledger::namespace(platform), ledger::name(platform));
+    let Some(live) = cluster.get(&key)? else { return Ok(None) };
+    let live: Platform = serde_json::from_value(live.json)?;
+    let written = std::mem::replace(&mut platform.metadata, live.metadata.clone());
+    platform.metadata.labels.get_or_insert_default().extend(written.labels.into_iter().flatten());
+    let annotations = written.annotations.into_iter().flatten().filter(|(key, _)| key != names::LEDGER);
+    platform.metadata.annotations.get_or_insert_default().extend(annotations);
+    platform.status.clone_from(&live.status);
+    platform.spec.suspend |= live.spec.suspend;
+    Ok(Some(live))
+}
+
+/// Asks the API server whether it would accept a Platform or Blueprint.
+pub fn check_admission(
+    cluster: &Cluster,
+    object: &Value,
+    warnings: &mut Vec<String>,
+    errors: &mut Vec<String>,
+) -> Result<()> {
+    let Err(error) = cluster.dry_run_store(object) else { return Ok(()) };
+    match status_code(&error) {
+        None => return Err(error),
+        // A conflict only means that the controller has written the status since we read the object.
+        Some(409) => {}
+        _ if step::is_inconclusive(&error) => warnings.push(format!("not checked: {error}")),
+        _ => errors.push(error.to_string()),
+    }
+    Ok(())
+}
+
+/// What the controller's planner decides once every dependency is Ready.
+struct Decisions {
+    awaiting_approval: Vec<StepStatus>,
+    /// The plan after those steps are approved.
+    plan: Plan,
+}
+
+impl Decisions {
+    fn new(program: &Program, rendering: &Rendering, inputs: Inputs) -> Self {
+        let mut platform = inputs.platform.clone();
+        let add_tokens = |platform: &mut Platform, annotation: &str, tokens: Vec<String>| {
+            let list = platform.metadata.annotations.get_or_insert_default().entry(annotation.into()).or_default();
+            tokens.iter().for_each(|token| list.extend([",", token]));
+        };
+        let generation = platform.metadata.generation.unwrap_or(0);
+        let every_component = rendering.groups.iter().map(|it| format!("{}@{generation}", it.name)).collect();
+        add_tokens(&mut platform, names::SKIP_WAIT, every_component);
+        // An object that leaves the spec waits for its former dependents. With none, the planner decides on it now.
+        let wanted: HashSet<_> = rendering.steps.iter().filter_map(|step| Some(&step.desired()?.target.key)).collect();
+        for entry in platform.status.iter_mut().flat_map(|status| &mut status.steps) {
+            if entry.object.as_ref().is_some_and(|object| !wanted.contains(&plan::key_of(object, inputs.platform))) {
+                entry.former_dependents = Some(Vec::new());
+            }
+        }
+        let run = |platform: &Platform| plan::plan(Ok(program), Inputs { platform, ..inputs }, &mut Memory::default());
+        let waiting: Vec<_> = run(&platform).status.steps.into_iter().filter(|step| step.approval.is_some()).collect();
+        add_tokens(&mut platform, names::APPROVE, waiting.iter().filter_map(|step| step.approval.clone()).collect());
+        Self { awaiting_approval: waiting, plan: run(&platform) }
+    }
+
+    /// Adds the planner's refusal, wait or need for approval to a step's change. A wait with no change goes to `warnings`.
+    fn annotate(&self, step: &Step, change: Option<Change>, warnings: &mut Vec<String>) -> Option<Change> {
+        let entry = self.plan.status.step(&step.name);
+        let (reason, message) = (entry.map_or("", status::reason), entry.map_or("", status::message));
+        let change = match (reason, change) {
+            (_, change) if advice::is_refusal(reason) => {
+                let object = step.target().map(|target| target.key.to_string()).unwrap_or_default();
+                let change = change.unwrap_or_else(|| Change::new(&step.name, Action::Update, object));
+                Change { error: Some(message.into()), warnings: Vec::new(), ..change }
+            }
+            ("MissingCRD" | "ObjectStoreMissing" | "BackupMissing", Some(change)) => {
+                change.warn(format!("waits: {message}"))
+            }
+            ("MissingCRD" | "NotFound", None) => {
+                warnings.push(format!("{}: {message}", step.name));
+                return None;
+            }
+            (_, change) => change?,
+        };
+        // The planner's message ends with how to approve, which is not possible before the spec is applied.
+        let mut waiting = self.awaiting_approval.iter().filter(|it| it.name == step.name);
+        Some(match waiting.find_map(|it| status::message(it).rsplit_once("; ")) {
+            Some((risk, _)) => change.warn(format!("needs approval: {risk}")),
+            None if step.rules.approval.is_some() => change.warn("needs approval"),
+            None => change,
+        })
+    }
+}
+
+/// For each step, the length of the longest chain of steps before it.
+fn waves(Rendering { groups, steps, .. }: &Rendering) -> Vec<usize> {
+    let mut waves: Vec<usize> = Vec::new();
+    for step in steps {
+        let upstream = groups[step.group].depends_on.iter().flat_map(|other| groups[*other].steps.clone());
+        let before = upstream.chain(step.after.iter().map(|(other, _)| *other));
+        waves.push(before.map(|other| waves[other] + 1).max().unwrap_or(0));
+    }
+    waves
+}
+
+/// What happens to an object that leaves the spec. Removals come last, after every wave.
+fn removal(entry: &StepStatus, platform: &Platform) -> Option<Change> {
+    let key = plan::key_of(entry.object.as_ref()?, platform);
+    let mut before = platform.status.iter().flat_map(|status| &status.steps).filter(|it| it.object == entry.object);
+    let change = |action| Change { wave: usize::MAX, ..Change::new(&entry.name, action, key.to_string()) };
+    let (has_data, message) = (entry.retention.is_some_and(|it| it.data), status::message(entry));
+    Some(match entry.phase {
+        Phase::Retained if before.any(|it| it.phase == Phase::Retained) => return None,
+        Phase::Retained => change(Action::Retain),
+        Phase::Deleting if has_data => change(Action::Delete).warn("its data is deleted for good"),
+        Phase::Deleting => change(Action::Delete),
+        _ if advice::is_refusal(status::reason(entry)) => {
+            Change { error: Some(message.into()), ..change(Action::Delete) }
+        }
+        _ => change(Action::Unknown).warn(format!("leaves the spec, but {message}")),
+    })
+}

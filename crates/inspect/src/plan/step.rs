@@ -1,0 +1,157 @@
+//! What would happen to one step's object.
+
+use anyhow::Result;
+use platform_api::{DeletionPolicy, names};
+use platform_engine::object::Object;
+use platform_engine::plan::{self, Plan};
+use platform_engine::record::{self, Record};
+use platform_engine::render::{Body, Desired, Role, Step, UNKNOWN};
+use platform_engine::{digest, edit, kinds};
+use serde_json::{Value, json};
+
+use super::effect::{Action, Change};
+use crate::cluster::{Cluster, status_code};
+use crate::diff::{self, Difference};
+use crate::operators;
+
+const SECRETS_STAMP: &[&str] = &["spec", "template", "metadata", "annotations", names::SECRETS_HASH];
+
+/// Whether a failed request says nothing about the change: the user lacks a right that the controller may have, or the
+/// namespace or kind does not exist yet.
+pub fn is_inconclusive(error: &anyhow::Error) -> bool {
+    let code = status_code(error);
+    code == Some(404)
+        || code == Some(403) && error.to_string().contains(" cannot ") && error.to_string().contains("User \"")
+}
+
+/// Compares a step with its live object; `None` if that stays as it is.
+pub fn change(cluster: &Cluster, step: &Step, plan: &Plan) -> Result<Option<Change>> {
+    if let Body::Undecided = step.body {
+        let warnings = step.waiting.iter().map(|why| format!("known later: {why}")).collect();
+        return Ok(Some(Change { warnings, ..Change::new(&step.name, Action::Unknown, String::new()) }));
+    }
+    let Some(desired) = step.desired() else { return Ok(None) };
+    let run = if let Role::Job(run) | Role::Backup(run) = &desired.role { Some(run) } else { None };
+    if run.is_some_and(|run| run.before_delete || step.waiting.is_none() && plan.ledger.is_done(&run.job, &run.id)) {
+        return Ok(None);
+    }
+    let (key, comparison) = (&desired.target.key, Comparison { cluster, step, desired });
+    let live = match cluster.get_at(key, desired.target.api_version.rsplit('/').next()) {
+        Err(error) if is_inconclusive(&error) => {
+            return Ok(Some(comparison.change(Action::Unknown).warn(format!("not checked: {error}"))));
+        }
+        live => live?,
+    };
+    match (&live, run) {
+        (None, _) => comparison.create().map(Some),
+        (Some(_), Some(_)) if key.kind != kinds::JOB => Ok(None),
+        (Some(live), Some(run)) => comparison.rerun(live, &run.id.text()),
+        (Some(live), None) => comparison.update(live, &plan.ledger.platform),
+    }
+}
+
+struct Comparison<'a> {
+    cluster: &'a Cluster,
+    step: &'a Step,
+    desired: &'a Desired,
+}
+
+/// The API server's answer to a dry run.
+enum DryRun {
+    Stored(Value),
+    Refused(String),
+    Inconclusive,
+}
+
+impl Comparison<'_> {
+    fn change(&self, action: Action) -> Change {
+        Change::new(&self.step.name, action, self.desired.target.key.to_string())
+    }
+
+    fn dry_run(&self, manifest: &Value) -> Result<DryRun> {
+        // A manifest that still waits for a value holds a placeholder, which the API server might refuse.
+        if self.step.waiting.is_some() {
+            return Ok(DryRun::Inconclusive);
+        }
+        match self.cluster.dry_run_apply(manifest) {
+            Err(error) if is_inconclusive(&error) => Ok(DryRun::Inconclusive),
+            Err(error) if status_code(&error).is_some() => Ok(DryRun::Refused(error.to_string())),
+            stored => stored.map(DryRun::Stored),
+        }
+    }
+
+    fn create(&self) -> Result<Change> {
+        let mut change = self.change(Action::Create);
+        if let DryRun::Refused(error) = self.dry_run(&self.desired.manifest)? {
+            change.error = Some(error);
+        }
+        change.fields = diff::between(&Value::Null, &self.desired.manifest);
+        change.fields.retain(|field| field.to.as_ref().is_some_and(|value| value.to_string().contains(UNKNOWN)));
+        Ok(change)
+    }
+
+    fn rerun(&self, live: &Object, run: &str) -> Result<Option<Change>> {
+        let same = |had: Record| {
+            had.run.as_deref() == Some(run) && (!live.is("Failed") || had.hash == digest::of(&self.desired.manifest))
+        };
+        if Record::of(live).is_some_and(same) {
+            return Ok(None);
+        }
+        let later = if live.is("Complete") || live.is("Failed") { "" } else { ", once the present run has ended" };
+        let mut change = self.change(Action::Replace).warn(format!("the Job runs again{later}"));
+        // A Job's template cannot change, so the dry run makes a new Job under another name.
+        let mut manifest = self.desired.manifest.clone();
+        edit::set(&mut manifest, &["metadata", "name"], format!("plan-{}", digest::of(&self.desired.manifest)));
+        let pod = |job: &Value| json!({"spec": {"template": {"spec": job["spec"]["template"]["spec"]}}});
+        match self.dry_run(&manifest)? {
+            DryRun::Stored(job) => change.fields = diff::between(&pod(&live.json), &pod(&job)),
+            DryRun::Refused(error) => change.error = Some(error),
+            DryRun::Inconclusive => {}
+        }
+        Ok(Some(change))
+    }
+
+    fn update(&self, live: &Object, platform: &str) -> Result<Option<Change>> {
+        let (Desired { role, ignore, retention, .. }, record) = (self.desired, Record::of(live));
+        let mut change = self.change(Action::Update);
+        if record.as_ref().is_none_or(|had| had.platform != platform) {
+            change = change.warn("takes over an object that exists");
+        }
+        let mut manifest = plan::for_update(self.desired.manifest.clone(), ignore, live);
+        // The controller adds the hash of an app's secrets, and a generated Secret's values, as it writes. Without
+        // them, the dry run would show both as removed.
+        if let Some(stamp) = edit::get(&live.json, SECRETS_STAMP).as_str() {
+            edit::set(&mut manifest, SECRETS_STAMP, stamp);
+        }
+        if let Role::Generated(_) = role {
+            edit::set(&mut manifest, &["data"], live.at("/data").clone());
+        }
+
+        let (answer, mut hash_differs) = (self.dry_run(&manifest)?, false);
+        match (&answer, record::last_applied(live)) {
+            (DryRun::Stored(stored), _) => change.fields = diff::between(&live.json, stored),
+            // The live object has the server's defaults and our manifest has not, so compare with our last manifest.
+            (_, Some(applied)) => change.fields = diff::between(&plan::for_update(applied, ignore, live), &manifest),
+            (_, None) => hash_differs = record.is_none_or(|had| had.hash != digest::of(&self.desired.manifest)),
+        }
+        if let Role::Generated(keys) = role {
+            let added = keys.keys().filter(|key| live.at("/data").get(key).is_none());
+            let field = |key| Difference { path: format!("data.{key}"), from: None, to: Some("(random)".into()) };
+            change.fields.extend(added.map(field));
+        }
+        let may_recreate = self.step.rules.recreate && retention.policy == DeletionPolicy::Delete && !retention.data;
+        match answer {
+            DryRun::Refused(error)
+                if may_recreate && (error.contains("immutable") || error.contains("may not change")) =>
+            {
+                change.action = Action::Replace;
+                change = change.warn("an immutable field changes, so it is deleted and made again");
+            }
+            DryRun::Refused(error) => change.error = Some(error),
+            _ => {}
+        }
+        change.warnings.extend(operators::disruptions(&self.desired.target.key.kind.name, &change.fields));
+        let differs = hash_differs && *role == Role::Plain || !change.fields.is_empty() || !change.warnings.is_empty();
+        Ok(differs.then_some(change))
+    }
+}

@@ -1,0 +1,205 @@
+//! Why a Platform is not Ready: the root cause first, then the next thing to do.
+//!
+//! Status says which steps are stuck. The engine's diagnosis, run again on the live objects, says why. To that this
+//! adds what status does not hold: log lines, events, and whether the operators are running at all.
+
+mod explanation;
+mod log;
+
+use std::collections::HashSet;
+
+use jiff::Timestamp;
+use platform_api::{ConditionStatus, Phase, StepStatus, names};
+use platform_engine::object::{Object, text};
+use platform_engine::view::View;
+use platform_engine::{diagnose, kinds};
+use serde_json::Value;
+
+pub use self::explanation::{Cause, Explanation};
+use crate::advice;
+use crate::cluster::{Cluster, Instance};
+use crate::operators::{self, CONTROLLER, Deployments, Operator, Outage};
+use crate::status::Suggestion::{self, Advice, Command};
+use crate::status::{self, Health, LivePlatform};
+use crate::view::LiveView;
+
+/// Explains a Platform's state, with up to `log_lines` of the log of each container at fault.
+pub fn explain(cluster: &Cluster, platform: &LivePlatform, log_lines: usize) -> Explanation {
+    let search = Search { platform, view: LiveView::new(cluster), now: Timestamp::now(), log_lines };
+    // The steps of an unobserved Platform describe an earlier spec.
+    let steps = if platform.health() == Health::Unobserved { &[] } else { &platform.status.steps[..] };
+    let of_steps: Vec<_> = steps.iter().filter(|step| is_stuck_itself(step, steps)).map(|it| search.step(it)).collect();
+    let mut causes = explanation::merge_repeats(search.whole_platform(&of_steps).into_iter().chain(of_steps).collect());
+    if causes.iter().any(|cause| cause.fault) {
+        causes.retain(|cause| cause.fault);
+    }
+    let (name, progress) = (platform.object.name().to_owned(), platform.status.progress.clone());
+    let (state, revisions) = (platform.health(), platform.revisions());
+    Explanation { name, state, progress, revisions, causes, unread: search.view.failures() }
+}
+
+/// Whether a step is unsettled for a reason of its own, rather than waiting for a dependency.
+fn is_stuck_itself(step: &StepStatus, steps: &[StepStatus]) -> bool {
+    let is_awaited =
+        |it: &StepStatus| !status::is_settled(it) && step.depends_on.iter().any(|name| it.is_named_by(name));
+    !status::is_settled(step)
+        && (step.phase != Phase::Pending || advice::is_fault(status::reason(step)) || !steps.iter().any(is_awaited))
+}
+
+/// The Pending steps that depend on a step, however indirectly.
+fn blocked_by(step: &StepStatus, steps: &[StepStatus]) -> Vec<String> {
+    let mut reached = vec![step];
+    for other in steps {
+        if other.depends_on.iter().any(|name| reached.iter().any(|known| known.is_named_by(name))) {
+            reached.push(other);
+        }
+    }
+    reached[1..].iter().filter(|other| other.phase == Phase::Pending).map(|other| other.name.clone()).collect()
+}
+
+struct Search<'a> {
+    platform: &'a LivePlatform,
+    view: LiveView<'a>,
+    now: Timestamp,
+    log_lines: usize,
+}
+
+impl Search<'_> {
+    /// What is wrong with the Platform as a whole, beyond the causes found for its steps.
+    fn whole_platform(&self, of_steps: &[Cause]) -> Option<Cause> {
+        let (platform, object, health) = (self.platform, &self.platform.object, self.platform.health());
+        let fault = |reason: &str, message: &str, next| {
+            Some(Cause { reason: reason.into(), message: message.into(), next, fault: true, ..Default::default() })
+        };
+        if matches!(health, Health::Ready | Health::Hibernated) {
+            let backups =
+                platform.status.condition("BackupHealthy").filter(|it| it.status == ConditionStatus::False)?;
+            return fault(
+                &backups.reason,
+                &backups.message,
+                operators::BACKUP_ADVICE.map(|it| Advice(it.into())).into(),
+            );
+        }
+        if object.is_terminating() && !object.items("/metadata/finalizers").iter().any(|it| it == names::FINALIZER) {
+            // Only other controllers' finalizers are left. The late time makes the diagnosis name them at once.
+            let cause = diagnose::cause(object, &self.view, Timestamp::MAX)?;
+            return fault(cause.reason, &cause.message, vec![Advice(cause.fix)]);
+        }
+        let release = Advice(format!("If it is gone for good: {}", platform.command("release")));
+        let or_release = |first| [first].into_iter().chain(object.is_terminating().then_some(release)).collect();
+        if let Some(Outage { message, fix }) = self.outage(&CONTROLLER, object.namespace()) {
+            return fault("ControllerNotRunning", &message, or_release(fix));
+        }
+        if health == Health::Unobserved {
+            let check = format!("If this lasts, check that it runs: kubectl platform doctor -n {}", object.namespace());
+            return fault(
+                "NotObserved",
+                "the controller has not acted on the latest change",
+                or_release(Advice(check)),
+            );
+        }
+        if platform.is_suspended() {
+            let resume = Command(platform.command("resume"));
+            return fault("Suspended", "it is suspended, so nothing is written", vec![resume]);
+        }
+        // When a step stalls the Platform, the Platform's condition only repeats that step's reason.
+        let main = platform.main_condition()?;
+        let repeats = |cause: &Cause| {
+            let reported = cause.step.as_ref().and_then(|name| platform.status.step(name)).map(status::reason);
+            cause.fault && (cause.reason == main.reason || reported == Some(&main.reason))
+        };
+        let is_news = of_steps.is_empty() || health == Health::Stalled && !of_steps.iter().any(repeats);
+        let cause = fault(&main.reason, &main.message, advice::next(&main.reason, platform, None))?;
+        is_news.then_some(Cause { fault: health == Health::Stalled, ..cause })
+    }
+
+    fn outage(&self, operator: &Operator, namespace: &str) -> Option<Outage> {
+        Deployments::read(self.view.cluster, operator, namespace).ok()?.outage()
+    }
+
+    fn step(&self, step: &StepStatus) -> Cause {
+        let (reason, key) = (status::reason(step), self.platform.key_of(step));
+        let mut cause = Cause {
+            step: Some(step.name.clone()),
+            phase: Some(step.phase),
+            duration: status::duration(step, self.now),
+            reason: reason.to_owned(),
+            message: status::message(step).to_owned(),
+            objects: key.iter().map(ToString::to_string).collect(),
+            blocks: blocked_by(step, &self.platform.status.steps),
+            next: advice::next(reason, self.platform, Some(step)),
+            fault: advice::is_fault(reason)
+                || matches!(step.phase, Phase::Failed | Phase::Degraded | Phase::AwaitingApproval),
+            ..Default::default()
+        };
+        // While our own write waits or is refused, the object has an older spec, so its state would mislead.
+        if advice::is_about_our_write(reason) || matches!(step.phase, Phase::Pending | Phase::AwaitingApproval) {
+            return cause;
+        }
+        let Some(object) = key.and_then(|key| self.view.get(&key).object().cloned()) else { return cause };
+        let Some(root) = diagnose::cause(&object, &self.view, self.now) else {
+            return Cause { events: self.events(&object), ..cause };
+        };
+        cause = Cause { reason: root.reason.into(), message: root.message.clone(), fault: true, ..cause };
+        cause.next = vec![Advice(root.fix.clone())];
+        if root.reason == "OperatorNotWatching"
+            && let Some(outage) = operators::of(&object.kind()).and_then(|it| self.outage(it, object.namespace()))
+        {
+            (cause.message, cause.next) = (outage.message, vec![outage.fix]);
+        }
+        if let Some(key) = &root.culprit {
+            cause.culprit = Some(key.name.clone());
+            cause.objects.extend((*key != object.key()).then(|| key.to_string()));
+            self.view.get(key).object().into_iter().for_each(|culprit| self.add_evidence(culprit, &root, &mut cause));
+        }
+        if step.phase == Phase::Failed && object.kind() == kinds::JOB {
+            cause.next.push(Command(self.platform.command("retry")));
+        }
+        cause
+    }
+
+    /// Adds the log or the events of the object at fault, and the command that shows more.
+    fn add_evidence(&self, culprit: &Object, root: &diagnose::Cause, cause: &mut Cause) {
+        let is_probe = root.reason == "ProbeFailing";
+        let mut statuses =
+            culprit.items("/status/initContainerStatuses").iter().chain(culprit.items("/status/containerStatuses"));
+        let status =
+            statuses.find(|status| status["name"].as_str() == root.container.as_deref()).unwrap_or(&Value::Null);
+        // After a restart, the reason for the crash is in the log of the previous instance.
+        let has_restarted = status["state"]["terminated"].is_null() && !status["lastState"]["terminated"].is_null();
+        let (instance, other, flag) = if has_restarted && !is_probe {
+            (Instance::Previous, Instance::Current, " --previous")
+        } else if !status.is_null() && status["state"]["waiting"].is_null() {
+            (Instance::Current, Instance::Previous, "")
+        } else {
+            // No container has run, so there is no log. The event about a missing class would only repeat the cause.
+            if root.reason != "StorageClassMissing" {
+                let quote = cause.message.rsplit_once(": ").map_or(&*cause.message, |(_, quote)| quote);
+                cause.events = self.events(culprit).into_iter().filter(|event| !event.contains(quote)).collect();
+            }
+            return cause.next.push(Suggestion::describe(&culprit.key()));
+        };
+        let container = text(status, "/name");
+        if self.log_lines > 0 {
+            cause.events = if is_probe { self.events(culprit) } else { Vec::new() };
+            let read =
+                |instance| self.view.cluster.log(culprit, container, instance, self.log_lines.max(log::SEARCHED));
+            // The kubelet keeps one dead container. For one that it has removed, it sends this notice as the log.
+            let is_removed = |log: &str| log.starts_with("unable to retrieve container logs");
+            cause.log = match read(instance).and_then(|log| if is_removed(&log) { read(other) } else { Ok(log) }) {
+                Ok(log) => log::excerpt(&log, self.log_lines),
+                Err(error) => vec![format!("(not available: {error})")],
+            };
+        }
+        let (pod, namespace) = (culprit.name(), culprit.namespace());
+        cause.next.push(Command(format!("kubectl logs {pod} -c {container}{flag} -n {namespace}")));
+    }
+
+    /// The two latest distinct warnings about an object, without the kubelet's bare `Error: ErrImagePull` and its like.
+    fn events(&self, object: &Object) -> Vec<String> {
+        let mut seen = HashSet::new();
+        let events = self.view.warnings(object).unwrap_or_default();
+        let messages = events.iter().rev().map(|event| event.text("/message").to_owned());
+        messages.filter(|message| !message.starts_with("Error: ") && seen.insert(message.clone())).take(2).collect()
+    }
+}
