@@ -1,34 +1,27 @@
 //! Everything platform-operator decides, as pure functions: no I/O, no clock, no async.
 //!
-//! A spec is [`compile`]d once, then [`render`]ed and [`plan`]ned on every pass against a [`view::View`] of the
-//! cluster. The controller, the kubectl plugin and the simulation all run this same code.
+//! A spec is compiled once, then rendered and planned on every pass against a [`kube::View`] of the cluster. All three
+//! are methods of [`BUILT_IN`]. The controller, the kubectl plugin and the simulation run this same code.
+//!
+//! The modules are layers. Each uses only those before it, and `tests/layers.rs` checks that:
+//! [`kube`], [`model`], [`expr`], [`compile`], [`render`], [`plan`], [`operators`], `component`, [`fleet`].
 
-pub mod access;
 mod compat;
-pub mod compile;
 mod component;
-pub mod diagnose;
-pub mod digest;
-pub mod edit;
 pub mod expr;
-pub mod field;
-pub mod fixed_view;
 pub mod fleet;
-pub mod guard;
-pub mod kinds;
-pub mod ledger;
-pub mod naming;
-pub mod object;
-pub mod plan;
-pub mod pods;
-mod prerequisite;
-pub mod problem;
-pub mod quantity;
-pub mod readiness;
-pub mod record;
-pub mod render;
-pub mod schema;
-mod time;
-pub mod view;
+pub mod kube;
+pub mod model;
+pub mod operators;
+
+// `compat` exports these three under their folders' names, together with the free functions that earlier releases had
+// in them. Those functions use `BUILT_IN`, which is a later layer, so they cannot live in the folders.
+#[path = "compile/mod.rs"]
+mod compile_layer;
+#[path = "plan/mod.rs"]
+mod plan_layer;
+#[path = "render/mod.rs"]
+mod render_layer;
 
 pub use self::compat::*;
+pub use self::component::BUILT_IN;

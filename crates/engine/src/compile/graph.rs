@@ -8,7 +8,8 @@ use petgraph::algo::{astar, kosaraju_scc};
 use petgraph::graph::{DiGraph, NodeIndex};
 
 use super::Compiled;
-use crate::problem::{Path, Problem};
+use crate::kube::Path;
+use crate::model::{Problem, Reason};
 
 /// An edge leads from a component to one that it depends on, and carries the field that says so.
 type Graph<'a> = DiGraph<(), &'a Path>;
@@ -42,7 +43,7 @@ pub fn sort(components: Vec<Compiled>, edges: &[Vec<(usize, Path)>]) -> Result<V
         let (cycle, field) = cycle(&graph).unwrap_or_default();
         let names: Vec<&str> = cycle.iter().map(|node| components[node.index()].name.as_str()).collect();
         let message = format!("components depend on each other: {}; remove one of these edges", names.join(" -> "));
-        return Err(Problem::new("DependencyCycle", field, message));
+        return Err(Problem::new(Reason::DependencyCycle, field, message));
     }
 
     let mut sorted: Vec<_> = place.iter().zip(components).zip(&nodes).collect();

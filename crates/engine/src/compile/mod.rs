@@ -5,7 +5,7 @@
 
 mod graph;
 mod node;
-pub(crate) mod shape;
+mod shape;
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
@@ -14,11 +14,11 @@ use platform_api::{COMPONENT_TYPES, PlatformSpec, RESERVED_NAMES};
 use serde_json::Value;
 
 pub(crate) use self::node::{Expression, Node};
-use self::shape::Shape;
-use crate::component::{self, Type};
+pub use self::shape::Shape;
+pub(crate) use self::shape::check_schema;
 use crate::expr::Reference;
-use crate::naming;
-use crate::problem::{Path, Problem, suggest};
+use crate::kube::{Path, naming, nearest, suggest};
+use crate::model::{Problem, Reason};
 
 /// The most steps that a Platform may have. Its status must fit in etcd.
 pub const MAX_STEPS: usize = 500;
@@ -46,6 +46,15 @@ impl Source {
     }
 }
 
+/// What the compiler knows of a component type.
+#[derive(Clone, Copy, Debug)]
+pub struct Signature {
+    /// Its field in a component.
+    pub name: &'static str,
+    /// Its outputs, from that field as written, with expressions unevaluated.
+    pub outputs: fn(&Value) -> Shape,
+}
+
 /// A checked spec.
 #[derive(Debug)]
 pub struct Program {
@@ -54,7 +63,7 @@ pub struct Program {
     pub(crate) outputs: Vec<CompiledOutput>,
     /// Components by the name that expressions use.
     pub(crate) variables: HashMap<String, usize>,
-    /// Tells it from any other program, by its address.
+    /// Its address tells this program from any other, so that expansions of an old one are not reused.
     pub(crate) identity: Arc<()>,
 }
 
@@ -62,13 +71,13 @@ pub struct Program {
 pub(crate) struct Compiled {
     pub name: String,
     pub path: Path,
-    pub type_: &'static Type,
+    pub type_: Signature,
     /// Every field but the four below, which are evaluated at other times.
     pub body: Node,
     pub when: Option<Node>,
     pub for_each: Option<Node>,
-    pub ready_when: Option<Arc<Node>>,
-    pub failed_when: Option<Arc<Node>>,
+    pub ready_when: Option<Node>,
+    pub failed_when: Option<Node>,
     /// Places in [`Program::components`].
     pub depends_on: Vec<usize>,
     /// The references that other components and the outputs make to this one.
@@ -84,24 +93,23 @@ pub(crate) struct CompiledOutput {
 
 impl Compiled {
     pub fn expressions(&self) -> Vec<&Expression> {
-        let rules = [&self.ready_when, &self.failed_when].map(Option::as_deref);
-        let nodes = [Some(&self.body), self.when.as_ref(), self.for_each.as_ref()].into_iter().chain(rules);
-        nodes.flatten().flat_map(Node::expressions).collect()
+        let optional = [&self.when, &self.for_each, &self.ready_when, &self.failed_when].into_iter().flatten();
+        [&self.body].into_iter().chain(optional).flat_map(Node::expressions).collect()
     }
 }
 
 /// Compiles a spec, or returns all that is wrong with it.
-pub fn compile(source: &Source) -> Result<Program, Vec<Problem>> {
+pub(crate) fn run(types: &[Signature], source: &Source) -> Result<Program, Vec<Problem>> {
     if source.components.len() > MAX_STEPS {
         let message = format!("there are more than {MAX_STEPS} components; split the Platform");
-        return Err(vec![Problem::new("TooManySteps", Path::of("spec.components"), message)]);
+        return Err(vec![Problem::new(Reason::TooManySteps, Path::of("spec.components"), message)]);
     }
     let mut problems = Vec::new();
     let mut components = Vec::new();
     let mut written = Vec::new();
     let mut scope = Scope { variables: HashMap::new(), shapes: Vec::new(), schema: source.schema.as_ref() };
     for (path, raw) in &source.components {
-        let Some(component) = parse(path, raw, &mut problems) else { continue };
+        let Some(component) = parse(types, path, raw, &mut problems) else { continue };
         if scope.variables.insert(variable(&component.name), components.len()).is_some() {
             let message = format!("there is already a component named `{}`", component.name);
             problems.push(Problem::invalid(path.key("name"), message));
@@ -152,7 +160,7 @@ fn variable(component: &str) -> String {
     component.replace('-', "_")
 }
 
-fn parse(path: &Path, raw: &Value, problems: &mut Vec<Problem>) -> Option<Compiled> {
+fn parse(types: &[Signature], path: &Path, raw: &Value, problems: &mut Vec<Problem>) -> Option<Compiled> {
     let name = raw["name"].as_str().unwrap_or_default();
     if RESERVED_NAMES.contains(&name) {
         problems.push(Problem::invalid(path.key("name"), format!("`{name}` is reserved; choose another name")));
@@ -163,7 +171,7 @@ fn parse(path: &Path, raw: &Value, problems: &mut Vec<Problem>) -> Option<Compil
         problems.push(Problem::invalid(path.key("name"), message));
         return None;
     }
-    let types: Vec<_> = component::TYPES.iter().filter(|type_| !raw[type_.name].is_null()).collect();
+    let types: Vec<_> = types.iter().copied().filter(|type_| !raw[type_.name].is_null()).collect();
     let [type_] = types[..] else {
         let message = format!("`{name}` has {} types; set exactly one of {}", types.len(), COMPONENT_TYPES.join(", "));
         problems.push(Problem::invalid(path.clone(), message));
@@ -178,7 +186,6 @@ fn parse(path: &Path, raw: &Value, problems: &mut Vec<Problem>) -> Option<Compil
     });
     let body = Node::parse(&fields.into(), &mut Path::default(), &mut found);
     problems.extend(found.into_iter().map(|problem| problem.under(path)));
-    let [ready_when, failed_when] = [ready_when, failed_when].map(|rule| rule.map(Arc::new));
     let (name, path) = (name.to_owned(), path.clone());
     let (depends_on, referenced) = Default::default();
     Some(Compiled { name, path, type_, body, when, for_each, ready_when, failed_when, depends_on, referenced })
@@ -209,7 +216,7 @@ impl Scope<'_> {
                         let known: BTreeSet<_> = self.variables.keys().map(|it| it.replace('_', "-")).collect();
                         let hint = suggest(name, known.iter().map(String::as_str));
                         let message = format!("there is no component `{name}`{hint}");
-                        problems.push(Problem::new("UnknownReference", list.index(index), message));
+                        problems.push(Problem::new(Reason::UnknownReference, list.index(index), message));
                     }
                 }
             }
@@ -227,7 +234,7 @@ impl Scope<'_> {
     }
 
     fn check(&self, expression: &Expression, reference: &Reference, owner: Option<&Compiled>) -> Result<(), Problem> {
-        let unknown = |message: String| Problem::new("UnknownReference", expression.path.clone(), message);
+        let unknown = |message: String| Problem::new(Reason::UnknownReference, expression.path.clone(), message);
         let field = if owner.is_some() { expression.path.key_at(0) } else { "" };
         let root = reference.root.as_str();
         let shape = match root {
@@ -253,7 +260,7 @@ impl Scope<'_> {
         } else {
             return Ok(());
         };
-        Err(Problem::new("SecretMisplaced", expression.path.clone(), message))
+        Err(Problem::new(Reason::SecretMisplaced, expression.path.clone(), message))
     }
 
     fn unknown_name(&self, reference: &Reference) -> String {
@@ -262,10 +269,10 @@ impl Scope<'_> {
         if let Some(dashed) = known.iter().find(|name| name.split('_').any(|part| part == root)) {
             return format!("there is no component `{root}`; did you mean `{dashed}`? Expressions write - as _");
         }
-        let hint = suggest(root, known);
-        if reference.path.is_empty() && (!hint.contains("did you mean") || !root.contains(char::is_lowercase)) {
+        let is_typo = nearest(root, known.iter().copied()).is_some() && root.contains(char::is_lowercase);
+        if reference.path.is_empty() && !is_typo {
             return format!("there is no component `{root}`; if this is meant for a shell, write `$${{{root}}}`");
         }
-        format!("there is no component `{root}`{hint}")
+        format!("there is no component `{root}`{}", suggest(root, known))
     }
 }

@@ -2,8 +2,10 @@
 
 use serde_json::Value;
 
-use crate::expr::{self, Reference, Template};
-use crate::problem::{Path, Problem, Segment};
+use crate::expr;
+use crate::expr::{Reference, Template};
+use crate::kube::{Path, Segment};
+use crate::model::{Problem, Reason};
 
 #[derive(Debug)]
 pub enum Node {
@@ -88,7 +90,7 @@ impl Node {
                 Self::Expression(Box::new(Expression { path: path.clone(), template, source: text.into(), is_key }))
             }
             Err(error) => {
-                found.push(Problem::new("InvalidExpression", path.clone(), error.to_string()));
+                found.push(Problem::new(Reason::InvalidExpression, path.clone(), error.to_string()));
                 Self::Literal(Value::Null)
             }
         }

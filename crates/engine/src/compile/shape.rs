@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use crate::expr::Reference;
-use crate::problem::suggest;
+use crate::kube::suggest;
 
 /// The outputs of a component.
 #[derive(Clone, Debug)]
@@ -21,7 +21,7 @@ pub enum Shape {
 }
 
 impl Shape {
-    pub fn fields<'a>(fields: impl IntoIterator<Item = (&'a str, Self)>) -> Self {
+    pub(crate) fn fields<'a>(fields: impl IntoIterator<Item = (&'a str, Self)>) -> Self {
         Self::Fields(fields.into_iter().map(|(name, shape)| (name.to_owned(), shape)).collect(), None)
     }
 
@@ -31,7 +31,7 @@ impl Shape {
         Self::fields(plain.chain(secret.iter().map(|name| (*name, Self::Secret))).chain(more))
     }
 
-    pub fn any_key(shape: Self) -> Self {
+    pub(crate) fn any_key(shape: Self) -> Self {
         Self::Fields(BTreeMap::new(), Some(Box::new(shape)))
     }
 

@@ -4,13 +4,11 @@ use platform_api::{App, Ingress, names};
 use serde_json::{Value, json};
 
 use super::pod::Pod;
-use super::{Context, Draft, Expansion, Holds, Type, given, manifest, require, unless_empty};
-use crate::compile::shape::Shape;
-use crate::object::Object;
-use crate::problem::{Path, Problem};
-use crate::render::scope::json;
-use crate::render::{Role, Wait};
-use crate::{kinds, naming};
+use crate::compile::Shape;
+use crate::kube::{Object, Path, edit, items, kinds, naming};
+use crate::model::{Problem, Role, Wait};
+use crate::render::scope::data;
+use crate::render::{Context, Draft, Expansion, Holds, Type, ensure, given, manifest, unless_empty};
 
 pub const TYPE: Type = Type { name: "app", main: "deployment", outputs, expand };
 
@@ -23,8 +21,8 @@ fn expand(context: &Context) -> Result<Expansion, Problem> {
     let app = given(&context.component.app, "app")?;
     let path = Path::of("app");
     let needs_port = app.service.is_some() || app.ingress.is_some() || app.health_path.is_some();
-    require(app.port.is_some() || !needs_port, || path.key("port"), "service, ingress and healthPath need a port")?;
-    require(app.port != Some(0), || path.key("port"), "a port is from 1 to 65535")?;
+    ensure(app.port.is_some() || !needs_port, || path.key("port"), "service, ingress and healthPath need a port")?;
+    ensure(app.port != Some(0), || path.key("port"), "a port is from 1 to 65535")?;
     let name = context.service_name(naming::LABEL);
     let own_selector = json!({"matchLabels": {names::APP: naming::fit(&name, naming::LABEL)}});
     let live = context.pinned(kinds::DEPLOYMENT, &name).live;
@@ -55,7 +53,7 @@ fn expand(context: &Context) -> Result<Expansion, Problem> {
     }
     match adopted {
         Some(live) => keep_pods_running(&mut template, app, live),
-        None => crate::edit::merge(&mut template["metadata"]["labels"], &selector["matchLabels"]),
+        None => edit::merge(&mut template["metadata"]["labels"], &selector["matchLabels"]),
     }
     let replicas = app.autoscale.as_ref().map_or(app.replicas, |autoscale| autoscale.min);
     let spec = json!({"replicas": replicas, "selector": selector, "template": template});
@@ -80,7 +78,7 @@ fn expand(context: &Context) -> Result<Expansion, Problem> {
     }
     if let Some(autoscale) = &app.autoscale {
         let ordered = (1..=autoscale.max).contains(&autoscale.min);
-        require(ordered, || path.key("autoscale"), "min must be from 1 to max")?;
+        ensure(ordered, || path.key("autoscale"), "min must be from 1 to max")?;
         let target = json!({"type": "Utilization", "averageUtilization": autoscale.cpu});
         let spec = json!({
             "scaleTargetRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": name},
@@ -101,7 +99,7 @@ fn expand(context: &Context) -> Result<Expansion, Problem> {
 
     let host = format!("{name}.{}.svc", context.namespace());
     let outputs =
-        port.map(|port| [("url", json(format!("http://{host}:{port}"))), ("port", json(port)), ("host", json(host))]);
+        port.map(|port| [("url", data(format!("http://{host}:{port}"))), ("port", data(port)), ("host", data(host))]);
     Ok(Expansion::new(drafts, outputs.into_iter().flatten()))
 }
 
@@ -120,8 +118,7 @@ fn keep_pods_running(template: &mut Value, app: &App, live: &Object) {
         container["ports"] = Value::Null;
     }
     // An apply reorders the variables that it shares with their first owner.
-    let place =
-        |variable: &Value| crate::object::items(theirs, "/env").iter().position(|it| it["name"] == variable["name"]);
+    let place = |variable: &Value| items(theirs, "/env").iter().position(|it| it["name"] == variable["name"]);
     if let Some(env) = container["env"].as_array_mut().filter(|env| env.iter().all(|it| place(it).is_some())) {
         env.sort_by_key(place);
     }

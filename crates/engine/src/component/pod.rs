@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use platform_api::{Any, Resources, names};
 use serde_json::{Value, json};
 
-use super::{Context, require, scalar, unless_empty};
-use crate::expr::{Piece, SecretKey};
-use crate::problem::{Path, Problem};
-use crate::{digest, ledger};
+use crate::expr::Piece;
+use crate::kube::{Path, digest, naming};
+use crate::model::{Problem, Reason, SecretKey, UNKNOWN, ledger};
+use crate::render::{Context, ensure, resources, scalar, secret_key, unless_empty};
 
 /// Files given as text travel in the pod's annotations, all of which share 256 KiB.
 const TEXT_FILES_LIMIT: usize = 64 * 1024;
@@ -27,9 +27,9 @@ pub struct Pod<'a> {
 impl Pod<'_> {
     /// A pod template whose one container is `main`.
     pub fn template(&self, context: &Context) -> Result<Value, Problem> {
-        let plain = !self.image.is_empty()
-            && (!self.image.contains(char::is_whitespace) || self.image.contains(crate::render::UNKNOWN));
-        require(plain, || self.path.key("image"), "write an image such as nginx:1.27")?;
+        let plain =
+            !self.image.is_empty() && (!self.image.contains(char::is_whitespace) || self.image.contains(UNKNOWN));
+        ensure(plain, || self.path.key("image"), "write an image such as nginx:1.27")?;
         let spec = &context.inputs.platform.spec;
         let mut labels = spec.common_labels.clone();
         labels.insert(names::PLATFORM.into(), ledger::name(context.inputs.platform).into());
@@ -42,7 +42,7 @@ impl Pod<'_> {
             "command": self.words("command", self.command)?,
             "args": self.words("args", self.args)?,
             "env": unless_empty(self.env(context)?),
-            "resources": super::resources(self.resources, &self.path)?,
+            "resources": resources(self.resources, &self.path)?,
             "volumeMounts": unless_empty(mounts),
         });
         Ok(json!({
@@ -63,7 +63,7 @@ impl Pod<'_> {
         for (name, value) in self.env {
             let path = || self.path.key("env").key(name);
             let valid = !name.is_empty() && name.chars().all(|c| c != '=' && (' '..='~').contains(&c));
-            require(valid, path, "a variable's name is printable ASCII without =")?;
+            ensure(valid, path, "a variable's name is printable ASCII without =")?;
             match context.secrets.get(&("env".into(), name.clone())).map(Vec::as_slice) {
                 Some([Piece::Secret(key)]) => references.push(reference(name, key)),
                 Some(pieces) => {
@@ -89,7 +89,7 @@ impl Pod<'_> {
                     let source = value.0.get("valueFrom").unwrap_or(&value.0);
                     let known =
                         source.as_object().is_some_and(|it| it.len() == 1 && it.keys().all(|key| key.ends_with("Ref")));
-                    require(known, path, "write text, or a source such as {fieldRef: {fieldPath: metadata.name}}")?;
+                    ensure(known, path, "write text, or a source such as {fieldRef: {fieldPath: metadata.name}}")?;
                     references.push(json!({"name": name, "valueFrom": source}));
                 }
                 None => texts.push(json!({"name": name, "value": scalar(value, path)?})),
@@ -108,14 +108,14 @@ impl Pod<'_> {
     ) -> Result<(Option<Value>, Vec<Value>), Problem> {
         let size: usize = self.files.values().map(String::len).sum();
         let message = "text files may be 64 KiB in all; put larger ones in a ConfigMap, and mount it with overrides";
-        require(size <= TEXT_FILES_LIMIT, || self.path.key("files"), message)?;
+        ensure(size <= TEXT_FILES_LIMIT, || self.path.key("files"), message)?;
         let (mut sources, mut mounts) = (Vec::new(), Vec::new());
         for (file, text) in self.files {
             let path = || self.path.key("files").key(file);
             let valid =
                 file.strip_prefix('/').is_some_and(|it| it.split('/').all(|part| !matches!(part, "" | "." | "..")));
-            require(
-                valid || file.contains(crate::render::UNKNOWN),
+            ensure(
+                valid || file.contains(UNKNOWN),
                 path,
                 "write the absolute path of a file, such as /etc/app/ca.crt",
             )?;
@@ -127,7 +127,7 @@ impl Pod<'_> {
                 Some(_) => {
                     let message =
                         "a file is text or one whole key of a Secret, and cannot mix them; build the text in env";
-                    return Err(Problem::new("SecretMisplaced", path(), message));
+                    return Err(Problem::new(Reason::SecretMisplaced, path(), message));
                 }
                 None => {
                     let annotation = format!("{}/{id}", names::GROUP);
@@ -150,10 +150,7 @@ impl Pod<'_> {
         });
         let written = self.env.values().filter_map(|value| {
             let source = &value.0.get("valueFrom").unwrap_or(&value.0)["secretKeyRef"];
-            Some(super::secret_key(
-                source["name"].as_str().filter(|it| crate::naming::is_object_name(it))?,
-                source["key"].as_str()?,
-            ))
+            Some(secret_key(source["name"].as_str().filter(|it| naming::is_object_name(it))?, source["key"].as_str()?))
         });
         handles.chain(written).collect::<BTreeSet<_>>().into_iter().collect()
     }

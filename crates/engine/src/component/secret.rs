@@ -2,12 +2,12 @@
 
 use serde_json::{Value, json};
 
-use super::{Context, Draft, Expansion, Holds, Type, given, require, secret_key};
-use crate::compile::shape::Shape;
+use crate::compile::Shape;
 use crate::expr::Data;
-use crate::problem::{Path, Problem};
-use crate::render::Role;
-use crate::render::scope::json;
+use crate::kube::Path;
+use crate::model::{Problem, Role};
+use crate::render::scope::data;
+use crate::render::{Context, Draft, Expansion, Holds, Type, ensure, given, secret_key};
 
 pub const TYPE: Type = Type { name: "secret", main: "secret", outputs, expand };
 
@@ -30,22 +30,22 @@ pub fn any_secret() -> Shape {
 fn expand(context: &Context) -> Result<Expansion, Problem> {
     let secret = given(&context.component.secret, "secret")?;
     let path = Path::of("secret.keys");
-    require((1..=100).contains(&secret.keys.len()), || path.clone(), "name from 1 to 100 keys")?;
+    ensure((1..=100).contains(&secret.keys.len()), || path.clone(), "name from 1 to 100 keys")?;
     for (key, generated) in &secret.keys {
         let valid =
             (1..=253).contains(&key.len()) && key.chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c));
-        require(valid, || path.key(key), "a key is letters, digits, dashes, dots and underscores")?;
-        require(
+        ensure(valid, || path.key(key), "a key is letters, digits, dashes, dots and underscores")?;
+        ensure(
             key != "secretName",
             || path.key(key),
             "secretName is the output that names the Secret; choose another key",
         )?;
-        require((1..=4096).contains(&generated.length), || path.key(key).key("length"), "a length is from 1 to 4096")?;
+        ensure((1..=4096).contains(&generated.length), || path.key(key).key("length"), "a length is from 1 to 4096")?;
     }
     let name = context.name(253);
     let manifest = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "type": "Opaque"});
     let lengths = secret.keys.iter().map(|(key, generated)| (key.clone(), generated.length)).collect();
     let draft = Draft::write("secret", manifest, Holds::Data { entry: None }).main().role(Role::Generated(lengths));
     let handles = secret.keys.keys().map(|key| (key.as_str(), Data::Secret(secret_key(&name, key))));
-    Ok(Expansion::new(vec![draft], handles.chain([("secretName", json(name.as_str()))])))
+    Ok(Expansion::new(vec![draft], handles.chain([("secretName", data(name.as_str()))])))
 }

@@ -12,27 +12,20 @@ mod scan;
 mod syntax;
 #[cfg(test)]
 mod tests;
+pub mod validate;
 mod value;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use serde_json::Value;
 
 pub use self::budget::Budget;
 use self::scan::Segment;
 use self::syntax::Node;
-use crate::object::Object;
-
-/// A handle on one key of a Secret. It never holds the value.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct SecretKey {
-    /// The Secret's name.
-    pub secret: String,
-    /// The key within it.
-    pub key: String,
-}
+use crate::kube::Object;
+pub use crate::model::SecretKey;
 
 /// A part of a string that holds secrets.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]

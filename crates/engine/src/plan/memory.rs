@@ -1,80 +1,59 @@
 //! What the planner remembers between passes and can afford to forget.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use jiff::{SignedDuration, Timestamp};
 use platform_api::{Applied, Phase, Platform, PlatformStatus, StepStatus};
 use serde_json::Value;
 
-use super::inventory::owned;
-use super::{Op, Write};
-use crate::object::{Object, ObjectKey};
-use crate::time::{later, whole_seconds};
+use crate::kube::time::{later, whole_seconds};
+use crate::kube::{Object, ObjectKey};
+use crate::model::{Failure, FailureKind, Op, Target, Write};
 
-/// This many repairs in quick succession mean that another controller wants the field.
-const FIGHT: u32 = 4;
+/// This many repairs in quick succession mean that another controller wants the field, and we start to back off.
+const REPAIRS_BEFORE_BACKOFF: u32 = 4;
 
 /// One Platform's short-term memory.
 #[derive(Clone, Debug, Default)]
 pub struct Memory {
-    pub(super) objects: HashMap<ObjectKey, Remembered>,
+    objects: HashMap<ObjectKey, ObjectMemory>,
+    /// By step: the loss of data that the last pass asked a person to accept.
+    pub(super) risks: BTreeMap<String, String>,
     has_begun: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(super) struct Remembered {
-    pub failed: Option<Failed>,
-    pub held: Option<Held>,
+pub(super) struct ObjectMemory {
+    pub failed: Option<FailedWrite>,
+    pub previous: Option<PreviousSpec>,
     pub repairs: Option<Repairs>,
-    /// The generation that has looked finished, and since when.
-    pub settling: Option<(i64, Timestamp)>,
-    /// Since when Strimzi has been asked to take ownership of a pool's claims.
-    pub handing_over: Option<Timestamp>,
+    pub settling: Option<Settling>,
+    /// Since when a deletion has waited for the operator to act on this object.
+    pub waiting_since: Option<Timestamp>,
     /// The intents of writes that got no answer, and may have landed.
     pub unanswered: BTreeSet<String>,
-    /// An earlier process may have written it and died before it stored the status. Seeing it settles that.
-    pub unseen: bool,
+    /// An earlier controller may have written it and died before storing the status. Cleared once the object is seen.
+    pub may_have_unrecorded_write: bool,
 }
 
-/// Why the API server did not take a write.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Failure {
-    /// What sort of failure it is.
-    pub kind: FailureKind,
-    /// The server's words.
-    pub message: String,
-}
-
-/// What sort of failure a write met.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum FailureKind {
-    /// The server was busy or out of reach.
-    Unavailable,
-    /// An admission webhook did not answer.
-    WebhookUnavailable,
-    /// An admission webhook or policy said no.
-    Refused,
-    /// The account lacks the right.
-    Forbidden,
-    /// A quota is used up.
-    QuotaExceeded,
-    /// The manifest changes a field that cannot change.
-    Immutable,
-    /// The manifest is not valid.
-    Invalid,
+/// An object has looked Ready at one generation since some time.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct Settling {
+    pub generation: i64,
+    pub since: Timestamp,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub(super) struct Failed {
+pub(super) struct FailedWrite {
     pub failure: Failure,
     pub intent: String,
     pub attempts: u32,
     pub retry_at: Timestamp,
 }
 
-/// Kept while a new spec waits, so that the old one can be put back even if the object is deleted.
+/// The spec that is running while a new one waits. If the object is deleted meanwhile, this is what we put back.
 #[derive(Clone, Debug, PartialEq)]
-pub(super) struct Held {
+pub(super) struct PreviousSpec {
     pub applied: Value,
     /// The new spec when it was last looked at.
     pub waiting: Option<Value>,
@@ -91,21 +70,31 @@ pub(super) struct Repairs {
 impl Repairs {
     /// How long to leave the object alone after the last repair.
     pub fn pause(&self) -> SignedDuration {
-        let seconds = self.count.checked_sub(FIGHT).map_or(0, |beyond| (5 << beyond.min(6)).min(300));
+        let seconds = self.count.checked_sub(REPAIRS_BEFORE_BACKOFF).map_or(0, |beyond| (5 << beyond.min(6)).min(300));
         SignedDuration::from_secs(seconds)
     }
 }
 
 impl Memory {
-    pub(super) fn get(&self, key: &ObjectKey) -> Option<&Remembered> {
+    /// What approving a step would lose, if the last pass asked for that approval because of data.
+    pub fn risk_of(&self, step: &str) -> Option<&str> {
+        self.risks.get(step).map(String::as_str)
+    }
+
+    /// Changes what is remembered of an object, if anything is.
+    pub(super) fn update(&mut self, key: &ObjectKey, change: impl FnOnce(&mut ObjectMemory)) {
+        self.objects.get_mut(key).map(change);
+    }
+
+    pub(super) fn get(&self, key: &ObjectKey) -> Option<&ObjectMemory> {
         self.objects.get(key)
     }
 
-    pub(super) fn about(&mut self, key: &ObjectKey) -> &mut Remembered {
+    pub(super) fn entry(&mut self, key: &ObjectKey) -> &mut ObjectMemory {
         self.objects.entry(key.clone()).or_default()
     }
 
-    /// Notes, on the first pass, which entries were stored while a write may have been due.
+    /// On the first pass after a start, marks the steps whose stored status may be missing a write.
     pub(super) fn begin(&mut self, steps: &[StepStatus], platform: &Platform) {
         if std::mem::replace(&mut self.has_begun, true) {
             return;
@@ -114,18 +103,33 @@ impl Memory {
             |step: &StepStatus| step.ready().map(|it| it.observed_generation) == platform.metadata.generation;
         let at_rest = |step: &StepStatus| matches!(step.phase, Phase::Ready | Phase::Degraded) && is_current(step);
         let open = steps.iter().filter(|step| step.applied.is_some() && !at_rest(step));
-        for target in open.filter_map(|step| owned(step, platform)) {
-            self.about(&target.key).unseen = true;
+        for target in open.filter_map(|step| Target::owned_by(step, platform)) {
+            self.entry(&target.key).may_have_unrecorded_write = true;
         }
     }
 
-    /// Whether an object may have been given a spec other than this one, with nothing to show for it.
-    pub(super) fn doubts(&self, key: &ObjectKey, hash: &str) -> bool {
-        self.get(key).is_some_and(|it| it.unseen || it.unanswered.iter().any(|intent| intent != hash))
+    /// Whether a write that status does not record may have given an object a spec other than this one.
+    pub(super) fn may_have_other_spec(&self, key: &ObjectKey, hash: &str) -> bool {
+        self.get(key)
+            .is_some_and(|it| it.may_have_unrecorded_write || it.unanswered.iter().any(|intent| intent != hash))
     }
 
-    /// Forgets failures and fights, so that everything is tried again at once.
-    pub(super) fn forgive(&mut self) {
+    /// Forgets the objects that a status no longer lists, so that memory does not grow with a Platform's history.
+    pub(super) fn forget_unlisted(&mut self, status: &PlatformStatus) {
+        if self.objects.is_empty() {
+            return;
+        }
+        let listed: HashSet<&str> =
+            status.steps.iter().filter_map(|step| Some(step.object.as_ref()?.name.as_str())).collect();
+        // A failed write may be to a pod or claim, which status does not list. Forgetting it would undo the backoff.
+        let matters =
+            |name: &str, it: &ObjectMemory| listed.contains(name) || it.failed.is_some() && !status.is("Ready");
+        self.objects.retain(|key, it| *it != ObjectMemory::default() && matters(&key.name, it));
+        self.objects.shrink_to_fit();
+    }
+
+    /// Forgets failures and field conflicts, so that everything is tried again at once.
+    pub(super) fn reset_backoff(&mut self) {
         for remembered in self.objects.values_mut() {
             (remembered.failed, remembered.repairs) = (None, None);
         }
@@ -141,9 +145,9 @@ impl Memory {
         conflict: Option<String>,
         now: Timestamp,
     ) {
-        let remembered = self.about(&write.target.key);
-        // Its precondition has shown that nothing landed unseen.
-        (remembered.failed, remembered.unanswered, remembered.unseen) = Default::default();
+        let remembered = self.entry(&write.target.key);
+        // The write's precondition held, so no earlier write can have landed without our knowing.
+        (remembered.failed, remembered.unanswered, remembered.may_have_unrecorded_write) = Default::default();
         let step = status.steps.iter_mut().find(|step| step.name == write.step);
         let (Some(step), Some(object), Some(_)) = (step, result, write.manifest()) else { return };
         let before = step.applied.take();
@@ -172,13 +176,13 @@ impl Memory {
 
     /// Records a failed write. A conflict is not a failure: it only means that the view was out of date.
     pub fn failed(&mut self, write: &Write, failure: Failure, now: Timestamp) {
-        let remembered = self.about(&write.target.key);
+        let remembered = self.entry(&write.target.key);
         if failure.kind == FailureKind::Unavailable && !matches!(write.op, Op::Patch { .. }) {
             remembered.unanswered.insert(write.intent.clone());
         }
         let same = remembered.failed.as_ref().filter(|failed| failed.intent == write.intent);
         let attempts = same.map_or(0, |failed| failed.attempts.saturating_add(1));
         let retry_at = later(now, SignedDuration::from_millis((500 << attempts.min(7)).min(60_000)));
-        remembered.failed = Some(Failed { failure, intent: write.intent.clone(), attempts, retry_at });
+        remembered.failed = Some(FailedWrite { failure, intent: write.intent.clone(), attempts, retry_at });
     }
 }

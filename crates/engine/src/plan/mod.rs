@@ -4,83 +4,69 @@
 //! writes that are safe now, all independent of each other. The caller
 //!
 //! 1. answers the view's open questions and plans again, until there are none;
-//! 2. stores the ledger, and the status if [`Write::needs_inventory`] says so;
+//! 2. stores the ledger, and the status if [`needs_inventory`](crate::model::Write::needs_inventory) says so;
 //! 3. makes the writes, reports each through [`Memory::succeeded`] or [`Memory::failed`], and plans again:
-//!    at once, unless [`Write::awaits_operator`] holds for all of them.
+//!    at once, unless [`waits_for_operator`](crate::model::Write::waits_for_operator) holds for all of them.
 //!
 //! A crash at any point loses nothing that matters: without its [`Memory`] the planner only waits longer.
 
-mod claims;
-mod edges;
-mod hibernate;
-mod inventory;
-mod judge;
-mod memory;
-mod object;
-mod outcome;
-mod pass;
-mod payload;
-mod refuse;
-mod removal;
+// The stages.
+mod guard;
+pub(crate) mod inventory;
+mod prune;
 mod report;
-mod retention;
-mod task;
 mod teardown;
-mod walk;
-mod write;
+pub(crate) mod walk;
 
-use jiff::Timestamp;
-use platform_api::PlatformStatus;
+// What the stages share.
+pub(crate) mod memory;
+pub(crate) mod outcome;
+pub(crate) mod pass;
+pub(crate) mod payload;
+mod removal;
 
-pub use self::inventory::key_of;
-pub use self::memory::{Failure, FailureKind, Memory};
+pub use self::memory::Memory;
 use self::pass::Pass;
-pub use self::payload::for_update;
-pub use self::report::{clean, condition};
-pub use self::write::{Note, Op, Precondition, Write};
+pub use self::payload::{SECRETS_STAMP, for_update};
+pub use self::report::Plan;
 use crate::compile::Program;
-use crate::ledger::Ledger;
-use crate::problem::Problem;
-use crate::render::{Inputs, Reuse, render_reusing};
+use crate::model::Problem;
+use crate::render::{Inputs, Registry, Reuse};
 
-/// What one pass decided.
-#[derive(Debug)]
-pub struct Plan {
-    /// The Platform's status.
-    pub status: PlatformStatus,
-    /// Its ledger. Store it, with our finalizer, before any write.
-    pub ledger: Ledger,
-    /// What to write now.
-    pub writes: Vec<Write>,
-    /// Things worth an Event that status does not show.
-    pub notes: Vec<Note>,
-    /// Teardown is over: remove the finalizer.
-    pub release: bool,
-    /// When to plan again even if nothing changes. Unset for a settled Platform.
-    pub wake_at: Option<Timestamp>,
-}
-
-/// Plans one pass. `program` is the Platform's compiled spec, or what is wrong with it.
-pub fn plan(program: Result<&Program, &[Problem]>, inputs: Inputs, memory: &mut Memory) -> Plan {
-    plan_reusing(program, inputs, memory, &mut Reuse::default())
-}
-
-/// [`plan`], for a caller that plans one Platform again and again.
-pub fn plan_reusing(
-    program: Result<&Program, &[Problem]>,
-    inputs: Inputs,
-    memory: &mut Memory,
-    reuse: &mut Reuse,
-) -> Plan {
-    let mut pass = Pass::new(inputs, memory);
-    let Some(prior) = inventory::recover(&mut pass) else { return pass.report_unobserved() };
-    pass.memory.begin(&prior, inputs.platform);
-    let rendering = program.map_err(<[Problem]>::to_vec).and_then(|program| render_reusing(program, inputs, reuse));
-    if inputs.platform.metadata.deletion_timestamp.is_some() {
-        return teardown::plan(pass, &prior, rendering.ok().as_ref());
+impl Registry {
+    /// Plans one pass. `program` is the Platform's compiled spec, or what is wrong with it.
+    pub fn plan(&self, program: Result<&Program, &[Problem]>, inputs: Inputs, memory: &mut Memory) -> Plan {
+        self.plan_reusing(program, inputs, memory, &mut Reuse::default())
     }
-    match rendering {
-        Ok(rendering) => walk::plan(pass, &prior, &rendering),
-        Err(problems) => pass.report_problems(prior.into_owned(), &problems),
+
+    /// [`Self::plan`], for a caller that plans one Platform again and again.
+    pub fn plan_reusing(
+        &self,
+        program: Result<&Program, &[Problem]>,
+        inputs: Inputs,
+        memory: &mut Memory,
+        reuse: &mut Reuse,
+    ) -> Plan {
+        let mut pass = Pass::new(&*self.kinds, inputs, memory);
+
+        // Which objects are ours, and which should there be?
+        let Some(stored) = inventory::load(&mut pass) else { return report::unreadable(pass) };
+        let rendering = program.map_err(<[Problem]>::to_vec).and_then(|it| self.render_reusing(it, inputs, reuse));
+        if pass.is_deleting() {
+            let progress = teardown::run(&mut pass, &stored, rendering.ok().as_ref());
+            return report::teardown(pass, progress);
+        }
+        let rendering = match rendering {
+            Ok(rendering) => rendering,
+            Err(problems) => return report::invalid(pass, stored.into_owned(), &problems),
+        };
+        let mut diff = inventory::diff(&pass, &stored, &rendering);
+
+        // Is the change safe? Then write what is unblocked, and delete what nothing uses any more.
+        let refusals = guard::check(&mut pass, &rendering, &mut diff);
+        let unready = walk::run(&mut pass, &rendering, &refusals, &mut diff.entries);
+        let leaving = prune::run(&mut pass, &rendering, diff.dropped, &refusals, &unready);
+
+        report::living(pass, &rendering, diff.entries.into_iter().chain(leaving).collect(), &unready)
     }
 }

@@ -1,86 +1,74 @@
 //! Where one step stands after a pass.
 
+use jiff::Timestamp;
 use platform_api::{Phase, StepStatus};
 
-use super::{Failure, FailureKind};
-use crate::readiness::Verdict;
+use crate::model::{Failure, FailureKind, Op, Reason, ReasonInfo, Severity, State, Verdict, clean, condition};
 
 #[derive(Clone, Debug, Default)]
 pub struct Outcome {
     pub phase: Phase,
+    pub severity: Severity,
+    /// One of our reasons, or one that another operator gave.
     pub reason: String,
     pub message: String,
-    pub cause: Cause,
-}
-
-/// How well an outcome explains why the Platform is not Ready. The best explanation is shown.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Cause {
-    /// Another step is the cause.
-    #[default]
-    Elsewhere,
-    /// It is under way.
-    Work,
-    /// Something that can be named is in its way.
-    Named,
-    /// It will not go on by itself.
-    Stall,
 }
 
 impl Outcome {
-    pub fn new(phase: Phase, cause: Cause, reason: &str, message: impl Into<String>) -> Self {
-        Self { phase, reason: reason.into(), message: message.into(), cause }
+    /// An outcome with the phase and severity that the table gives a reason.
+    pub fn new(reason: Reason, message: impl Into<String>) -> Self {
+        let ReasonInfo { phase, severity, .. } = reason.info();
+        Self { phase, severity, reason: reason.into(), message: message.into() }
     }
 
-    pub fn ready(reason: &str, message: impl Into<String>) -> Self {
-        Self::new(Phase::Ready, Cause::Elsewhere, reason, message)
+    /// A step that only waits for something elsewhere in the Platform, whatever the reason usually means.
+    pub fn waiting(reason: Reason, message: impl Into<String>) -> Self {
+        Self { phase: Phase::Pending, severity: Severity::Idle, ..Self::new(reason, message) }
     }
 
-    pub fn held(reason: &str, message: impl Into<String>) -> Self {
-        Self::new(Phase::Pending, Cause::Elsewhere, reason, message)
+    pub fn in_phase(self, phase: Phase) -> Self {
+        Self { phase, ..self }
     }
 
-    pub fn pending(reason: &str, message: impl Into<String>) -> Self {
-        Self::new(Phase::Pending, Cause::Named, reason, message)
-    }
-
-    pub fn progressing(reason: &str, message: impl Into<String>) -> Self {
-        Self::new(Phase::Progressing, Cause::Work, reason, message)
-    }
-
-    pub fn failed(reason: &str, message: impl Into<String>) -> Self {
-        Self::new(Phase::Failed, Cause::Stall, reason, message)
-    }
-
-    pub fn of_failure(failure: &Failure, creating: bool) -> Self {
-        let waits = |reason| Self::new(Phase::Progressing, Cause::Named, reason, &failure.message);
-        match failure.kind {
-            FailureKind::Unavailable => waits("ApiUnavailable"),
-            FailureKind::WebhookUnavailable => waits("WebhookUnavailable"),
-            FailureKind::QuotaExceeded => waits("QuotaExceeded"),
-            FailureKind::Refused => Self::failed("AdmissionRefused", &failure.message),
-            FailureKind::Forbidden => Self::failed("Forbidden", &failure.message),
-            FailureKind::Immutable if !creating => {
+    pub fn of_failure(failure: &Failure, op: &Op) -> Self {
+        let reason = match failure.kind {
+            FailureKind::Unavailable => Reason::ApiUnavailable,
+            FailureKind::WebhookUnavailable => Reason::WebhookUnavailable,
+            FailureKind::QuotaExceeded => Reason::QuotaExceeded,
+            FailureKind::Refused => Reason::AdmissionRefused,
+            FailureKind::Forbidden => Reason::Forbidden,
+            FailureKind::Immutable if !matches!(op, Op::Create(_)) => {
                 let fix = "undo the change, or set recreate: true on a component that holds no data";
-                Self::failed(
-                    "ImmutableField",
-                    format!("a field that cannot change was changed; {fix}: {}", failure.message),
-                )
+                let message = format!("a field that cannot change was changed; {fix}: {}", failure.message);
+                return Self::new(Reason::ImmutableField, message);
             }
-            FailureKind::Immutable | FailureKind::Invalid => Self::failed("InvalidObject", &failure.message),
-        }
+            FailureKind::Immutable | FailureKind::Invalid => Reason::InvalidObject,
+        };
+        Self::new(reason, &failure.message)
     }
 }
 
-/// A step's status in the making.
+/// The verdict's state decides, not the table: another operator may use one of our words in a sense of its own.
+impl From<Verdict> for Outcome {
+    fn from(Verdict { state, reason, message, .. }: Verdict) -> Self {
+        let like = match state {
+            State::Ready => Reason::Ready,
+            State::Failed => Reason::Failed,
+            State::Progressing | State::Unknown => Reason::Progressing,
+        };
+        Self { reason, ..Self::new(like, message) }
+    }
+}
+
+/// A step's entry in status, while a pass works it out.
 #[derive(Clone, Debug, Default)]
 pub struct Entry {
     pub status: StepStatus,
     pub outcome: Outcome,
     /// The object has been given its current spec.
     pub applied: bool,
-    /// Its dependents may go ahead although it is not Ready: it cannot be until they do.
-    pub lets_through: bool,
+    /// Its dependents may go ahead although it is not Ready, because it cannot be until they do.
+    pub needs_dependents: bool,
     pub backups: Option<Verdict>,
 }
 
@@ -88,4 +76,24 @@ impl Entry {
     pub fn of(status: StepStatus) -> Self {
         Self { status, ..Self::default() }
     }
+
+    /// The finished entry, with its message cut to `limit` bytes.
+    pub fn into_status(self, generation: i64, now: Timestamp, limit: usize) -> StepStatus {
+        let Self { mut status, outcome, backups, .. } = self;
+        let make = |type_, holds, why| {
+            condition(status.conditions.iter().find(|it| it.type_ == type_), (type_, holds), why, generation, now)
+        };
+        let message = clean(&outcome.message, limit);
+        let ready = make("Ready", (outcome.phase == Phase::Ready).into(), (&*outcome.reason, &*message));
+        let backups = backups.as_ref().map(|it| make(BACKUP_HEALTHY, it.state.into(), (&it.reason, &it.message)));
+        status.conditions = [ready].into_iter().chain(backups).collect();
+        status.phase = outcome.phase;
+        status
+    }
 }
+
+/// The condition that says whether backups work.
+pub const BACKUP_HEALTHY: &str = "BackupHealthy";
+
+/// For each component, by its place in the rendering: whether its dependents still have to wait for it.
+pub type Unready = Vec<bool>;

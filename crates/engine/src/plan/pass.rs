@@ -1,22 +1,20 @@
-//! The state of one pass, and the ways of looking and writing that every stage shares.
+//! The state of one pass, and the ways of reading and writing that every stage shares.
 
 use jiff::{SignedDuration, Timestamp};
 use platform_api::{Phase, Platform, StepStatus, names};
 
-use super::outcome::{Cause, Outcome};
-use super::{Memory, Note, Op, Write};
-use crate::kinds;
-use crate::ledger::{self, Ledger};
-use crate::object::{Kind, Object, ObjectKey};
-use crate::record::Record;
-use crate::render::{Inputs, Target};
-use crate::time::later;
-use crate::view::{Seen, Served, View};
+use super::memory::Memory;
+use super::outcome::Outcome;
+use crate::kube::time::later;
+use crate::kube::{Kind, Object, ObjectKey, Seen, Served, View};
+use crate::model::{ANY_OPERATOR, Access, Cause, Kinds, Ledger, Note, Op, Reason, Record, Write, ledger};
+use crate::render::Inputs;
 
 pub struct Pass<'a> {
-    pub inputs: Inputs<'a>,
+    pub kinds: &'a dyn Kinds,
     pub platform: &'a Platform,
     pub view: &'a dyn View,
+    access: &'a Access,
     pub now: Timestamp,
     pub memory: &'a mut Memory,
     pub ledger: Ledger,
@@ -27,49 +25,81 @@ pub struct Pass<'a> {
     pub retrying: bool,
 }
 
+/// The condition that a Platform has once its deletion hooks are over and its objects are being removed.
+pub const DELETING: &str = "Deleting";
+
 impl<'a> Pass<'a> {
-    pub fn new(inputs: Inputs<'a>, memory: &'a mut Memory) -> Self {
-        let Inputs { platform, view, now, .. } = inputs;
+    pub fn new(kinds: &'a dyn Kinds, inputs: Inputs<'a>, memory: &'a mut Memory) -> Self {
+        let Inputs { platform, view, now, access, .. } = inputs;
         let handled = platform.status.as_ref().and_then(|status| status.last_handled_retry.as_deref());
         let retrying = ledger::annotation(platform, names::RETRY).is_some_and(|retry| Some(retry) != handled);
         if retrying {
-            memory.forgive();
+            memory.reset_backoff();
         }
+        memory.risks.clear();
         let (ledger, writes, notes) = (Ledger::of(platform), Vec::new(), Vec::new());
-        Self { inputs, platform, view, now, memory, ledger, writes, notes, wake_at: None, retrying }
+        Self { kinds, platform, view, access, now, memory, ledger, writes, notes, wake_at: None, retrying }
     }
 
-    pub fn wake(&mut self, at: Timestamp) {
+    pub fn is_deleting(&self) -> bool {
+        self.platform.metadata.deletion_timestamp.is_some()
+    }
+
+    pub fn generation(&self) -> i64 {
+        self.platform.metadata.generation.unwrap_or(0)
+    }
+
+    pub fn requeue_at(&mut self, at: Timestamp) {
         self.wake_at = Some(self.wake_at.map_or(at, |earlier| earlier.min(at)));
     }
 
-    /// The safety net for what no watch reports: looks again, less often the longer it has been.
-    pub fn look_again(&mut self, since: Option<Timestamp>) {
+    /// Plans again later, for a change that no watch would report. The longer the wait has been, the less often.
+    pub fn poll(&mut self, since: Option<Timestamp>) {
         let age = since.map_or(SignedDuration::ZERO, |since| self.now.duration_since(since));
-        self.wake(later(self.now, (age / 2).clamp(SignedDuration::from_secs(5), SignedDuration::from_mins(2))));
+        self.requeue_at(later(self.now, (age / 2).clamp(SignedDuration::from_secs(5), SignedDuration::from_mins(2))));
     }
 
     pub fn retry_token(&self) -> Option<&'a str> {
         ledger::annotation(self.platform, names::RETRY)
     }
 
-    /// Whether an annotation of the Platform lists a token.
-    pub fn lists(&self, annotation: &str, token: &str) -> bool {
+    fn annotation_lists(&self, annotation: &str, token: &str) -> bool {
         ledger::annotation(self.platform, annotation).is_some_and(|list| ledger::lists(list, token))
     }
 
-    /// `None` if the token has been approved; otherwise an outcome that asks for it.
-    pub fn ask(&self, status: &mut StepStatus, token: &str, cause: Cause, reason: &str, what: &str) -> Option<Outcome> {
-        if self.lists(names::APPROVE, token) {
+    /// The token that lets a component go ahead without what it waits for. It lapses with the next edit of the spec.
+    pub fn skip_wait_token(&self, component: &str) -> String {
+        format!("{component}@{}", self.generation())
+    }
+
+    pub fn skips_wait(&self, component: &str) -> bool {
+        self.annotation_lists(names::SKIP_WAIT, &self.skip_wait_token(component))
+    }
+
+    /// `None` if the token has been approved; otherwise an outcome that asks for that. `purpose` starts the request.
+    pub fn unless_approved(
+        &self,
+        status: &mut StepStatus,
+        token: &str,
+        reason: Reason,
+        purpose: &str,
+    ) -> Option<Outcome> {
+        if self.annotation_lists(names::APPROVE, token) {
             return None;
         }
         status.approval = Some(token.into());
-        let message = format!("{what} annotate the Platform with {}={token}", names::APPROVE);
-        Some(Outcome::new(Phase::AwaitingApproval, cause, reason, message))
+        Some(Outcome::new(reason, format!("{purpose} annotate the Platform with {}={token}", names::APPROVE)))
     }
 
-    /// Asks for a write, unless the Platform is suspended or the same write has just failed.
-    pub fn emit(&mut self, write: Write) -> Outcome {
+    /// As [`Self::unless_approved`], for going on although that loses data.
+    pub fn unless_risk_accepted(&mut self, status: &mut StepStatus, token: &str, risk: Risk) -> Option<Outcome> {
+        let outcome = self.unless_approved(status, token, risk.reason, &format!("{}; {}", risk.harm, risk.purpose))?;
+        self.memory.risks.insert(status.name.clone(), risk.harm);
+        Some(outcome)
+    }
+
+    /// Adds a write to the plan, unless the Platform is suspended or the same write is backing off after a failure.
+    pub fn request(&mut self, write: Write) -> Outcome {
         let key = &write.target.key;
         let verb = match write.op {
             Op::Create(_) => "creating",
@@ -77,49 +107,56 @@ impl<'a> Pass<'a> {
             Op::Delete { .. } => "deleting",
         };
         if self.platform.spec.suspend {
-            return Outcome::pending("Suspended", format!("not {verb} {key} while spec.suspend is set"));
+            return Outcome::new(Reason::Suspended, format!("not {verb} {key} while spec.suspend is set"));
         }
         let failed = self.memory.get(key).and_then(|it| it.failed.clone()).filter(|it| it.intent == write.intent);
         let outcome = match &failed {
-            Some(failed) => Outcome::of_failure(&failed.failure, matches!(write.op, Op::Create(_))),
-            None => Outcome::progressing("Progressing", format!("{verb} {key}")),
+            Some(failed) => Outcome::of_failure(&failed.failure, &write.op),
+            None => Outcome::new(Reason::Progressing, format!("{verb} {key}")),
         };
         match failed {
-            Some(failed) if failed.retry_at > self.now => self.wake(failed.retry_at),
+            Some(failed) if failed.retry_at > self.now => self.requeue_at(failed.retry_at),
             _ => self.writes.push(write),
         }
         outcome
     }
 
     /// The outcome for a step that needs an answer about a kind which the view does not have.
-    pub fn unobserved(&mut self, kind: &Kind) -> Outcome {
-        self.look_again(None);
+    pub fn cannot_read(&mut self, kind: &Kind) -> Outcome {
+        self.poll(None);
         match self.view.trouble(kind) {
-            Some(trouble) if trouble.forbidden => Outcome::failed("Forbidden", trouble.message),
-            Some(trouble) => Outcome::pending("ApiUnavailable", trouble.message),
-            None => Outcome::new(Phase::Pending, Cause::Work, "Unobserved", format!("reading {kind}")),
+            Some(trouble) if trouble.forbidden => Outcome::new(Reason::Forbidden, trouble.message),
+            Some(trouble) => Outcome::new(Reason::ApiUnavailable, trouble.message).in_phase(Phase::Pending),
+            None => Outcome::new(Reason::Unobserved, format!("reading {kind}")),
         }
     }
 
     /// `None` if the cluster serves a kind, and at `api_version` if one is given.
-    pub fn unserved(&mut self, kind: &Kind, api_version: Option<&str>) -> Option<Outcome> {
+    pub fn unless_served(&mut self, kind: &Kind, api_version: Option<&str>) -> Option<Outcome> {
         let message = match (self.view.served(kind), api_version) {
-            (Served::Unknown, _) => return Some(self.unobserved(kind)),
+            (Served::Unknown, _) => return Some(self.cannot_read(kind)),
             (Served::As(api), Some(asked)) if !api.versions.iter().any(|it| kind.api_version(it) == asked) => {
                 format!("this cluster serves {kind} at {}, not at {asked}; change apiVersion", api.versions.join(", "))
             }
             (Served::As(_), _) => return None,
-            (Served::Missing, _) => format!("this cluster does not serve {kind}; install {}", operator_of(kind)),
+            (Served::Missing, _) => {
+                let installer = self.kinds.group(kind).map_or(ANY_OPERATOR, |group| group.installed_by);
+                format!("this cluster does not serve {kind}; install {installer}")
+            }
         };
-        Some(Outcome::pending("MissingCRD", message))
+        Some(Outcome::new(Reason::MissingCRD, message))
     }
 
-    /// Looks at a child, and past the cache if that disagrees with our own last write.
-    pub fn observe(&self, target: &Target, status: &StepStatus) -> Seen {
-        let uid = status.object.as_ref().and_then(|object| object.uid.as_deref());
-        let seen = self.view.child(&target.key);
-        let doubtful = match (&seen, &status.applied) {
-            // A removed label looks like a deletion.
+    /// Checks that the Platform may read and write an object.
+    pub fn may_touch(&self, key: &ObjectKey) -> Result<(), String> {
+        self.access.check(self.kinds, self.platform, key)
+    }
+
+    /// Reads a child from the cache, or from the API server if the cache disagrees with our own last write.
+    pub fn observe(&self, key: &ObjectKey, status: &StepStatus) -> Seen {
+        let (uid, seen) = (uid_of(status), self.view.child(key));
+        let may_be_stale = match (&seen, &status.applied) {
+            // The watch selects by our label, so a child that has lost the label looks deleted.
             (Seen::Absent, _) => uid.is_some(),
             (Seen::Present(live), Some(applied)) => {
                 uid != Some(live.uid())
@@ -128,7 +165,12 @@ impl<'a> Pass<'a> {
             }
             _ => false,
         };
-        if doubtful { self.view.read(&target.key) } else { seen }
+        if may_be_stale { self.view.read(key) } else { seen }
+    }
+
+    /// An object's record, if it names this Platform.
+    pub fn own_record(&self, live: &Object) -> Option<Record> {
+        Record::of(live).filter(|record| record.platform == self.ledger.platform)
     }
 
     /// Notes in the ledger that one of our Jobs has completed, if it has.
@@ -138,43 +180,41 @@ impl<'a> Pass<'a> {
         }
     }
 
-    /// Whether an object is this Platform's: its record says so, or it is the one that we wrote, stripped of that.
+    /// Whether an object is this Platform's. Its record decides; if that was removed, the UID that we wrote does.
     pub fn owns(&self, live: &Object, record: Option<&Record>, status: &StepStatus) -> bool {
-        let written =
-            status.applied.is_some() && status.object.as_ref().and_then(|it| it.uid.as_deref()) == Some(live.uid());
+        let written = status.applied.is_some() && uid_of(status) == Some(live.uid());
         record.map_or(written, |record| record.platform == self.ledger.platform)
     }
 
-    /// Whether another Platform, named in a record, still has a step for an object; `None` while unknown.
-    pub fn is_claimed(&self, record: &Record, key: &ObjectKey) -> Option<bool> {
-        let valid =
-            |(namespace, name): &(&str, &str)| [namespace, name].into_iter().all(|it| crate::naming::is_subdomain(it));
-        let Some((namespace, name)) = record.platform.split_once('/').filter(valid) else { return Some(false) };
-        match self.view.read(&ObjectKey::new(Kind::known(names::GROUP, "Platform"), namespace, name)) {
-            Seen::Unknown => None,
-            Seen::Absent => Some(false),
-            Seen::Present(other) => Some(
-                other.items("/status/steps").is_empty()
-                    || other.items("/status/steps").iter().any(|step| {
-                        step["object"]["name"] == key.name
-                            && step["object"]["kind"] == *key.kind.name
-                            && step["phase"] != "Retained"
-                    }),
-            ),
+    /// Puts an object's root cause, where one can be seen, in place of the symptom.
+    pub fn with_root_cause(&self, outcome: Outcome, live: &Object) -> Outcome {
+        let Some(Cause { reason, message, .. }) = self.kinds.root_cause(live, self.view, self.now) else {
+            return outcome;
+        };
+        if outcome.phase != Phase::Failed {
+            let severity = reason.info().severity.max(outcome.severity);
+            return Outcome { severity, reason: reason.into(), message, ..outcome };
         }
+        // "Has reached the backoff limit" adds nothing to a failed Job's cause, nor does a phrase that the cause quotes.
+        let is_redundant = outcome.reason == Reason::BackoffLimitExceeded || message.contains(&outcome.message);
+        Outcome { message: if is_redundant { message } else { format!("{}: {message}", outcome.message) }, ..outcome }
     }
 }
 
-fn operator_of(kind: &Kind) -> &'static str {
-    match &*kind.group {
-        kinds::CNPG => "CloudNativePG",
-        kinds::STRIMZI => "Strimzi",
-        "barmancloud.cnpg.io" => "CloudNativePG's Barman Cloud plugin",
-        "cert-manager.io" => "cert-manager",
-        "gateway.networking.k8s.io" => "the Gateway API CRDs",
-        "monitoring.coreos.com" => "the Prometheus operator",
-        "operators.coreos.com" => "the Operator Lifecycle Manager",
-        group if group.ends_with(".toolkit.fluxcd.io") => "Flux",
-        _ => "the operator that defines it",
-    }
+/// A loss of data that a person may accept.
+pub struct Risk {
+    pub reason: Reason,
+    /// What would be lost.
+    pub harm: String,
+    /// The start of the request for approval.
+    pub purpose: &'static str,
+}
+
+/// The UID of a step's object, once that has been seen.
+pub fn uid_of(step: &StepStatus) -> Option<&str> {
+    step.object.as_ref()?.uid.as_deref()
+}
+
+pub fn set_uid(step: &mut StepStatus, uid: Option<&str>) {
+    step.object.iter_mut().for_each(|reference| reference.uid = uid.map(Into::into));
 }

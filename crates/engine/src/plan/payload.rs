@@ -6,32 +6,37 @@ use platform_api::{StepStatus, names};
 use serde_json::{Value, json};
 
 use super::pass::Pass;
-use super::{Op, Precondition, Write, hibernate};
-use crate::expr::SecretKey;
-use crate::field::Field;
-use crate::object::{Object, ObjectKey};
-use crate::record::Record;
-use crate::render::{Desired, Role, Step, Target};
-use crate::view::Seen;
-use crate::{digest, edit, kinds};
+use crate::kube::field::Field;
+use crate::kube::{Object, ObjectKey, Seen, digest, edit, kinds, naming, text};
+use crate::model::{Desired, Op, Precondition, Record, Role, SecretKey, Step, Target, Write};
 
 /// All of an object's annotations share 256 KiB.
 const LAST_APPLIED_LIMIT: usize = 100 * 1024;
 
 pub const REPLICAS: &[&str] = &["spec", "replicas"];
-const SECRETS_STAMP: &[&str] = &["spec", "template", "metadata", "annotations", names::SECRETS_HASH];
+/// The annotation whose change replaces an app's pods when a secret value that they use has changed.
+pub const SECRETS_STAMP: &[&str] = &["spec", "template", "metadata", "annotations", names::SECRETS_HASH];
+pub const HIBERNATED: &[&str] = &["metadata", "annotations", "platform-operator.dev/hibernated"];
 
-/// Fields of a workload whose change is not a new spec, and so is not held back by a gate.
-const DIALS: [&[&str]; 2] = [REPLICAS, SECRETS_STAMP];
+pub fn is_hibernated(manifest: &Value) -> bool {
+    !edit::get(manifest, HIBERNATED).is_null()
+}
 
-/// Whether two manifests of a workload differ in nothing but their [`DIALS`].
-pub fn same_but_for_dials(key: &ObjectKey, a: &Value, b: &Value) -> bool {
-    let without = |manifest: &Value| {
+/// Whether two manifests of a workload differ in nothing but their replica count and their secrets stamp.
+pub fn same_release(a: &Value, b: &Value) -> bool {
+    let release = |manifest: &Value| {
         let mut manifest = manifest.clone();
-        DIALS.iter().for_each(|dial| drop(edit::take(&mut manifest, dial)));
+        [REPLICAS, SECRETS_STAMP].iter().for_each(|field| drop(edit::take(&mut manifest, field)));
         manifest
     };
-    (key.kind == kinds::DEPLOYMENT || key.kind == kinds::STATEFUL_SET) && without(a) == without(b)
+    release(a) == release(b)
+}
+
+/// An object as the cluster has it, with our record on it.
+#[derive(Clone, Copy)]
+pub struct Live<'a> {
+    pub object: &'a Object,
+    pub record: Option<&'a Record>,
 }
 
 /// A manifest that could be applied, and the record that goes with it.
@@ -49,9 +54,9 @@ impl<'a> Payload<'a> {
         step: &Step,
         status: &StepStatus,
         desired: &'a Desired,
-        live: Option<(&Object, Option<&Record>)>,
+        live: Option<Live>,
     ) -> Option<Self> {
-        let had = live.and_then(|(_, record)| record);
+        let old = live.and_then(|live| live.record);
         let mut record = Record {
             platform: pass.ledger.platform.clone(),
             object: desired.target.key.short(),
@@ -73,10 +78,10 @@ impl<'a> Payload<'a> {
             Role::App(keys) if !keys.is_empty() => {
                 record.secret_keys.clone_from(keys);
                 let values = secrets_digest(pass, &desired.target.key.namespace, keys)?;
-                let stamp = live.and_then(|(live, _)| edit::get(&live.json, SECRETS_STAMP).as_str());
+                let stamp = live.and_then(|live| edit::get(&live.object.json, SECRETS_STAMP).as_str());
                 // Running pods with no stamp get one only when the values change: adding it would restart them.
                 if live.is_some() && stamp.is_none() {
-                    record.secrets = had.and_then(|had| had.secrets.clone()).or_else(|| values.clone());
+                    record.secrets = old.and_then(|old| old.secrets.clone()).or_else(|| values.clone());
                 }
                 let values = values.filter(|values| record.secrets.as_ref() != Some(values));
                 if let Some(stamp) = values.as_deref().or(stamp) {
@@ -96,10 +101,10 @@ impl<'a> Payload<'a> {
             Cow::Borrowed(_) => desired.digest().into(),
             Cow::Owned(stamped) => digest::of(stamped),
         };
-        if let Some(had) = had {
-            let changes = had.hash != record.hash;
-            let ready = status.applied.as_ref().is_some_and(|applied| applied.ready && applied.hash == had.hash);
-            let earlier = had.depended_on.iter().filter(|_| !ready).chain(had.depends_on.iter().filter(|_| changes));
+        if let Some(old) = old {
+            let changes = old.hash != record.hash;
+            let ready = status.applied.as_ref().is_some_and(|applied| applied.ready && applied.hash == old.hash);
+            let earlier = old.depended_on.iter().filter(|_| !ready).chain(old.depends_on.iter().filter(|_| changes));
             record.depended_on = earlier.filter(|name| !step.depends_on.contains(name)).cloned().collect();
         }
         Some(Self { desired, manifest, record })
@@ -111,37 +116,43 @@ impl<'a> Payload<'a> {
     }
 
     /// An earlier spec of an app with a new stamp, if the secret values that this spec uses have changed.
-    pub fn rotated(pass: &Pass, desired: &'a Desired, manifest: &Value, had: &Record) -> Option<Self> {
-        let running = edit::get(manifest, SECRETS_STAMP).as_str().or(had.secrets.as_deref())?;
-        let keys = Some(&had.secret_keys).filter(|keys| !keys.is_empty())?;
+    pub fn rotated(pass: &Pass, desired: &'a Desired, manifest: &Value, old: &Record) -> Option<Self> {
+        let running = edit::get(manifest, SECRETS_STAMP).as_str().or(old.secrets.as_deref())?;
+        let keys = Some(&old.secret_keys).filter(|keys| !keys.is_empty())?;
         let values = secrets_digest(pass, &desired.target.key.namespace, keys)?.filter(|values| values != running)?;
         let mut manifest = manifest.clone();
         edit::set(&mut manifest, SECRETS_STAMP, values);
-        Some(Self::earlier(desired, manifest, Record { secrets: None, ..had.clone() }))
+        Some(Self::earlier(desired, manifest, Record { secrets: None, ..old.clone() }))
     }
 
     /// Whether an object's record needs rewriting although its manifest does not.
-    pub fn outdates(&self, had: &Record) -> bool {
+    pub fn outdates(&self, old: &Record) -> bool {
         let ours = &self.record;
         (&ours.step, ours.retention, &ours.depends_on, &ours.depended_on)
-            != (&had.step, had.retention, &had.depends_on, &had.depended_on)
-            || (&ours.approved, &ours.ignore, &ours.secrets) != (&had.approved, &had.ignore, &had.secrets)
+            != (&old.step, old.retention, &old.depends_on, &old.depended_on)
+            || (&ours.approved, &ours.ignore, &ours.secrets) != (&old.approved, &old.ignore, &old.secrets)
     }
 
     pub fn create(&self, step: &Step) -> Write {
         self.write(step, Op::Create(self.annotated()))
     }
 
-    pub fn update(&self, step: &Step, live: &Object, repair: bool) -> Write {
+    pub fn update(&self, step: &Step, live: &Object) -> Write {
+        self.apply(step, live, false)
+    }
+
+    /// An update that takes back fields which someone else has changed.
+    pub fn repair(&self, step: &Step, live: &Object) -> Write {
+        self.apply(step, live, true)
+    }
+
+    fn apply(&self, step: &Step, live: &Object, repair: bool) -> Write {
         let manifest = for_update(self.annotated(), &self.record.ignore, live);
         self.write(step, Op::Update { manifest, precondition: Precondition::of(live), repair })
     }
 
     fn write(&self, step: &Step, op: Op) -> Write {
-        let target = Target {
-            api_version: crate::object::text(&self.manifest, "/apiVersion").into(),
-            ..self.desired.target.clone()
-        };
+        let target = Target { api_version: text(&self.manifest, "/apiVersion").into(), ..self.desired.target.clone() };
         let mut write = Write::new(&step.name, target, op, &self.record.hash);
         if let Role::Generated(keys) = &self.desired.role {
             write.generate.clone_from(keys);
@@ -152,7 +163,7 @@ impl<'a> Payload<'a> {
     fn annotated(&self) -> Value {
         let mut manifest = self.manifest.clone().into_owned();
         let copy = manifest.to_string();
-        // A Secret's manifest may hold its values, and a task is never repaired.
+        // The copy is for repairs. A Job is never repaired, and a copy of a Secret's manifest could leak its values.
         if self.desired.target.key.kind != kinds::SECRET
             && self.record.run.is_none()
             && copy.len() <= LAST_APPLIED_LIMIT
@@ -166,8 +177,9 @@ impl<'a> Payload<'a> {
 
 /// A manifest with each ignored field at its live value. Leaving one out would reset it if we were its only owner.
 pub fn for_update(mut manifest: Value, ignore: &[String], live: &Object) -> Value {
-    // Hibernation sets the replica count even against an autoscaler, which ignores a Deployment at zero.
-    let sleeps = hibernate::is_marked(&manifest) || hibernate::is_marked(&live.json);
+    // Going into and out of hibernation must set the replica count even if an autoscaler owns it: an autoscaler
+    // neither scales to zero nor wakes a Deployment from there.
+    let sleeps = is_hibernated(&manifest) || is_hibernated(&live.json);
     for text in ignore.iter().filter(|text| !(sleeps && *text == "spec.replicas")) {
         match Field::parse(text) {
             // We hold only digests of a Secret's values, and must not write those.
@@ -183,8 +195,8 @@ pub fn for_update(mut manifest: Value, ignore: &[String], live: &Object) -> Valu
 
 /// A digest of some secret values: `None` while unknown, and `Some(None)` while one of them is missing.
 fn secrets_digest(pass: &Pass, namespace: &str, keys: &[SecretKey]) -> Option<Option<String>> {
-    // A record is anyone's to edit, and a name becomes part of a request's path.
-    if !keys.iter().all(|key| crate::naming::is_object_name(&key.secret)) {
+    // These names may come from a record, which anyone can edit, and they become part of a request's path.
+    if !keys.iter().all(|key| naming::is_object_name(&key.secret)) {
         return Some(None);
     }
     let seen: Vec<Seen> =

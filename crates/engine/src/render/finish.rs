@@ -5,16 +5,11 @@ use std::sync::OnceLock;
 use platform_api::{Component, DeletionPolicy, Retention, names};
 use serde_json::Value;
 
-use super::{Body, Desired, Role, Target};
-use crate::component::{Context, Draft, Holds, Intent};
-use crate::field::Field;
-use crate::object::{Kind, ObjectKey, at, text};
-use crate::problem::{Path, Problem, suggest};
-use crate::view::Served;
-use crate::{edit, kinds, ledger, naming, pods};
-
-/// A Job that removes itself sooner might go before its completion is seen, and would be run again.
-const SHORTEST_JOB_TTL: i64 = 60;
+use super::context::Context;
+use super::draft::{Draft, Holds, Intent};
+use crate::kube::field::Field;
+use crate::kube::{Kind, ObjectKey, Path, Served, edit, kinds, naming, suggest, text};
+use crate::model::{Body, Content, Desired, Kinds, PodEditor, Problem, Reason, Role, Stamp, Step, Target, ledger};
 
 /// Refuses `overrides` and `ignoreFields` that would silently do nothing.
 pub fn check_step_names(component: &Component, drafts: &[Draft]) -> Result<(), Problem> {
@@ -66,16 +61,8 @@ pub fn body(context: &Context, type_name: &str, draft: Draft) -> Result<Body, Pr
     } else {
         edit::set(&mut manifest, &["metadata", "namespace"], key.namespace.as_str());
     }
-    if key.kind == kinds::JOB
-        && at(&manifest, "/spec/ttlSecondsAfterFinished").as_i64().is_some_and(|ttl| ttl < SHORTEST_JOB_TTL)
-    {
-        let message = format!("set ttlSecondsAfterFinished to {SHORTEST_JOB_TTL} or more, or the Job may run twice");
-        return Err(Problem::invalid(Path::of(type_name), message));
-    }
-    if key.kind.group == "helm.toolkit.fluxcd.io" || key.kind.group == "kustomize.toolkit.fluxcd.io" {
-        // Last, so that no override lets Flux act with its own rights.
-        edit::set(&mut manifest, &["spec", "serviceAccountName"], platform.spec.service_account_name.clone());
-    }
+    let handler = context.kinds.handler(&key.kind);
+    handler.enforce(&mut manifest, platform).map_err(|message| Problem::invalid(Path::of(type_name), message))?;
 
     for (field, common) in
         [("labels", &platform.spec.common_labels), ("annotations", &platform.spec.common_annotations)]
@@ -88,8 +75,9 @@ pub fn body(context: &Context, type_name: &str, draft: Draft) -> Result<Body, Pr
     }
     edit::set(&mut manifest, &["metadata", "labels", names::PLATFORM], ledger::name(platform));
     edit::set(&mut manifest, &["metadata", "labels", names::COMPONENT], component.name.as_str());
-    let unset = pods::configure(&mut manifest, &platform.spec, context.inputs.view).unwrap_or_else(|| {
-        context.blind.set(Some(key.kind.clone()));
+    let configure = |pods: &mut PodEditor| handler.configure_pods(&key.kind, pods);
+    let unset = PodEditor::run(&mut manifest, &platform.spec, context.inputs.view, configure).unwrap_or_else(|| {
+        context.unreadable.set(Some(key.kind.clone()));
         Vec::new()
     });
 
@@ -97,7 +85,7 @@ pub fn body(context: &Context, type_name: &str, draft: Draft) -> Result<Body, Pr
     let asked = component.ignore_fields.iter().map(|entry| ignored(entry));
     ignore
         .extend(asked.filter(|(step, _)| step.map_or(draft.main, |it| it == draft.name)).map(|(_, it)| it.to_owned()));
-    let retention = retention(component, draft.holds, &draft.role, &key.kind);
+    let retention = retention(context, draft.holds, &draft.role, &key.kind);
     Ok(Body::Write(
         Desired { target, manifest, retention, ignore, role: draft.role, unset, digest: OnceLock::new() }.into(),
     ))
@@ -125,21 +113,24 @@ fn place(context: &Context, type_name: &str, manifest: &Value) -> Result<Target,
     }
     match inputs.view.served(&key.kind) {
         Served::As(api) if !api.namespaced => key.namespace.clear(),
-        Served::Unknown => context.blind.set(Some(key.kind.clone())),
+        Served::Unknown => context.unreadable.set(Some(key.kind.clone())),
         Served::As(_) | Served::Missing => {}
     }
-    inputs.access.check(inputs.platform, &key).map_err(|message| Problem::new("NotAllowed", field, message))?;
+    inputs
+        .access
+        .check(context.kinds, inputs.platform, &key)
+        .map_err(|message| Problem::new(Reason::NotAllowed, field, message))?;
     Ok(Target { key, api_version: api_version.into() })
 }
 
-fn retention(component: &Component, holds: Holds, role: &Role, kind: &Kind) -> Retention {
+fn retention(context: &Context, holds: Holds, role: &Role, kind: &Kind) -> Retention {
     use DeletionPolicy::{Delete, Retain};
     let entry = if let Holds::Data { entry } = holds { entry } else { None };
     // A job's policy is about the Job: the backups taken for it are not its to delete.
-    let written = entry.or(component.deletion_policy).filter(|_| !matches!(role, Role::Backup(_)));
+    let written = entry.or(context.component.deletion_policy).filter(|_| !matches!(role, Role::Backup(_)));
     let default = match holds {
         Holds::Nothing => Delete,
-        Holds::Anything if is_stateless(kind) => Delete,
+        Holds::Anything if context.kinds.traits(kind).content == Content::Nothing => Delete,
         Holds::Anything | Holds::Data { .. } | Holds::Companion => Retain,
     };
     let policy = written.unwrap_or(default);
@@ -151,17 +142,13 @@ fn retention(component: &Component, holds: Holds, role: &Role, kind: &Kind) -> R
     Retention { policy, explicit: written.is_some(), data, delete_with_entry: entry == Some(Delete) }
 }
 
-/// Built-in kinds whose objects can be made again from their manifests with nothing lost.
-fn is_stateless(kind: &Kind) -> bool {
-    match &*kind.group {
-        "" => ["ConfigMap", "Endpoints", "LimitRange", "Pod", "ResourceQuota", "Service", "ServiceAccount"]
-            .contains(&&*kind.name),
-        "apps" => *kind != kinds::STATEFUL_SET,
-        "autoscaling" | "batch" | "discovery.k8s.io" | "networking.k8s.io" | "policy" | "rbac.authorization.k8s.io" => {
-            true
+/// Adds the hashes by which readiness can tell that an operator has seen our spec. They go on by kind, so an object
+/// given as a `resource` gets them too.
+pub fn stamp(kinds: &dyn Kinds, steps: &mut [Step]) {
+    for index in 0..steps.len() {
+        let stamp = steps[index].desired().and_then(|it| kinds.handler(&it.target.key.kind).stamp(it, steps));
+        if let (Some(Stamp { path, hash }), Body::Write(desired)) = (stamp, &mut steps[index].body) {
+            edit::set(Desired::manifest_mut(desired), path, hash);
         }
-        // Left behind, a route would go on sending traffic to nowhere.
-        "gateway.networking.k8s.io" => kind.name.ends_with("Route"),
-        _ => false,
     }
 }

@@ -7,11 +7,12 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+use super::draft::Outputs;
 use super::scope::{Binding, Scope};
-use super::unit::Expanded;
-use crate::expr::{Data, Piece, SecretKey};
-use crate::object::{Kind, Object, ObjectKey};
-use crate::view::{Seen, Selection, Served, Trouble, View};
+use crate::compile::Compiled;
+use crate::expr::{Data, Piece};
+use crate::kube::{Kind, Object, ObjectKey, Seen, Selection, Served, Trouble, View};
+use crate::model::{SecretKey, Step};
 
 /// The expansions of one Platform's last render, under one [`Access`](crate::access::Access). It only saves time: a
 /// render gives the same with an empty one.
@@ -20,6 +21,17 @@ pub struct Reuse {
     basis: Option<Basis>,
     /// By the place of their first step.
     units: HashMap<usize, (Reading, Arc<Expanded>)>,
+}
+
+/// The steps of one component or item, and what it gives to those after it.
+pub(super) struct Expanded {
+    pub steps: Vec<Step>,
+    pub outputs: Outputs,
+    pub composed: Vec<(SecretKey, Vec<Piece>)>,
+    /// A kind could not be read, which makes the steps a guess.
+    pub is_guess: bool,
+    /// What its expressions took of the budget.
+    pub cost: usize,
 }
 
 /// What all of a Platform's expansions read.
@@ -31,12 +43,12 @@ struct Basis {
 }
 
 /// What one expansion read besides.
-pub(super) struct Reading {
-    pub group: usize,
-    pub each: Option<Data>,
-    pub bindings: Vec<(usize, Binding)>,
-    pub composed: BTreeMap<SecretKey, Vec<Piece>>,
-    pub answers: Vec<Answer>,
+struct Reading {
+    group: usize,
+    each: Option<Data>,
+    bindings: Vec<(usize, Binding)>,
+    composed: BTreeMap<SecretKey, Vec<Piece>>,
+    answers: Vec<Answer>,
 }
 
 impl Reuse {
@@ -75,13 +87,31 @@ impl Reuse {
         holds.then(|| expanded.clone())
     }
 
-    pub(super) fn keep(&mut self, start: usize, read: Reading, expanded: Arc<Expanded>) {
-        self.units.insert(start, (read, expanded));
+    /// Keeps an expansion, unless it read something that `view` could not record.
+    pub(super) fn keep(
+        &mut self,
+        start: usize,
+        compiled: &Compiled,
+        each: Option<Data>,
+        scope: &Scope,
+        view: RecordingView,
+        expanded: &Arc<Expanded>,
+    ) {
+        if view.volatile.get() {
+            return;
+        }
+        let read = scope.reads(&compiled.body).into_iter();
+        let bindings = read.filter_map(|group| Some((group, scope.bindings.get(group)?.clone()))).collect();
+        let (composed, answers) = (scope.composed.clone(), view.answers.into_inner());
+        self.units.insert(
+            start,
+            (Reading { group: scope.bindings.len(), each, bindings, composed, answers }, expanded.clone()),
+        );
     }
 }
 
 /// A question to the view, and its answer.
-pub(super) enum Answer {
+enum Answer {
     Served(Kind, Served),
     Child(ObjectKey, Seen),
     Get(ObjectKey, Seen),
@@ -100,21 +130,16 @@ impl Answer {
 }
 
 /// A view that notes what it is asked.
-pub(super) struct Witness<'a> {
+pub(super) struct RecordingView<'a> {
     view: &'a dyn View,
     answers: RefCell<Vec<Answer>>,
     /// Something was read that is not noted.
-    pub fleeting: Cell<bool>,
+    pub volatile: Cell<bool>,
 }
 
-impl<'a> Witness<'a> {
+impl<'a> RecordingView<'a> {
     pub fn new(view: &'a dyn View) -> Self {
-        Self { view, answers: RefCell::default(), fleeting: Cell::new(false) }
-    }
-
-    /// `None` if they are not all that was read.
-    pub fn answers(self) -> Option<Vec<Answer>> {
-        (!self.fleeting.get()).then(|| self.answers.into_inner())
+        Self { view, answers: RefCell::default(), volatile: Cell::new(false) }
     }
 
     fn noted<T: Clone>(&self, answer: T, note: impl FnOnce(T) -> Answer) -> T {
@@ -123,12 +148,12 @@ impl<'a> Witness<'a> {
     }
 
     fn unnoted(&self) -> &dyn View {
-        self.fleeting.set(true);
+        self.volatile.set(true);
         self.view
     }
 }
 
-impl View for Witness<'_> {
+impl View for RecordingView<'_> {
     fn served(&self, kind: &Kind) -> Served {
         let earlier = self.answers.borrow().iter().find_map(|answer| match answer {
             Answer::Served(asked, served) if asked == kind => Some(served.clone()),

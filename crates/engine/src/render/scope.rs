@@ -3,12 +3,13 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use serde_json::{Map, Value};
+use platform_api::Platform;
+use serde_json::{Map, Value, json};
 
-use super::UNKNOWN;
 use crate::compile::{Expression, Node, Program};
-use crate::expr::{Budget, Data, Error, Piece, Rendered, SecretKey};
-use crate::problem::{Path, Problem};
+use crate::expr::{Budget, Data, Error, Piece, Rendered};
+use crate::kube::Path;
+use crate::model::{Problem, Reason, SecretKey, UNKNOWN, ledger};
 
 /// What a component's name stands for.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -51,7 +52,14 @@ pub struct Evaluated {
     pub problems: Vec<Problem>,
 }
 
-impl Scope<'_> {
+impl<'a> Scope<'a> {
+    pub fn new(program: &'a Program, platform: &Platform, params: &Value) -> Self {
+        let labels = platform.metadata.labels.clone().unwrap_or_default();
+        let own = json!({"name": ledger::name(platform), "namespace": ledger::namespace(platform), "labels": labels});
+        let (platform, params) = (data(own), data(params.clone()));
+        Self { program, platform, params, bindings: Vec::new(), composed: BTreeMap::new() }
+    }
+
     pub fn evaluate(&self, node: &Node, locals: Locals, budget: &mut Budget) -> Evaluated {
         let mut evaluation = Evaluation { scope: self, locals, budget, found: Evaluated::default() };
         let value = evaluation.node(node);
@@ -146,20 +154,20 @@ impl Evaluation<'_> {
                 return "".into();
             }
             (Ok(Rendered::Secret(_)), _) => {
-                ("SecretMisplaced", "a secret may stand only in the env or files of an app or job".into())
+                (Reason::SecretMisplaced, "a secret may stand only in the env or files of an app or job".into())
             }
-            (Err(error @ Error::Secret(_)), _) => ("SecretMisplaced", error.to_string()),
+            (Err(error @ Error::Secret(_)), _) => (Reason::SecretMisplaced, error.to_string()),
             (Err(error @ Error::Missing(_)), _) => match first(|binding| matches!(binding, Binding::Skipped)) {
                 Some(root) if !reads_live => {
                     let fix = "guard the reference with the same condition, as in `cond ? value : null`";
-                    ("UnknownReference", format!("{error}: `{root}` is skipped and has no outputs; {fix}"))
+                    (Reason::UnknownReference, format!("{error}: `{root}` is skipped and has no outputs; {fix}"))
                 }
-                None if !reads_live => ("UnknownReference", error.to_string()),
+                None if !reads_live => (Reason::UnknownReference, error.to_string()),
                 _ => return self.unknown(expression, error.to_string()),
             },
             // What another operator has put in its status must not stall the whole Platform.
             (Err(error), _) if reads_live => return self.unknown(expression, error.to_string()),
-            (Err(error), _) => ("InvalidExpression", error.to_string()),
+            (Err(error), _) => (Reason::InvalidExpression, error.to_string()),
         };
         self.found.problems.push(Problem::new(reason, expression.path.clone(), message));
         Value::Null
@@ -172,6 +180,6 @@ impl Evaluation<'_> {
 }
 
 /// Plain JSON as a variable.
-pub fn json(value: impl Into<Value>) -> Data {
+pub fn data(value: impl Into<Value>) -> Data {
     Data::Json(Arc::new(value.into()))
 }

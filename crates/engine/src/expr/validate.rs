@@ -1,0 +1,255 @@
+//! Checks a value against a structural OpenAPI schema and its CEL rules, as the API server would, but finds every
+//! fault at once. `format` is not checked.
+
+use std::cell::RefCell;
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+
+use regex::Regex;
+use serde_json::{Map, Value};
+
+use super::budget::Budget;
+use super::{Data, Rendered, Template};
+use crate::kube::schema::{INT_OR_STRING, KEEPS_UNKNOWN, RULES, field_of};
+use crate::kube::{Path, items, nearest, suggest, text};
+use crate::model::UNKNOWN;
+
+/// One way in which a value breaks its schema.
+#[derive(Debug)]
+pub struct Fault {
+    /// The field.
+    pub path: Path,
+    /// What is wrong, and the fix.
+    pub message: String,
+    /// The key is at fault, not its value.
+    pub in_key: bool,
+}
+
+/// Holds compiled patterns and rules, which repeat for every item of a list.
+#[derive(Default)]
+pub struct Checker {
+    patterns: RefCell<HashMap<String, Option<Regex>>>,
+    rules: RefCell<HashMap<String, Option<Template>>>,
+}
+
+impl Checker {
+    /// The faults of a settled value that stands at `path`. A value that is not known yet may stand for any.
+    pub fn check(&self, value: &Value, schema: &Value, path: &Path) -> Vec<Fault> {
+        let mut walk = Walk { checker: self, faults: Vec::new(), open: false };
+        walk.value(value, schema, path);
+        walk.faults
+    }
+
+    /// The faults of a settled manifest, by the schema of its CRD.
+    pub fn check_manifest(&self, manifest: &Value, schema: &Value) -> Vec<Fault> {
+        let mut walk = Walk { checker: self, faults: Vec::new(), open: false };
+        let mut body = manifest.as_object().cloned().unwrap_or_default();
+        // The server checks these itself, whatever the schema says.
+        body.retain(|key, _| !["apiVersion", "kind", "metadata", "status"].contains(&key.as_str()));
+        let mut known = serde_json::json!({"properties": schema["properties"], KEEPS_UNKNOWN: schema[KEEPS_UNKNOWN]});
+        known["required"] = items(schema, "/required").iter().filter(|name| *name != "metadata").cloned().collect();
+        walk.object(&body, &known, &Path::default());
+        walk.faults
+    }
+}
+
+struct Walk<'a> {
+    checker: &'a Checker,
+    faults: Vec<Fault>,
+    /// Inside `anyOf` and its kin, which only constrain the fields that they name.
+    open: bool,
+}
+
+impl Walk<'_> {
+    fn fault(&mut self, path: &Path, message: impl Into<String>) {
+        self.faults.push(Fault { path: path.clone(), message: message.into(), in_key: false });
+    }
+
+    fn value(&mut self, value: &Value, schema: &Value, path: &Path) {
+        let unknown = value.as_str().is_some_and(|text| text.contains(UNKNOWN));
+        if !schema.is_object() || unknown || value.is_null() && schema["nullable"] == true {
+            return;
+        }
+        if let Some(message) = mistyped(value, schema) {
+            return self.fault(path, message);
+        }
+        let before = self.faults.len();
+        if let Some(allowed) = schema["enum"].as_array().filter(|allowed| !allowed.contains(value)) {
+            let names: Vec<_> = allowed.iter().map(|it| it.as_str().map_or(it.to_string(), str::to_owned)).collect();
+            self.fault(path, format!("this must be one of {}", names.join(", ")));
+        }
+        match value {
+            Value::Object(fields) => self.object(fields, schema, path),
+            Value::Array(list) => self.list(list, schema, path),
+            Value::String(text) => self.string(text, schema, path),
+            Value::Number(number) => self.number(number.as_f64().unwrap_or(0.0), schema, path),
+            _ => {}
+        }
+        // A misspelt field would also break the rules that ask for it; one message is enough.
+        let has_rules = [RULES, "allOf", "anyOf", "oneOf", "not"].iter().any(|keyword| schema.get(keyword).is_some());
+        if has_rules && self.faults.len() == before && !value.to_string().contains(UNKNOWN) {
+            self.alternatives(value, schema, path);
+            self.rules(value, schema, path);
+        }
+    }
+
+    fn bounds(&mut self, size: usize, schema: &Value, [least, most]: [&str; 2], unit: &str, path: &Path) {
+        if schema[least].as_u64().is_some_and(|least| (size as u64) < least) {
+            self.fault(path, format!("this must have at least {} {unit}", schema[least]));
+        } else if schema[most].as_u64().is_some_and(|most| size as u64 > most) {
+            self.fault(path, format!("this must have at most {} {unit}", schema[most]));
+        }
+    }
+
+    fn number(&mut self, number: f64, schema: &Value, path: &Path) {
+        let limits = [
+            ("minimum", "exclusiveMinimum", 1.0, ["at least", "above"]),
+            ("maximum", "exclusiveMaximum", -1.0, ["at most", "below"]),
+        ];
+        for (keyword, exclusive, sign, words) in limits {
+            let exclusive = schema[exclusive] == true;
+            let margin = schema[keyword].as_f64().map(|limit| (number - limit) * sign);
+            if margin.is_some_and(|margin| margin < 0.0 || exclusive && margin == 0.0) {
+                self.fault(path, format!("this must be {} {}", words[usize::from(exclusive)], schema[keyword]));
+            }
+        }
+        if schema["multipleOf"].as_f64().map(|step| number / step).is_some_and(|it| (it - it.round()).abs() > 1e-9) {
+            self.fault(path, format!("this must be a multiple of {}", schema["multipleOf"]));
+        }
+    }
+
+    fn string(&mut self, value: &str, schema: &Value, path: &Path) {
+        self.bounds(value.chars().count(), schema, ["minLength", "maxLength"], "characters", path);
+        let Some(pattern) = schema["pattern"].as_str() else { return };
+        let mut patterns = self.checker.patterns.borrow_mut();
+        let regex = patterns.entry(pattern.to_owned()).or_insert_with(|| Regex::new(pattern).ok());
+        if regex.as_ref().is_some_and(|regex| !regex.is_match(value)) {
+            let wanted = match pattern {
+                _ if pattern.contains("[KMGTPE]i") => "be a quantity such as 10Gi or 500m".to_owned(),
+                _ if pattern.contains("([0-9]+h)?") => "be a duration such as 90s, 10m or 1h30m".to_owned(),
+                "^[a-z]([-a-z0-9]*[a-z0-9])?$" => {
+                    "be made of a-z, 0-9 and -, start with a letter and not end in -".to_owned()
+                }
+                _ => format!("match {pattern}"),
+            };
+            self.fault(path, format!("this must {wanted}"));
+        }
+    }
+
+    fn list(&mut self, list: &[Value], schema: &Value, path: &Path) {
+        self.bounds(list.len(), schema, ["minItems", "maxItems"], "items", path);
+        let keys: Vec<_> = items(schema, "/x-kubernetes-list-map-keys").iter().filter_map(Value::as_str).collect();
+        let is_set = schema["x-kubernetes-list-type"] == "set" || schema["uniqueItems"] == true;
+        let mut seen = BTreeSet::new();
+        for (index, item) in list.iter().enumerate() {
+            let identity: Vec<_> = keys.iter().filter_map(|key| item.get(key)).map(Value::to_string).collect();
+            if !identity.is_empty() && !seen.insert(identity.clone()) {
+                let message = format!("another item already has the {} {}", keys.join(" and "), identity.join(", "));
+                self.fault(&path.index(index).key(keys[0]), message);
+            } else if is_set && !seen.insert(vec![item.to_string()]) {
+                self.fault(&path.index(index), "this item is in the list twice");
+            }
+            self.value(item, &schema["items"], &path.index(index));
+        }
+    }
+
+    fn object(&mut self, fields: &Map<String, Value>, schema: &Value, path: &Path) {
+        self.bounds(fields.len(), schema, ["minProperties", "maxProperties"], "entries", path);
+        let known = || schema["properties"].as_object().into_iter().flatten();
+        let open = self.open || schema[KEEPS_UNKNOWN] == true || schema["x-kubernetes-embedded-resource"] == true;
+        let mut suggested = Vec::new();
+        for (key, value) in fields {
+            match field_of(schema, key) {
+                Some(field) => self.value(value, field, &path.key(key)),
+                None if open => {}
+                None => {
+                    // A slip of indentation puts a field one level too high.
+                    let home =
+                        known().find(|(name, it)| fields.contains_key(*name) && it["properties"].get(key).is_some());
+                    let names = || known().map(|(name, _)| name.as_str());
+                    let hint =
+                        home.map_or_else(|| suggest(key, names()), |(home, _)| format!("; it belongs under `{home}`"));
+                    suggested.extend(nearest(key, names()).filter(|_| home.is_none()));
+                    let message = format!("unknown field `{key}`{hint}");
+                    self.faults.push(Fault { path: path.key(key), message, in_key: true });
+                }
+            }
+        }
+        for name in items(schema, "/required").iter().filter_map(Value::as_str) {
+            if !fields.contains_key(name) && !suggested.contains(&name) {
+                self.fault(path, format!("the field `{name}` is required"));
+            }
+        }
+    }
+
+    fn alternatives(&mut self, value: &Value, schema: &Value, path: &Path) {
+        let checker = self.checker;
+        let faults_of = |branch: &Value| {
+            let mut walk = Walk { checker, faults: Vec::new(), open: true };
+            walk.value(value, branch, path);
+            walk.faults
+        };
+        self.faults.extend(items(schema, "/allOf").iter().flat_map(faults_of));
+        for (keyword, count) in [("anyOf", "at least one"), ("oneOf", "exactly one")] {
+            let Some(branches) = schema[keyword].as_array() else { continue };
+            let faults: Vec<_> = branches.iter().map(faults_of).collect();
+            let fitting = faults.iter().filter(|faults| faults.is_empty()).count();
+            if fitting == 0 {
+                let ways: Vec<_> = faults.iter().filter_map(|it| Some(it.first()?.message.as_str())).collect();
+                self.fault(path, format!("this must fit {count} of the schema's {keyword}: {}", ways.join(", or ")));
+            } else if fitting > 1 && keyword == "oneOf" {
+                self.fault(path, format!("this must fit {count} of the schema's {keyword}, and fits {fitting}"));
+            }
+        }
+        if schema.get("not").is_some_and(|branch| faults_of(branch).is_empty()) {
+            self.fault(path, format!("this must not fit {}", schema["not"]));
+        }
+    }
+
+    /// The schema's CEL rules. One that needs the old object, or a function only the server has, is left to it.
+    fn rules(&mut self, value: &Value, schema: &Value, path: &Path) {
+        for rule in schema[RULES].as_array().into_iter().flatten() {
+            let source = text(rule, "/rule");
+            let mut rules = self.checker.rules.borrow_mut();
+            let parsed = rules.entry(source.to_owned()).or_insert_with(|| Template::parse_bare(source).ok());
+            // The server escapes some field names with `__`, which our expressions do not.
+            let Some(template) = parsed.as_ref().filter(|_| !source.contains("oldSelf") && !source.contains("__"))
+            else {
+                continue;
+            };
+            let scope = |name: &str| (name == "self").then(|| Data::Json(Arc::new(value.clone())));
+            if template.evaluate(&scope, &mut Budget::default()) == Ok(Rendered::Value(false.into())) {
+                let field = text(rule, "/fieldPath").split('.').filter(|segment| !segment.is_empty());
+                let message =
+                    rule["message"].as_str().map_or_else(|| format!("this breaks the rule {source}"), str::to_owned);
+                self.fault(&field.fold(path.clone(), |path, segment| path.key(segment)), message);
+            }
+        }
+    }
+}
+
+fn mistyped(value: &Value, schema: &Value) -> Option<String> {
+    let is_integer = value.is_i64() || value.is_u64();
+    let (fits, wanted) = match text(schema, "/type") {
+        _ if schema[INT_OR_STRING] == true => (is_integer || value.is_string(), "a string or a whole number"),
+        "object" => (value.is_object(), "a map"),
+        "array" => (value.is_array(), "a list"),
+        "string" => (value.is_string(), "a string"),
+        "integer" => (is_integer, "a whole number"),
+        "number" => (value.is_number(), "a number"),
+        "boolean" => (value.is_boolean(), "true or false"),
+        _ => return None,
+    };
+    let hint = match value {
+        Value::Bool(_) | Value::Number(_) if wanted.starts_with("a string") => {
+            format!(", but YAML reads it as {value}; put it in quotes")
+        }
+        Value::String(text) if text.contains("${") => "; an expression cannot stand here".to_owned(),
+        Value::String(text) if text.parse::<f64>().is_ok() || text.parse::<bool>().is_ok() => {
+            "; take away the quotes".to_owned()
+        }
+        Value::Array(_) if wanted == "a map" => ", not a list; write `key: value` lines without `-`".to_owned(),
+        _ => String::new(),
+    };
+    (!fits).then(|| format!("this must be {wanted}{hint}"))
+}

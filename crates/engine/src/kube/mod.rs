@@ -1,0 +1,21 @@
+//! Kubernetes as plain values: objects, kinds, names, quantities, schemas and field paths, and the [`View`] through
+//! which the engine reads a cluster. Nothing here knows what a Platform is made of.
+
+pub mod digest;
+pub mod edit;
+pub mod field;
+pub mod fixed_view;
+pub mod kinds;
+pub mod naming;
+pub mod object;
+mod path;
+pub mod quantity;
+pub mod schema;
+pub(crate) mod time;
+pub mod view;
+
+pub use self::fixed_view::FixedView;
+pub use self::object::*;
+pub(crate) use self::path::nearest;
+pub use self::path::{Path, Segment, suggest};
+pub use self::view::*;

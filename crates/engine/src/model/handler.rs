@@ -1,0 +1,263 @@
+//! What rendering and planning may ask about a kind. The answers are in `operators/`.
+
+use std::sync::Arc;
+
+use jiff::{SignedDuration, Timestamp};
+use platform_api::Platform;
+use serde_json::Value;
+
+use super::{Cause, Desired, Objection, PodEditor, Proof, Reason, Step, Verdict};
+use crate::kube::{Found, Kind, Object, ObjectKey, View};
+
+/// All that the renderer and the planner know about one operator's kinds. The defaults suit a kind with no quirks.
+#[allow(unused_variables)]
+pub trait KindHandler: Sync {
+    /// The API groups that it answers for.
+    fn groups(&self) -> &'static [ApiGroup];
+
+    /// Whether an object is Ready for its current spec.
+    fn verdict(&self, object: &Object, view: &dyn View) -> Proof<Verdict>;
+
+    /// The fixed facts about a kind.
+    fn traits(&self, kind: &Kind) -> Traits {
+        Traits::default()
+    }
+
+    /// Puts the Platform's pod settings where the kind keeps them. `None` while the kind's schema is unknown.
+    fn configure_pods(&self, kind: &Kind, pods: &mut PodEditor) -> Option<()> {
+        Some(())
+    }
+
+    /// Sets what no override may change, or says why the manifest is not allowed.
+    fn enforce(&self, manifest: &mut Value, platform: &Platform) -> Result<(), String> {
+        Ok(())
+    }
+
+    /// A hash to put in a manifest, by which [`Self::verdict`] can tell that the operator has seen this spec.
+    fn stamp(&self, desired: &Desired, steps: &[Step]) -> Option<Stamp> {
+        None
+    }
+
+    /// The objects that must exist before a manifest is written, apart from those that `live` needs already.
+    fn prerequisites(&self, manifest: &Value, live: Option<&Object>) -> Vec<Prerequisite> {
+        Vec::new()
+    }
+
+    /// Refuses a creation or an update that would destroy data or silently do nothing. It is asked only about kinds
+    /// that are [`Traits::guarded`].
+    ///
+    /// Compare with what is in effect, which is not always the live spec: going back from a value that the operator
+    /// refused must stay possible. So must leaving a field out, or as it is.
+    fn check_write(&self, desired: &Value, live: Option<&Object>, view: &dyn View) -> Result<(), Objection> {
+        Ok(())
+    }
+
+    /// Refuses to take over an object that the manifest would harm.
+    fn check_adoption(&self, desired: &Value, live: &Object) -> Result<(), Objection> {
+        Ok(())
+    }
+
+    /// Refuses to drop an object from a component that stays. `leaving` holds all that the same edit drops.
+    fn check_removal(&self, live: &Object, leaving: &[ObjectKey], view: &dyn View) -> Result<(), Objection> {
+        Ok(())
+    }
+
+    /// A Ready verdict for an object that has been Ready for this manifest and still serves, whatever else it is doing.
+    fn still_serves(&self, desired: &Value, live: &Object) -> Option<Verdict> {
+        None
+    }
+
+    /// Whether an object's backups work; `None` if it has none. This does not affect Ready.
+    fn backup_health(&self, object: &Object) -> Option<Verdict> {
+        None
+    }
+
+    /// The pods that a [`Remedy::DeletePod`](super::Remedy::DeletePod) for an object may name.
+    fn pods(&self, object: &Object, view: &dyn View) -> Found {
+        None
+    }
+
+    /// Changes a manifest so that its object stops. See [`Traits::hibernation`].
+    fn hibernate(&self, manifest: &mut Value) {}
+
+    /// Whether an object has stopped for hibernation, or has run to its end.
+    fn is_stopped(&self, live: &Object, view: &dyn View) -> bool {
+        true
+    }
+
+    /// What must happen before an object is deleted. `leaving` gives our objects of a kind that are deleted with it.
+    fn before_delete(&self, live: &Object, leaving: &dyn Fn(&Kind) -> Found, view: &dyn View) -> Vec<Cleanup> {
+        Vec::new()
+    }
+
+    /// What must happen after an object is gone, before its dependencies are deleted.
+    fn after_delete(&self, key: &ObjectKey, view: &dyn View) -> Vec<Cleanup> {
+        Vec::new()
+    }
+
+    /// Whether a terminating object can only go once its dependency is deleted, so that waiting would deadlock.
+    fn needs_dependency_deleted(&self, live: &Object, view: &dyn View) -> bool {
+        false
+    }
+}
+
+/// The table of kinds: a handler for every kind, known or not.
+pub trait Kinds: Send + Sync {
+    /// The handler of a kind.
+    fn handler(&self, kind: &Kind) -> &dyn KindHandler;
+
+    /// The root cause for an object that is not Ready; `None` during a normal start, or while the view cannot tell.
+    /// Some causes appear by the passing of time alone, so ask again while the object stays unready.
+    fn root_cause(&self, object: &Object, view: &dyn View, now: Timestamp) -> Option<Cause>;
+
+    /// Whether replacing a Job interrupts nothing: its pods are stuck before their start, or are being refused.
+    fn cannot_start(&self, job: &Object, view: &dyn View, now: Timestamp) -> bool;
+
+    /// Judges an object of any kind. A verdict depends only on the objects as they are now, so no failure is latched.
+    fn judge(&self, object: &Object, view: &dyn View) -> Verdict {
+        if object.is_terminating() {
+            return Verdict::of(Reason::Terminating, "Being deleted");
+        }
+        self.handler(&object.kind()).verdict(object, view).unwrap_or_else(|verdict| *verdict)
+    }
+
+    /// Whether an object cannot become Ready until the steps that depend on it are written.
+    fn needs_dependents(&self, object: &Object, verdict: &Verdict) -> bool {
+        verdict.reason == Reason::WaitForFirstConsumer || self.traits(&object.kind()).needs_dependents
+    }
+
+    /// The fixed facts about a kind.
+    fn traits(&self, kind: &Kind) -> Traits {
+        self.handler(kind).traits(kind)
+    }
+
+    /// The API group of a kind, if it is a known one.
+    fn group(&self, kind: &Kind) -> Option<&'static ApiGroup> {
+        self.handler(kind).groups().iter().find(|group| group.has(kind))
+    }
+}
+
+/// What to install for a group of which we know no better.
+pub(crate) const ANY_OPERATOR: &str = "the operator that defines it";
+
+/// An API group.
+#[derive(Debug)]
+pub struct ApiGroup {
+    /// Its name. One that starts with a dot stands for all groups that end so.
+    pub name: &'static str,
+    /// What to install to get it, for a message.
+    pub installed_by: &'static str,
+    /// What a Platform without `serviceAccountName` may write in it. The chart's role grants the same.
+    pub allows: Allows,
+}
+
+impl ApiGroup {
+    /// Whether a kind is in this group.
+    pub fn has(&self, kind: &Kind) -> bool {
+        kind.group == self.name || self.name.starts_with('.') && kind.group.ends_with(self.name)
+    }
+}
+
+/// The kinds of a group that the controller writes with its own rights.
+#[derive(Debug, PartialEq)]
+pub enum Allows {
+    /// These, and any that the controller's flags add.
+    Kinds(&'static [&'static str]),
+    /// All of them.
+    All,
+    /// None, whatever the flags: they hand out rights, or their operator acts as a cluster admin.
+    Nothing,
+}
+
+impl Allows {
+    pub(crate) fn covers(&self, kind: &Kind) -> bool {
+        *self == Self::All || matches!(self, Self::Kinds(names) if names.contains(&&*kind.name))
+    }
+}
+
+/// The fixed facts about a kind.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Traits {
+    /// The longest name that we give such an object, if that is less than a label's 63 characters.
+    pub name_limit: Option<usize>,
+    /// A Service takes its name, which must then start with a letter.
+    pub names_a_service: bool,
+    /// What would be lost with it.
+    pub content: Content,
+    /// [`KindHandler::check_write`] may refuse a change to it.
+    pub guarded: bool,
+    /// Its status makes false claims, so `readyWhen` adds to [`KindHandler::verdict`] and cannot replace it.
+    pub strict_readiness: bool,
+    /// It has no status until a step that depends on it is written.
+    pub needs_dependents: bool,
+    /// It has `spec.replicas` and a pod template. Scaling it, or rotating its secrets, does not wait for dependencies.
+    pub scalable: bool,
+    /// Its part in hibernation.
+    pub hibernation: Hibernation,
+}
+
+/// What would be lost with an object.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Content {
+    /// Possibly data, so it is retained by default.
+    #[default]
+    Data,
+    /// Nothing: its manifest makes it again.
+    Nothing,
+    /// A backup, which is all that is left to go back to once the rest has been deleted.
+    Backup,
+}
+
+/// A kind's part in hibernation.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Hibernation {
+    /// It stays as it is.
+    #[default]
+    Unaffected,
+    /// It may be using a database, and is left to run to its end.
+    Finishes,
+    /// It may be using a database, and is scaled to zero at once.
+    ScalesToZero,
+    /// It stops once nothing can be using it.
+    StopsLast,
+}
+
+impl Hibernation {
+    pub(crate) fn stops(self) -> bool {
+        matches!(self, Self::ScalesToZero | Self::StopsLast)
+    }
+}
+
+/// See [`KindHandler::stamp`].
+#[derive(Debug)]
+pub struct Stamp {
+    /// The field that takes the hash.
+    pub path: &'static [&'static str],
+    /// The hash.
+    pub hash: String,
+}
+
+/// An object that a manifest names, and without which its operator halts.
+#[derive(Debug)]
+pub struct Prerequisite {
+    /// The object.
+    pub key: ObjectKey,
+    /// The reason to give while it is missing.
+    pub reason: Reason,
+}
+
+/// One thing that a deletion needs done or waited for.
+#[derive(Debug)]
+#[allow(missing_docs)]
+pub enum Cleanup {
+    /// The view cannot answer about this kind yet.
+    Unknown(Kind),
+    /// Send a JSON merge patch.
+    Patch { object: Arc<Object>, patch: Value },
+    /// Delete an object that would be left behind.
+    Delete(Arc<Object>),
+    /// Wait until this object is gone.
+    WaitUntilGone(Arc<Object>),
+    /// Give the operator some time to act on `object`, then go on without that.
+    WaitAtMost { patience: SignedDuration, object: ObjectKey, message: String },
+}

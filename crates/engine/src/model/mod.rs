@@ -1,0 +1,35 @@
+//! The values that the other layers pass to each other, and what they may ask about a kind ([`KindHandler`]).
+
+pub(crate) mod access;
+mod condition;
+mod failure;
+mod handler;
+mod images;
+pub mod ledger;
+mod pods;
+mod problem;
+#[macro_use]
+mod reason;
+mod reasons;
+pub mod record;
+mod step;
+mod verdict;
+mod write;
+
+pub use self::access::{Access, InvalidPattern, KindPattern};
+pub(crate) use self::condition::MESSAGE_LIMIT;
+pub use self::condition::{clean, condition};
+pub use self::failure::{Failure, FailureKind};
+pub use self::handler::*;
+pub use self::images::mirror;
+pub use self::ledger::{Ledger, RunId};
+pub use self::pods::PodEditor;
+pub(crate) use self::pods::{POD_FIELDS, fill};
+pub use self::problem::Problem;
+pub use self::reason::{Category, Command, ReasonInfo, Severity};
+pub use self::reasons::Reason;
+pub use self::record::{Record, SecretKey};
+pub use self::step::*;
+pub use self::verdict::*;
+pub(crate) use self::write::DELETE;
+pub use self::write::{Note, Op, Precondition, Write};

@@ -1,0 +1,171 @@
+//! Every reason that we give. A test holds docs/troubleshooting.md to this table.
+
+use platform_api::Phase;
+
+use super::reason::{Category, Command, ReasonInfo, Severity};
+
+// Category { Reasons => phase, severity, command, advice; }
+reasons! {
+    InvalidSpec {
+        InvalidSpec | InvalidParameters => Failed, Stalled, Validate, "Follow the message";
+        InvalidExpression => Failed, Stalled, Validate, "See [expressions](expressions.md)";
+        UnknownReference => Failed, Stalled, Validate, "Correct the name. For a shell's variable, write `$${NAME}`";
+        SecretMisplaced => Failed, Stalled, Validate, "Give it a `${...}` of its own, or pass `secretName`";
+        DependencyCycle => Failed, Stalled, Validate, "Remove one edge of the path shown";
+        NameCollision => Failed, Stalled, Validate, "Rename one, or set `objectName`";
+        InvalidPatch => Failed, Stalled, Validate, "Correct `patches`";
+        TooManySteps => Failed, Stalled, Validate, "Split the Platform";
+    }
+    UnsafeChange {
+        StorageShrink | StorageNotExpandable | StorageClassChange | StorageTypeChange | VolumeRemoval | BootstrapChange
+            | ControllerChange | FewerPartitions | TopicReplicasChange | TopicRename
+            => Failed, Stalled, NoCommand, "Take the change back";
+        MajorDowngrade | KafkaDowngrade => Failed, Stalled, NoCommand, "Take it back, or restore a backup";
+        PoolNotEmpty => Failed, Stalled, NoCommand, "Scale it to 0 first";
+        OldClaims => Failed, Stalled, NoCommand, "Follow the message";
+        AdoptionShrinks => Failed, Stalled, NoCommand, "Adopt it at its present size, then scale";
+    }
+    Ownership {
+        NotOurs | NothingToAdopt => Failed, Stalled, NoCommand, "Change the component as the message says";
+    }
+    Request {
+        MissingCRD => Pending, Blocked, Doctor, "Install it; the step goes on by itself";
+        Forbidden => Failed, Stalled, CanI, "Grant that right to the Platform's ServiceAccount";
+        NotAllowed => Failed, Stalled, Describe, "Add the kind to the chart's `extraKinds`, or set `serviceAccountName`";
+        ApiUnavailable => Progressing, Blocked, ApiServices, "Check the API server; the request is retried";
+        WebhookUnavailable => Progressing, Blocked, Webhooks, "Bring the webhook's service back; the write is retried";
+        AdmissionRefused => Failed, Stalled, NoCommand,
+            "Change the component as the webhook or policy asks; overrides reach any field";
+        InvalidObject | ImmutableField => Failed, Stalled, Plan, "Mend the component, and preview the result";
+        FieldConflict => Degraded, Blocked, Describe, "Stop it, or list the field in `ignoreFields`";
+    }
+    Missing {
+        NotFound => Progressing, Blocked, NoCommand, "Create it, or correct its name in the component";
+        ObjectStoreMissing | BackupMissing => Pending, Blocked, NoCommand, "Create it, or correct its name in the component";
+        AwaitingValue => Pending, Blocked, NoCommand, "Check that the field's name is right, and that its operator ever sets it";
+        QuotaExceeded => Progressing, Blocked, Quota, "Raise the quota, or ask for less";
+    }
+    Step {
+        Ready | Completed | BackupSucceeded => Ready, Idle, Describe, "Nothing";
+        Skipped | BeforeDelete => Skipped, Idle, Describe, "Nothing";
+        Retained => Retained, Idle, Describe, "Nothing";
+        Progressing | Settling => Progressing, Working, Watch, "Wait";
+        Unknown | NoStatus | SpecNotObserved | Resizing | Terminating | WaitForFirstConsumer | NoKafka | NoPools
+            | Installing | UpgradePending | Connecting | NoBackupYet | BackupRunning
+            => Progressing, Working, Describe, "Wait";
+        Unobserved => Pending, Working, Describe, "Wait";
+        Degraded => Degraded, Working, Describe, "Wait";
+        Deleting => Deleting, Working, Watch, "Wait";
+        NotObserved => Progressing, Working, Describe, "If it lasts, run `doctor`";
+        ControllerNotRunning => Pending, Blocked, Describe, "Mend its Deployment. To delete a Platform without it, use `release`";
+        ServiceAccountRequired => Failed, Stalled, Describe, "Set `serviceAccountName`";
+        Suspended => Pending, Blocked, Resume, "`kubectl platform resume`";
+        Hibernating => Progressing, Working, Describe, "Unset it";
+        Hibernated => Ready, Idle, Describe, "Unset it";
+        DependencyNotReady | DependencyFailed => Pending, Idle, Describe, "Mend that one. In an emergency, `approve --skip-wait`";
+        AwaitingDependents | AwaitingRender => Pending, Idle, Describe, "Mend the component named";
+        ChangeRefused => Pending, Idle, Describe, "Mend the step named";
+        ApprovalRequired => AwaitingApproval, Blocked, Describe, "`kubectl platform approve`";
+        DataReplaced => AwaitingApproval, Stalled, Describe, "For a rename, set `renamedFrom`. To start empty, `approve`";
+        DataLost => AwaitingApproval, Stalled, Describe, "Put it back from a backup, or `approve`";
+        ReadyWhen => Progressing, Working, Describe, "Compare it with the object's status";
+        FailedWhen => Failed, Stalled, Describe, "Look at the object's status";
+        EarlierRunActive => Progressing, Working, Describe, "Wait, or delete that Job";
+        Timeout | ProgressDeadlineExceeded => Failed, Stalled, Describe, "The rest of the message has the cause";
+        FinalizerPending => Deleting, Blocked, Describe,
+            "Mend that controller. Remove the finalizer by hand only if it is gone for good";
+
+        PodSecurityRefused => Progressing, Blocked, Describe, "Set security contexts in `podDefaults`";
+        WebhookDown | WebhookRefused | PolicyRefused | PodRefused => Progressing, Blocked, Describe, "Follow the message";
+        ServiceAccountMissing => Progressing, Blocked, Describe, "Create it";
+        OperatorNotWatching => Progressing, Blocked, Describe, "Start it, or add the namespace to what it watches";
+        StorageClassMissing => Progressing, Blocked, Describe, "Create the class, or mark one as the default";
+        ClaimUnbound => Progressing, Blocked, Describe, "Check the provisioner";
+        VolumeLost => Failed, Stalled, Describe, "Restore the volume";
+        Unschedulable => Progressing, Blocked, Describe, "Add one, or change requests, selectors or tolerations";
+        ImagePullFailed => Progressing, Blocked, Describe, "Check the tag, `imagePullSecrets` and `imageMirrors`";
+        SecretMissing | SecretKeyMissing | ConfigMapMissing => Progressing, Blocked, Describe, "Create it, or correct the reference";
+        ContainerConfigError | ContainerCannotRun | PodStuck => Progressing, Blocked, Describe, "`kubectl describe pod`";
+        CrashLoop => Progressing, Blocked, Describe, "Read the exit code and log that `why` shows";
+        CrashLoopBackOff => Failed, Stalled, Describe, "Read the exit code and log that `why` shows";
+        OutOfMemory => Progressing, Blocked, Describe, "Raise `resources.limits.memory`";
+        ProbeFailing => Progressing, Blocked, Describe, "Check `port` and `healthPath`";
+        JobRetrying => Progressing, Blocked, Describe, "Read its log in `why`";
+        JobFailed => Progressing, Blocked, DescribeAndRetry, "Mend the fault, then change the job or `retry`";
+        BackoffLimitExceeded | DeadlineExceeded => Failed, Stalled, DescribeAndRetry, "Mend the fault, then change the job or `retry`";
+        BackupFailed => Failed, Stalled, DescribeAndRetry, "Mend the backup, then `retry`";
+        Failed => Failed, Stalled, DescribeAndRetry, "Follow the message";
+        PodFailed | NotApplied | PoolerFailed | ScheduleFailed | InvalidImageCatalog | MissingArchitecture
+            => Failed, Stalled, Describe, "Follow the message";
+
+        Unrecoverable => Failed, Stalled, Describe, "Restore it from a backup";
+        ReplicaWedged => Progressing, Working, Describe, "Nothing: we delete the pod";
+        PrimaryWedged => Failed, Stalled, Describe, "Delete the pod yourself";
+        PluginUnavailable => Progressing, Blocked, Describe, "Bring the plugin back, in its operator's namespace";
+        DiskFull => Failed, Stalled, Describe, "Raise `storage`";
+        WaitingForUser => Failed, Stalled, Describe, "Promote a replica, or restart the primary";
+        ArchivingFailing | LastBackupFailed => Failed, Idle, Describe, "Check the ObjectStore and its credentials";
+        ScaleDownPreventionCheck | PvcResizingWarning | KafkaStorage | MetadataUpdateFailed
+            => Failed, Stalled, Describe, "Take the change back. To remove brokers, move their partitions first";
+        Fenced | Paused | Unmanaged => Progressing, Working, Describe, "Undo that when it is no longer needed";
+        RequiresApproval => Progressing, Working, Describe, "Approve the InstallPlan";
+    }
+    Fleet {
+        AwaitingBlueprint => Pending, Blocked, RolloutStatus, "Wait";
+        BlueprintNotFound => Failed, Stalled, Blueprints, "Apply the Blueprint, or correct its name";
+        BlueprintInvalid => Failed, Stalled, RolloutStatus, "Mend it";
+        BlueprintUnreadable => Failed, Stalled, NoCommand, "Set the chart's rbac.clusterReader";
+        VersionNotFound | RevisionNotFound | UpgradeBlocked
+            => Failed, Stalled, RolloutHistory, "Choose a version in spec.blueprint.version";
+        PlatformExists | PlatformRefused => Failed, Stalled, Describe, "Follow the message";
+        RolledOut | Unproven | Valid | Served => Ready, Idle, Describe, "Nothing";
+        Soaking | AwaitingApproval => Progressing, Working, Describe, "`rollout promote`";
+        StatusLost => Failed, Stalled, Describe, "`rollout retry` once every Platform is back";
+        Halted => Failed, Stalled, Describe,
+            "Run `why` on one. Then publish a mended release, `rollout undo`, or `retry` the Platform and `rollout retry`";
+        RollingBack => Progressing, Working, Describe, "Publish a mended release, `rollout undo` or `rollout retry`";
+        RolledBack => Failed, Stalled, Describe, "Publish a mended release, `rollout undo` or `rollout retry`";
+        RollbackIncomplete | CannotGoBack => Failed, Stalled, Describe, "Publish a release that keeps the new size or version";
+        NotPickedUp => Pending, Blocked, Describe, "Check that its shard runs";
+        Pinned | NotReady => Skipped, Idle, Describe, "Nothing, unless it should take part";
+        InvalidSchema | SchemaBreaksInstances | KindInUse | RevisionRefused
+            => Failed, Stalled, Describe, "Follow the message, or `rollout undo`";
+        GroupNotAllowed | KindTaken | CRDRefused
+            => Pending, Blocked, Describe, "Add the group to the chart's `ownKindGroups`, or choose another `api`";
+        InUse => Deleting, Stalled, Describe, "Delete them, or move them to another Blueprint";
+    }
+    Event {
+        HookSkipped | ReplicaDeleted | StepsReady | Adopted | Restored | Recreating | Replaced | Pruned | Removed
+            => Ready, Idle, Describe, "Nothing";
+    }
+}
+
+impl From<Reason> for &'static str {
+    fn from(reason: Reason) -> Self {
+        reason.as_str()
+    }
+}
+
+impl From<Reason> for String {
+    fn from(reason: Reason) -> Self {
+        reason.as_str().into()
+    }
+}
+
+impl AsRef<str> for Reason {
+    fn as_ref(&self) -> &str {
+        self.as_str()
+    }
+}
+
+impl PartialEq<Reason> for &str {
+    fn eq(&self, reason: &Reason) -> bool {
+        *self == reason.as_str()
+    }
+}
+
+impl PartialEq<Reason> for String {
+    fn eq(&self, reason: &Reason) -> bool {
+        self == reason.as_str()
+    }
+}

@@ -1,0 +1,70 @@
+//! Backups: whether a Cluster's work, and the one that a job takes first.
+
+use serde_json::json;
+
+use super::objects::{CLUSTER, SCHEDULED_BACKUP};
+use crate::kube::{Object, digest, naming, or, text};
+use crate::model::{Body, Reason, Role, Run, Verdict};
+use crate::render::{Context, Draft, Holds, manifest};
+
+/// Whether a Cluster's backups work; `None` if it has none configured. A Cluster stays Ready while they fail.
+pub fn backup_health(cluster: &Object) -> Option<Verdict> {
+    let plugin = cluster.items("/spec/plugins").iter().any(|plugin| {
+        plugin["enabled"] != false && (plugin["isWALArchiver"] == true || text(plugin, "/name").starts_with("barman-"))
+    });
+    let archives = plugin || cluster.at("/spec/backup/barmanObjectStore").is_object();
+    if !archives && !cluster.at("/spec/backup/volumeSnapshot").is_object() {
+        return None;
+    }
+    Some(
+        match (cluster.if_false("ContinuousArchiving").filter(|_| archives), cluster.if_false("LastBackupSucceeded")) {
+            (Some(archiving), _) => {
+                Verdict::of(Reason::ArchivingFailing, or(text(archiving, "/message"), "WAL archiving is failing"))
+            }
+            // The same condition turns False for as long as a backup runs.
+            (_, Some(last)) if last["reason"] == "BackupStarted" => {
+                Verdict::of(Reason::BackupRunning, "A backup is running")
+            }
+            (_, Some(last)) => {
+                Verdict::of(Reason::LastBackupFailed, or(text(last, "/message"), "The last backup failed"))
+            }
+            _ if cluster.is("LastBackupSucceeded") => Verdict::of(Reason::BackupSucceeded, "The last backup succeeded"),
+            _ => Verdict::of(Reason::NoBackupYet, "No backup has completed yet"),
+        },
+    )
+}
+
+/// A Backup taken the way that the database's schedule takes them. A skipped database needs none.
+pub fn backup_before(context: &Context, database: &str, run: &Run) -> Result<Option<Draft>, String> {
+    let steps = || context.volatile().earlier.iter().filter(|step| step.unit() == database);
+    match steps().next().map(|step| &step.body) {
+        Some(Body::Skipped(_)) => return Ok(None),
+        Some(Body::Undecided) => {
+            context.unreadable.set(Some(CLUSTER));
+            return Ok(None);
+        }
+        _ => {}
+    }
+    let schedule = steps().filter_map(|step| step.desired()).find(|it| it.target.key.kind == SCHEDULED_BACKUP);
+    let schedule = schedule
+        .ok_or_else(|| format!("`{database}` cannot be backed up; it must be a postgres component with backup"))?;
+    let from = &schedule.manifest["spec"];
+    let spec = json!({"cluster": from["cluster"], "method": from["method"], "pluginConfiguration": from["pluginConfiguration"]});
+
+    // The name holds the time at which this run was first planned, so that coming back to it later takes a new backup.
+    let step = format!("backup.{database}");
+    let ending = format!("-{}", &digest::of(&json!([run.id.text(), spec]))[..6]);
+    let planned = context.previous(&step).and_then(|step| step.object.as_ref()).filter(|it| it.name.ends_with(&ending));
+    let name = planned.map_or_else(
+        || {
+            format!(
+                "{}-{}{ending}",
+                naming::fit(&format!("{}-{database}", run.job), 40),
+                context.volatile().now.strftime("%Y%m%d%H%M%S")
+            )
+        },
+        |planned| planned.name.clone(),
+    );
+    let manifest = manifest(&schedule.target.api_version, "Backup", &name, spec);
+    Ok(Some(Draft::write(step, manifest, Holds::Data { entry: None }).role(Role::Backup(run.clone()))))
+}

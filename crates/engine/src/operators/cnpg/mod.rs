@@ -1,0 +1,239 @@
+//! CloudNativePG and its Barman Cloud plugin: the `postgres` component.
+
+pub(crate) mod backup;
+mod cluster;
+mod component;
+mod diagnose;
+mod guard;
+pub(crate) mod objects;
+mod pods;
+pub(crate) mod prerequisite;
+mod readiness;
+
+use jiff::Timestamp;
+use platform_api::names::SPEC_HASH;
+use serde_json::Value;
+
+pub use self::objects::*;
+use super::operator::{
+    Disruption, Edit, Finalizer, Installation, LogFormat, Operator, Profile, Servers, Suspicion, managed,
+};
+use super::{kubernetes, volume};
+use crate::kube::{Found, Kind, Object, ObjectKey, View, digest, edit, kinds};
+use crate::model::{
+    Allows, ApiGroup, Cause, Cleanup, Content, Desired, Hibernation, KindHandler, Objection, PodEditor, Prerequisite,
+    Proof, Reason, Stamp, State, Step, Traits, Verdict,
+};
+use crate::operators::Beneath;
+
+pub(super) struct CloudNativePg;
+
+static PROFILE: Profile = Profile {
+    components: &[component::TYPE],
+    kinds: &[BACKUP, CLUSTER, DATABASE, POOLER, SCHEDULED_BACKUP],
+    installations: &[
+        Installation {
+            name: "CloudNativePG",
+            kind: CLUSTER,
+            selector: "app.kubernetes.io/name=cloudnative-pg",
+            scope_variable: Some("WATCH_NAMESPACE"),
+            oldest: Some((1, 26)),
+            install: "see https://cloudnative-pg.io",
+            needed_by: |component| managed(component, "postgres").is_some(),
+        },
+        Installation {
+            name: "Barman Cloud plugin",
+            kind: OBJECT_STORE,
+            selector: "app=barman-cloud",
+            scope_variable: None,
+            oldest: None,
+            install: "see https://cloudnative-pg.io/plugin-barman-cloud",
+            needed_by: |component| {
+                let has_store = |it: &Value| ["backup", "restore"].iter().any(|key| it[key]["objectStore"].is_string());
+                managed(component, "postgres").is_some_and(has_store)
+            },
+        },
+    ],
+    servers: Some(Servers { kind: CLUSTER, label: CLUSTER_LABEL, parts: &[BACKUP] }),
+    finalizers: &[Finalizer {
+        name: "cnpg.io/deleteDatabase",
+        fix: "Wake or mend its Cluster: the primary releases this finalizer",
+    }],
+    disruptions: &[
+        Disruption { kinds: &[POOLER], when: Edit::Touches(&["spec.template"]), effect: "its pods restart" },
+        Disruption {
+            kinds: &[CLUSTER],
+            when: Edit::Touches(RESTARTS),
+            effect: "PostgreSQL restarts, replicas first; connections to the primary break",
+        },
+        Disruption {
+            kinds: &[CLUSTER],
+            when: Edit::Touches(&["spec.postgresql"]),
+            effect: "PostgreSQL reloads its settings, and restarts if one of them needs that",
+        },
+        Disruption {
+            kinds: &[CLUSTER],
+            when: Edit::Lowers("spec.instances"),
+            effect: "the removed replicas lose their volumes",
+        },
+    ],
+    backup_advice: &[
+        "Check the backup's ObjectStore or snapshot class, and its credentials",
+        "The Barman Cloud plugin gives its errors in full in the primary's container plugin-barman-cloud",
+    ],
+    manifest_annotations: &["cnpg.io/podSpec"],
+    log_format: Some(LogFormat { message: "/record/message", level: "/record/error_severity" }),
+};
+
+const RESTARTS: &[&str] = &[
+    "spec.image",
+    "spec.resources",
+    "spec.env",
+    "spec.affinity",
+    "spec.plugins",
+    "spec.priorityClassName",
+    "spec.topology",
+];
+
+/// A kind's name, if it is in CloudNativePG's own group.
+fn name_of(kind: &Kind) -> &str {
+    if kind.group == CNPG { &kind.name } else { "" }
+}
+
+impl KindHandler for CloudNativePg {
+    fn groups(&self) -> &'static [ApiGroup] {
+        &[
+            ApiGroup { name: CNPG, installed_by: "CloudNativePG", allows: Allows::All },
+            ApiGroup {
+                name: BARMAN_GROUP,
+                installed_by: "CloudNativePG's Barman Cloud plugin",
+                allows: Allows::Kinds(&["ObjectStore"]),
+            },
+        ]
+    }
+
+    fn verdict(&self, object: &Object, view: &dyn View) -> Proof<Verdict> {
+        let kind = object.kind();
+        match name_of(&kind) {
+            "Cluster" => cluster::verdict(object, view),
+            "Pooler" => readiness::pooler(object, view),
+            "ScheduledBackup" => readiness::scheduled_backup(object),
+            "Backup" => readiness::backup(object),
+            name if DECLARATIVE.contains(&name) => readiness::declared(object),
+            // These only hold settings for others to read, so their status may stay empty for ever.
+            "ImageCatalog" | "ClusterImageCatalog" => kubernetes::by_conditions(object),
+            _ if kind == OBJECT_STORE => kubernetes::by_conditions(object),
+            _ => kubernetes::by_conventions(object, view),
+        }
+    }
+
+    fn traits(&self, kind: &Kind) -> Traits {
+        let mut traits = Traits { strict_readiness: kind.group == CNPG, ..Traits::default() };
+        match name_of(kind) {
+            "Cluster" => {
+                (traits.name_limit, traits.names_a_service) = (Some(NAME_LIMIT), true);
+                (traits.guarded, traits.hibernation) = (true, Hibernation::StopsLast);
+            }
+            "Pooler" | "ScheduledBackup" => traits.hibernation = Hibernation::StopsLast,
+            "Backup" => (traits.content, traits.hibernation) = (Content::Backup, Hibernation::Finishes),
+            _ => {}
+        }
+        traits
+    }
+
+    fn configure_pods(&self, kind: &Kind, editor: &mut PodEditor) -> Option<()> {
+        match name_of(kind) {
+            "Cluster" => editor.read_schema().map(|()| pods::cluster(editor)),
+            "Pooler" => editor.read_schema().map(|()| pods::pooler(editor)),
+            _ => Some(()),
+        }
+    }
+
+    /// CloudNativePG has no `observedGeneration`, but copies these annotations to the pods that it makes.
+    fn stamp(&self, desired: &Desired, _: &[Step]) -> Option<Stamp> {
+        let path: &[&str] = match name_of(&desired.target.key.kind) {
+            "Cluster" => &["spec", "inheritedMetadata", "annotations", SPEC_HASH],
+            "Pooler" => &["spec", "template", "metadata", "annotations", SPEC_HASH],
+            _ => return None,
+        };
+        Some(Stamp { path, hash: digest::of(&desired.manifest["spec"]) })
+    }
+
+    fn prerequisites(&self, manifest: &Value, live: Option<&Object>) -> Vec<Prerequisite> {
+        if Kind::of(manifest) == CLUSTER { prerequisite::added(manifest, live.map(|it| &it.json)) } else { Vec::new() }
+    }
+
+    fn check_write(&self, desired: &Value, live: Option<&Object>, view: &dyn View) -> Result<(), Objection> {
+        live.filter(|_| Kind::of(desired) == CLUSTER).map_or(Ok(()), |live| guard::cluster(desired, live, view))
+    }
+
+    fn check_adoption(&self, desired: &Value, live: &Object) -> Result<(), Objection> {
+        if live.kind() == CLUSTER { guard::adoption(desired, live) } else { Ok(()) }
+    }
+
+    fn backup_health(&self, object: &Object) -> Option<Verdict> {
+        backup::backup_health(Some(object).filter(|it| it.kind() == CLUSTER)?)
+    }
+
+    fn pods(&self, cluster: &Object, view: &dyn View) -> Found {
+        of_cluster(view, kinds::POD, cluster)
+    }
+
+    fn hibernate(&self, manifest: &mut Value) {
+        match name_of(&Kind::of(manifest)) {
+            "Cluster" => edit::set(manifest, &["metadata", "annotations", HIBERNATION], "on"),
+            "Pooler" => edit::set(manifest, &["spec", "instances"], 0),
+            _ => edit::set(manifest, &["spec", "suspend"], true),
+        }
+    }
+
+    fn is_stopped(&self, live: &Object, view: &dyn View) -> bool {
+        let holds = |test: fn(Verdict) -> bool| {
+            !live.is_terminating() && test(self.verdict(live, view).unwrap_or_else(|it| *it))
+        };
+        match name_of(&live.kind()) {
+            "Cluster" => holds(|verdict| verdict.reason == Reason::Hibernated),
+            "Backup" => holds(|verdict| verdict.state != State::Progressing),
+            _ => true,
+        }
+    }
+
+    fn after_delete(&self, key: &ObjectKey, view: &dyn View) -> Vec<Cleanup> {
+        if key.kind != CLUSTER {
+            return Vec::new();
+        }
+        match view.labelled(kinds::PERSISTENT_VOLUME_CLAIM, &key.namespace, CLUSTER_LABEL, &key.name) {
+            Some(claims) => claims.iter().filter_map(volume::wait_for_claim).collect(),
+            None => vec![Cleanup::Unknown(kinds::PERSISTENT_VOLUME_CLAIM)],
+        }
+    }
+
+    /// Only a running primary, or the Cluster's own deletion, releases a Database's finalizer.
+    fn needs_dependency_deleted(&self, live: &Object, view: &dyn View) -> bool {
+        let is_ready =
+            |it: &Object| !it.is_terminating() && cluster::verdict(it, view).is_ok_and(|it| it.state == State::Ready);
+        live.kind() == DATABASE && view.child(&cluster_key(live)).object().is_some_and(|cluster| !is_ready(cluster))
+    }
+}
+
+impl Operator for CloudNativePg {
+    fn profile(&self) -> &'static Profile {
+        &PROFILE
+    }
+
+    fn beneath(&self, object: &Object, view: &dyn View, _: Timestamp) -> Option<Beneath> {
+        diagnose::beneath(object, view)
+    }
+
+    fn why_untouched(&self, object: &Object, view: &dyn View) -> Option<Suspicion> {
+        diagnose::untouched(object, Suspicion::not_running(object, self.verdict(object, view)))
+    }
+
+    fn why_halted(&self, object: &Object, view: &dyn View) -> Option<Cause> {
+        diagnose::halted(object, view)
+    }
+
+    fn image_chooser(&self, kind: &Kind, named_images: usize) -> Option<&'static str> {
+        (named_images == 0 && [CLUSTER, POOLER].contains(kind)).then_some("CloudNativePG")
+    }
+}

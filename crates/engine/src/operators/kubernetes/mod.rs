@@ -1,0 +1,207 @@
+//! Kubernetes' own kinds, and any kind that no other operator claims: those are judged by the API conventions.
+
+mod conventions;
+mod readiness;
+mod workload;
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use platform_api::{Platform, names};
+use serde_json::{Value, json};
+
+pub(super) use self::conventions::{by_conditions, by_conventions};
+pub(super) use self::readiness::deployment;
+use super::diagnose::pods_of_job;
+use super::operator::{Disruption, Edit, Finalizer, Operator, Profile};
+use super::volume::{self, Layout, Volume};
+use crate::kube::{Kind, Object, View, at, edit, kinds, text};
+use crate::model::{
+    ANY_OPERATOR, Allows, ApiGroup, Content, Hibernation, KindHandler, Objection, PodEditor, Proof, Traits, Verdict,
+    fill,
+};
+use crate::operators::Beneath;
+
+pub(super) struct Kubernetes;
+
+const fn group(name: &'static str, installed_by: &'static str, kinds: &'static [&'static str]) -> ApiGroup {
+    ApiGroup { name, installed_by, allows: Allows::Kinds(kinds) }
+}
+
+/// The allowed kinds are no more than the `edit` role has in a namespace.
+static GROUPS: &[ApiGroup] = &[
+    group("", ANY_OPERATOR, &["ConfigMap", "PersistentVolumeClaim", "Secret", "Service", "ServiceAccount"]),
+    group("apps", ANY_OPERATOR, &["DaemonSet", "Deployment", "StatefulSet"]),
+    group("autoscaling", ANY_OPERATOR, &["HorizontalPodAutoscaler"]),
+    group("batch", ANY_OPERATOR, &["CronJob", "Job"]),
+    group("cert-manager.io", "cert-manager", &["Certificate"]),
+    group(GATEWAY, "the Gateway API CRDs", &["GRPCRoute", "HTTPRoute", "TCPRoute", "TLSRoute", "UDPRoute"]),
+    group("monitoring.coreos.com", "the Prometheus operator", &[]),
+    group("networking.k8s.io", ANY_OPERATOR, &["Ingress", "NetworkPolicy"]),
+    group(names::GROUP, ANY_OPERATOR, &["Platform"]),
+    group("policy", ANY_OPERATOR, &["PodDisruptionBudget"]),
+    ApiGroup { name: "rbac.authorization.k8s.io", installed_by: ANY_OPERATOR, allows: Allows::Nothing },
+];
+
+static PROFILE: Profile = Profile {
+    finalizers: &[
+        Finalizer { name: "foregroundDeletion", fix: "Its pods or other dependents are still stopping: look at those" },
+        Finalizer { name: "kubernetes.io/pvc-protection", fix: "Stop the pods that use the claim" },
+    ],
+    disruptions: &[Disruption {
+        kinds: &[kinds::DEPLOYMENT, kinds::STATEFUL_SET, kinds::DAEMON_SET],
+        when: Edit::Touches(&["spec.template"]),
+        effect: "its pods restart",
+    }],
+    ..Profile::EMPTY
+};
+
+const GATEWAY: &str = "gateway.networking.k8s.io";
+
+/// A Job that removes itself sooner might go before its completion is seen, and would be run again.
+const SHORTEST_JOB_TTL: i64 = 60;
+
+impl KindHandler for Kubernetes {
+    fn groups(&self) -> &'static [ApiGroup] {
+        GROUPS
+    }
+
+    fn verdict(&self, object: &Object, view: &dyn View) -> Proof<Verdict> {
+        let kind = object.kind();
+        match (&*kind.group, &*kind.name) {
+            ("apps", "Deployment") => readiness::deployment(object),
+            ("apps", "StatefulSet") => readiness::stateful_set(object),
+            ("apps", "DaemonSet") => readiness::daemon_set(object),
+            ("apps", "ReplicaSet") | ("", "ReplicationController") => readiness::replica_set(object),
+            ("batch", "Job") => readiness::job(object),
+            ("", "Pod") => readiness::pod(object),
+            ("", "PersistentVolumeClaim") => readiness::claim(object, view),
+            ("", "Service") => readiness::service(object),
+            ("apiextensions.k8s.io", "CustomResourceDefinition") => readiness::definition(object),
+            (GATEWAY, name) if name.ends_with("Route") => conventions::route(object),
+            _ => by_conventions(object, view),
+        }
+    }
+
+    fn traits(&self, kind: &Kind) -> Traits {
+        Traits {
+            // Their controllers add 11 characters for the Jobs and revisions that they make.
+            name_limit: [kinds::CRON_JOB, kinds::STATEFUL_SET].contains(kind).then_some(52),
+            names_a_service: *kind == kinds::SERVICE,
+            content: if is_stateless(kind) { Content::Nothing } else { Content::Data },
+            guarded: *kind == kinds::PERSISTENT_VOLUME_CLAIM,
+            scalable: [kinds::DEPLOYMENT, kinds::STATEFUL_SET].contains(kind),
+            hibernation: match (&*kind.group, &*kind.name) {
+                ("apps", "Deployment") => Hibernation::ScalesToZero,
+                ("batch", "Job") => Hibernation::Finishes,
+                _ => Hibernation::Unaffected,
+            },
+            ..Traits::default()
+        }
+    }
+
+    fn configure_pods(&self, kind: &Kind, editor: &mut PodEditor) -> Option<()> {
+        match (&*kind.group, &*kind.name) {
+            ("", "Pod") => editor.pod_spec("/spec"),
+            ("apps", "Deployment" | "StatefulSet" | "DaemonSet" | "ReplicaSet")
+            | ("batch", "Job")
+            | ("", "ReplicationController") => editor.pod_spec("/spec/template/spec"),
+            ("batch", "CronJob") => editor.pod_spec("/spec/jobTemplate/spec/template/spec"),
+            (names::GROUP, "Platform") => platform(editor),
+            _ => {}
+        }
+        Some(())
+    }
+
+    fn enforce(&self, manifest: &mut Value, _: &Platform) -> Result<(), String> {
+        match at(manifest, "/spec/ttlSecondsAfterFinished").as_i64() {
+            Some(..SHORTEST_JOB_TTL) if Kind::of(manifest) == kinds::JOB => {
+                Err(format!("set ttlSecondsAfterFinished to {SHORTEST_JOB_TTL} or more, or the Job may run twice"))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn check_write(&self, desired: &Value, live: Option<&Object>, view: &dyn View) -> Result<(), Objection> {
+        let Some(claim) = live.filter(|_| Kind::of(desired) == kinds::PERSISTENT_VOLUME_CLAIM) else { return Ok(()) };
+        volume::check_change(&volume_of(&claim.json), &volume_of(desired), || Some(vec![Arc::new(claim.clone())]), view)
+    }
+
+    /// A Deployment that has as many pods as we asked for is Ready, whatever an autoscaler or a restart is adding.
+    fn still_serves(&self, desired: &Value, live: &Object) -> Option<Verdict> {
+        let (asked, available) =
+            (desired["spec"]["replicas"].as_i64().unwrap_or(1).max(1), live.count("availableReplicas"));
+        let serves = live.kind() == kinds::DEPLOYMENT && !live.is_terminating() && available >= asked;
+        serves.then(|| Verdict::ready(format!("{available} replicas available")))
+    }
+
+    fn hibernate(&self, deployment: &mut Value) {
+        edit::set(deployment, &["spec", "replicas"], 0);
+    }
+
+    fn is_stopped(&self, live: &Object, view: &dyn View) -> bool {
+        if live.kind() == kinds::JOB {
+            live.is("Complete") || live.is("Failed")
+        } else {
+            workload::is_stopped(live, view)
+        }
+    }
+}
+
+impl Operator for Kubernetes {
+    fn profile(&self) -> &'static Profile {
+        &PROFILE
+    }
+
+    fn beneath(&self, object: &Object, view: &dyn View, now: Timestamp) -> Option<Beneath> {
+        let (kind, mut beneath) = (object.kind(), Beneath::default());
+        let itself = || vec![Arc::new(object.clone())];
+        match (&*kind.group, &*kind.name) {
+            ("batch", "Job") => (beneath.workloads, beneath.pods) = (itself(), pods_of_job(object, view)?),
+            ("apps", "Deployment" | "StatefulSet" | "DaemonSet" | "ReplicaSet") if object.is_observed() => {
+                (beneath.workloads, beneath.pods) = (itself(), workload::pods_of_workload(object, view, now)?);
+            }
+            ("", "Pod") => beneath.pods = itself(),
+            ("", "PersistentVolumeClaim") => beneath.claims = itself(),
+            _ => {}
+        }
+        Some(beneath)
+    }
+}
+
+/// Built-in kinds whose objects can be made again from their manifests with nothing lost.
+fn is_stateless(kind: &Kind) -> bool {
+    match &*kind.group {
+        "" => ["ConfigMap", "Endpoints", "LimitRange", "Pod", "ResourceQuota", "Service", "ServiceAccount"]
+            .contains(&&*kind.name),
+        "apps" => *kind != kinds::STATEFUL_SET,
+        "autoscaling" | "batch" | "discovery.k8s.io" | "networking.k8s.io" | "policy" | "rbac.authorization.k8s.io" => {
+            true
+        }
+        // Left behind, a route would go on sending traffic to nowhere.
+        GATEWAY => kind.name.ends_with("Route"),
+        _ => false,
+    }
+}
+
+fn volume_of(claim: &Value) -> Volume<'_> {
+    let layout = &Layout {
+        size_field: "resources.requests.storage",
+        class_field: "storageClassName",
+        way_out: "copy the data to a new claim",
+        class_is_fixed: false,
+    };
+    let (size, class) = (at(claim, "/spec/resources/requests/storage"), text(claim, "/spec/storageClassName"));
+    Volume { field: "spec".into(), size, class, layout, selects: Box::new(|_| true) }
+}
+
+/// A Platform within a Platform inherits the settings, and hands them on.
+fn platform(editor: &mut PodEditor) {
+    editor.put("imagePullSecrets", "/spec/imagePullSecrets");
+    for setting in editor.given().iter().filter(|setting| *setting != "imagePullSecrets") {
+        editor.put(setting, &format!("/spec/podDefaults/{setting}"));
+    }
+    if !editor.mirrors.is_empty() {
+        fill(editor.manifest, "/spec/imageMirrors", &json!(editor.mirrors));
+    }
+}

@@ -1,0 +1,50 @@
+//! The Operator Lifecycle Manager (OLM): the `operator` component.
+
+mod component;
+mod readiness;
+
+use super::kubernetes;
+use super::operator::{Operator, Profile};
+use crate::kube::{Kind, Object, View};
+use crate::model::{Allows, ApiGroup, KindHandler, PodEditor, Proof, Verdict};
+
+pub(super) struct Olm;
+
+impl KindHandler for Olm {
+    fn groups(&self) -> &'static [ApiGroup] {
+        &[ApiGroup {
+            name: "operators.coreos.com",
+            installed_by: "the Operator Lifecycle Manager",
+            allows: Allows::Nothing,
+        }]
+    }
+
+    fn verdict(&self, object: &Object, view: &dyn View) -> Proof<Verdict> {
+        match object.text("/kind") {
+            "Subscription" => readiness::subscription(object, view),
+            "ClusterServiceVersion" => readiness::csv(object),
+            "CatalogSource" => readiness::catalog(object),
+            _ => kubernetes::by_conventions(object, view),
+        }
+    }
+
+    /// OLM passes placement on to the operator's pods, and nothing else.
+    fn configure_pods(&self, kind: &Kind, editor: &mut PodEditor) -> Option<()> {
+        const PLACEMENT: &[&str] = &["nodeSelector", "tolerations", "affinity"];
+        if kind.name == "Subscription" {
+            PLACEMENT.iter().for_each(|setting| editor.put(setting, &format!("/spec/config/{setting}")));
+            editor.leave_out_rest(PLACEMENT, "a Subscription has no such field");
+        }
+        Some(())
+    }
+}
+
+impl Operator for Olm {
+    fn profile(&self) -> &'static Profile {
+        &Profile { components: &[component::TYPE], ..Profile::EMPTY }
+    }
+
+    fn image_chooser(&self, _: &Kind, _: usize) -> Option<&'static str> {
+        Some("OLM")
+    }
+}

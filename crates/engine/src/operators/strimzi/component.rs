@@ -1,0 +1,307 @@
+//! `kafka`: a Strimzi cluster with its node pools, topics and users.
+
+use std::collections::BTreeSet;
+
+use platform_api::{ExternalKafka, Kafka, KafkaUser, Pool, Quantity, Role, Topic};
+use serde_json::{Value, json};
+
+use super::objects::{KAFKA, KAFKA_NODE_POOL, KAFKA_TOPIC, KAFKA_USER, NAME_LIMIT};
+use crate::compile::Shape;
+use crate::expr::{Data, Piece};
+use crate::kube::{Path, edit, naming, quantity};
+use crate::model::{Problem, Wait};
+use crate::render::scope::data;
+use crate::render::{
+    Context, Draft, Expansion, Holds, Type, check_storage, ensure, given, manifest, map, resources, secret_key,
+    settings, unless_empty,
+};
+
+pub const TYPE: Type = Type { name: "kafka", main: "cluster", outputs, expand };
+
+const PORT: u16 = 9093;
+const DEFAULT_STORAGE: &str = "10Gi";
+const JAAS: &str = "sasl.jaas.config";
+
+fn outputs(written: &Value) -> Shape {
+    let list = |name| if written.is_object() { &written[name] } else { written };
+    let user = Shape::outputs(&["username", "group", "secretName"], &["password", "jaasConfig"], []);
+    let lists = [
+        ("topics", Shape::named(list("topics"), &Shape::outputs(&["name"], &[], []))),
+        ("users", Shape::named(list("users"), &user)),
+    ];
+    Shape::outputs(&["bootstrapServers", "caSecretName"], &["caCert"], lists)
+}
+
+fn expand(context: &Context) -> Result<Expansion, Problem> {
+    let kafka = given(&context.component.kafka, "kafka")?;
+    check_topic_names(kafka)?;
+    if let Some(external) = &kafka.external {
+        return Ok(elsewhere(context, kafka, external));
+    }
+    let name = context.service_name(NAME_LIMIT);
+    let api_version = context.api_version(&KAFKA, ["v1", "v1beta2"]);
+    let cluster = Cluster { context, kafka, name: &name, api_version: &api_version };
+
+    let pools = cluster.pools()?;
+    let brokers = pools.iter().filter(|pool| pool.roles.contains(&Role::Broker));
+    let brokers = brokers.fold(0u32, |sum, pool| sum.saturating_add(pool.replicas));
+    ensure(brokers > 0, || Path::of("kafka.brokers"), "at least one broker is needed")?;
+    let mut drafts = pools.iter().map(|pool| cluster.pool(pool)).collect::<Result<Vec<_>, _>>()?;
+    // A pool has no status until its Kafka exists.
+    let main = drafts.len();
+    drafts.push(cluster.draft(brokers)?.main().after(0..main, Wait::Applied));
+    for (index, topic) in kafka.topics.iter().enumerate() {
+        drafts.push(cluster.topic(topic, brokers, &Path::of("kafka.topics").index(index))?.after([main], Wait::Ready));
+    }
+    let mut logins = Vec::new();
+    for user in &kafka.users {
+        let login = cluster.child_name(user.object_name.as_ref(), &user.name, naming::LABEL);
+        drafts.push(cluster.user(user, &login).after([main], Wait::Ready));
+        // Strimzi may be set up to prefix its Secrets' names.
+        let secret = context.pinned(KAFKA_USER, &login).text("/status/secret").unwrap_or_else(|| login.clone());
+        logins.push((login, secret));
+    }
+    let servers = format!("{name}-kafka-bootstrap.{}.svc:{PORT}", context.namespace());
+    Ok(expansion(drafts, kafka, &servers, &format!("{name}-cluster-ca-cert"), &logins))
+}
+
+struct Cluster<'a> {
+    context: &'a Context<'a>,
+    kafka: &'a Kafka,
+    name: &'a str,
+    api_version: &'a str,
+}
+
+impl Cluster<'_> {
+    fn child_name(&self, given: Option<&String>, name: &str, limit: usize) -> String {
+        given.cloned().unwrap_or_else(|| naming::fit(&format!("{}-{name}", self.name), limit))
+    }
+
+    /// A pod is `<kafka>-<pool>-<node id>`, and that is its host name.
+    fn pool_name(&self, given: Option<&String>, name: &str) -> String {
+        self.child_name(given, name, naming::LABEL.saturating_sub(self.name.len() + "--9999".len()).max(10))
+    }
+
+    fn child(&self, kind: &str, name: &str, spec: Value) -> Value {
+        let mut manifest = manifest(self.api_version, kind, name, spec);
+        manifest["metadata"]["labels"] = json!({"strimzi.io/cluster": self.name});
+        manifest
+    }
+
+    /// Controllers get a pool of their own: their number is fixed for good, and the brokers' must be able to grow.
+    fn pools(&self) -> Result<Vec<Pool>, Problem> {
+        let (kafka, path) = (self.kafka, Path::of("kafka"));
+        check_storage(kafka.storage.as_ref(), path.key("storage"))?;
+        resources(kafka.resources.as_ref(), &path)?;
+        let listed = |role| kafka.pools.iter().any(|pool| pool.roles.contains(&role));
+        let default = |name: &str, role, replicas| Pool {
+            name: name.into(),
+            object_name: None,
+            replicas,
+            roles: vec![role],
+            storage: None,
+            storage_class: None,
+            resources: None,
+        };
+        let mut pools = Vec::new();
+        if kafka.brokers.is_some() || !listed(Role::Broker) {
+            pools.push(default("brokers", Role::Broker, kafka.brokers.unwrap_or(1)));
+        }
+        for (index, pool) in kafka.pools.iter().enumerate() {
+            check_storage(pool.storage.as_ref(), path.key("pools").index(index).key("storage"))?;
+            resources(pool.resources.as_ref(), &path.key("pools").index(index))?;
+            pools.push(pool.clone());
+        }
+        for pool in &mut pools {
+            pool.storage = pool.storage.take().or_else(|| kafka.storage.clone());
+            pool.resources = pool.resources.take().or_else(|| kafka.resources.clone());
+        }
+        if kafka.controllers.is_some() || !listed(Role::Controller) {
+            ensure(kafka.controllers != Some(0), || path.key("controllers"), "at least one controller is needed")?;
+            let pinned = self.context.pinned(KAFKA_NODE_POOL, &self.pool_name(None, "controllers"));
+            let brokers = pools.iter().fold(0u32, |sum, pool| sum.saturating_add(pool.replicas));
+            let had = pinned.at("/spec/replicas").and_then(|it| u32::try_from(it.as_u64()?).ok());
+            let replicas = kafka.controllers.or(had).unwrap_or(if brokers >= 3 { 3 } else { 1 });
+            let small =
+                kafka.storage.clone().filter(|size| quantity::parse(&size.0) < quantity::parse(DEFAULT_STORAGE));
+            let storage = pinned.text("/spec/storage/size").map(Quantity).or(small);
+            pools.insert(0, Pool { storage, ..default("controllers", Role::Controller, replicas) });
+        }
+        Ok(pools)
+    }
+
+    fn pool(&self, pool: &Pool) -> Result<Draft, Problem> {
+        let name = self.pool_name(pool.object_name.as_ref(), &pool.name);
+        let pinned = self.context.pinned(KAFKA_NODE_POOL, &name);
+        // Strimzi cannot change the type of a pool's storage, and an adopted pool's is often JBOD.
+        let jbod = pinned.at("/spec/storage").filter(|storage| storage["type"] == "jbod");
+        let volume = if jbod.is_some() { "/spec/storage/volumes/0" } else { "/spec/storage" };
+        let size = pool.storage.clone().map(|size| size.0).or_else(|| pinned.text(&format!("{volume}/size")));
+        let class = pool.storage_class.clone().or_else(|| self.kafka.storage_class.clone());
+        let class = class.or_else(|| pinned.text(&format!("{volume}/class")));
+        let ours =
+            json!({"type": "persistent-claim", "size": size.as_deref().unwrap_or(DEFAULT_STORAGE), "class": class});
+        let storage = match jbod {
+            Some(mut storage) => {
+                storage.pointer_mut("/volumes/0").into_iter().for_each(|first| edit::merge(first, &ours));
+                storage
+            }
+            None => ours,
+        };
+        let resources = resources(pool.resources.as_ref(), &Path::of("kafka"))?;
+        let spec = json!({"replicas": pool.replicas, "roles": pool.roles, "storage": storage, "resources": resources});
+        Ok(Draft::write(
+            format!("pool.{}", pool.name),
+            self.child("KafkaNodePool", &name, spec),
+            Holds::Data { entry: None },
+        ))
+    }
+
+    fn draft(&self, brokers: u32) -> Result<Draft, Problem> {
+        let pinned = self.context.pinned(KAFKA, self.name);
+        let copies = brokers.min(3);
+        let mut config = json!({});
+        for key in [
+            "default.replication.factor",
+            "offsets.topic.replication.factor",
+            "transaction.state.log.replication.factor",
+        ] {
+            config[key] = copies.into();
+        }
+        for key in ["min.insync.replicas", "transaction.state.log.min.isr"] {
+            // Topics keep their replicas when brokers are added, so raising these would refuse writes to them.
+            let had = pinned.at(&format!("/spec/kafka/config/{key}")).and_then(|had| had.as_u64());
+            config[key] = had.unwrap_or(if copies == 3 { 2 } else { 1 }).min(copies.into()).into();
+        }
+        settings(&self.kafka.config, &Path::of("kafka.config"))?;
+        self.kafka.config.iter().for_each(|(key, value)| config[key] = value.0.clone());
+        // Left unset, the version would move with every upgrade of Strimzi.
+        let version = self.kafka.version.clone().map(|version| version.0);
+        let version = version
+            .or_else(|| pinned.text("/status/kafkaVersion").filter(|_| pinned.at("/spec/kafka/version").is_none()));
+        let spec = json!({
+            "kafka": {
+                "version": version.or_else(|| pinned.text("/spec/kafka/version")),
+                "listeners": [{"name": "apps", "port": PORT, "type": "internal", "tls": true, "authentication": {"type": "scram-sha-512"}}],
+                "authorization": {"type": "simple"},
+                "config": config,
+            },
+            "entityOperator": {"topicOperator": {}, "userOperator": {}},
+        });
+        let mut manifest = manifest(self.api_version, "Kafka", self.name, spec);
+        // Strimzi needs these up to 0.47 and ignores them after. They stay so that its upgrade changes nothing here.
+        manifest["metadata"]["annotations"] =
+            json!({"strimzi.io/node-pools": "enabled", "strimzi.io/kraft": "enabled"});
+        Ok(Draft::write("cluster", manifest, Holds::Data { entry: None }))
+    }
+
+    fn topic(&self, topic: &Topic, brokers: u32, path: &Path) -> Result<Draft, Problem> {
+        let message =
+            format!("a topic cannot have more replicas than the {brokers} broker(s); lower this, or add brokers");
+        ensure(topic.replicas.is_none_or(|replicas| replicas <= brokers), || path.key("replicas"), &message)?;
+        settings(&topic.config, &path.key("config"))?;
+        let name = self.child_name(topic.object_name.as_ref(), &topic.name, naming::LABEL);
+        let pinned = self.context.pinned(KAFKA_TOPIC, &name);
+        let or_pinned = |asked: Option<u32>, pointer, default: u32| {
+            asked.map(Value::from).or_else(|| pinned.at(pointer)).unwrap_or(default.into())
+        };
+        let spec = json!({
+            "topicName": topic.name,
+            "partitions": or_pinned(topic.partitions, "/spec/partitions", 1),
+            "replicas": or_pinned(topic.replicas, "/spec/replicas", brokers.min(3)),
+            "config": unless_empty(&topic.config),
+        });
+        let holds = Holds::Data { entry: topic.deletion_policy };
+        Ok(Draft::write(format!("topic.{}", topic.name), self.child("KafkaTopic", &name, spec), holds))
+    }
+
+    fn user(&self, user: &KafkaUser, login: &str) -> Draft {
+        let acl = |type_: &str, name: &str, operations: &[&str]| {
+            let (name, pattern) =
+                name.strip_suffix('*').filter(|it| !it.is_empty()).map_or((name, "literal"), |it| (it, "prefix"));
+            json!({"resource": {"type": type_, "name": name, "patternType": pattern}, "operations": operations})
+        };
+        let mut acls: Vec<Value> =
+            user.produce.iter().map(|topic| acl("topic", topic, &["Describe", "Write"])).collect();
+        acls.extend(user.consume.iter().map(|topic| acl("topic", topic, &["Describe", "Read"])));
+        if !user.consume.is_empty() {
+            acls.push(acl("group", &format!("{}*", group(login)), &["Read"]));
+        }
+        let authorization = (!acls.is_empty()).then(|| json!({"type": "simple", "acls": acls}));
+        let spec = json!({"authentication": {"type": "scram-sha-512"}, "authorization": authorization});
+        Draft::write(format!("user.{}", user.name), self.child("KafkaUser", login, spec), Holds::Companion)
+    }
+}
+
+/// The prefix of a user's consumer groups. The dot keeps `worker` out of the groups of `worker-2`.
+fn group(login: &str) -> String {
+    format!("{login}.group")
+}
+
+fn check_topic_names(kafka: &Kafka) -> Result<(), Problem> {
+    const RULE: &str = "a topic's name is up to 249 letters, digits, dots, dashes and underscores";
+    let valid = |name: &str| {
+        (1..=249).contains(&name.len()) && name.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
+    };
+    for (index, topic) in kafka.topics.iter().enumerate() {
+        ensure(valid(&topic.name), || Path::of("kafka.topics").index(index).key("name"), RULE)?;
+    }
+    for (index, user) in kafka.users.iter().enumerate() {
+        for (field, topics) in [("produce", &user.produce), ("consume", &user.consume)] {
+            for (place, topic) in topics.iter().enumerate() {
+                let path = || Path::of("kafka.users").index(index).key(field).index(place);
+                ensure(topic == "*" || valid(topic.strip_suffix('*').unwrap_or(topic)), path, RULE)?;
+            }
+        }
+    }
+    Ok(())
+}
+
+/// `logins` has each user's login and Secret.
+fn expansion(drafts: Vec<Draft>, kafka: &Kafka, servers: &str, ca: &str, logins: &[(String, String)]) -> Expansion {
+    let topics = kafka.topics.iter().map(|topic| (topic.name.as_str(), map([("name", data(topic.name.as_str()))])));
+    let users = kafka.users.iter().zip(logins).map(|(user, (login, secret))| {
+        let shared = kafka.external.as_ref().is_some_and(|external| external.username.is_some());
+        let outputs = [
+            ("username", data(login.as_str())),
+            ("group", data(if shared { format!("{login}.{}", user.name) } else { group(login) })),
+            ("secretName", data(secret.as_str())),
+            ("password", Data::Secret(secret_key(secret, "password"))),
+            ("jaasConfig", Data::Secret(secret_key(secret, JAAS))),
+        ];
+        (user.name.as_str(), map(outputs))
+    });
+    let outputs = [
+        ("bootstrapServers", data(servers)),
+        ("caSecretName", data(ca)),
+        ("caCert", Data::Secret(secret_key(ca, "ca.crt"))),
+        ("topics", map(topics)),
+        ("users", map(users)),
+    ];
+    Expansion::new(drafts, outputs)
+}
+
+fn elsewhere(context: &Context, kafka: &Kafka, external: &ExternalKafka) -> Expansion {
+    let ca = external.ca_secret_name.as_ref().unwrap_or(&external.secret_name);
+    let logins = kafka.users.iter().map(|user| {
+        let login = user.object_name.as_ref().or(external.username.as_ref()).unwrap_or(&user.name);
+        (login.clone(), user.secret_name.as_ref().unwrap_or(&external.secret_name).clone())
+    });
+    let logins: Vec<_> = logins.collect();
+    let mut drafts = vec![Draft::awaiting_secret("external", &external.secret_name).main()];
+    let others: BTreeSet<_> = logins.iter().map(|(_, secret)| secret).chain([ca]).collect();
+    let others = others.into_iter().filter(|secret| **secret != external.secret_name);
+    drafts.extend(others.map(|secret| Draft::awaiting_secret(format!("external.{secret}"), secret)));
+
+    let mut expansion = expansion(drafts, kafka, &external.bootstrap_servers, ca, &logins);
+    for (login, secret) in logins.iter().filter(|(_, secret)| !context.secret_has(secret, JAAS)) {
+        let module = "org.apache.kafka.common.security.scram.ScramLoginModule";
+        let pieces = vec![
+            Piece::Text(format!("{module} required username={login:?} password=\"")),
+            Piece::Secret(secret_key(secret, "password")),
+            Piece::Text("\";".into()),
+        ];
+        expansion.composed.push((secret_key(secret, JAAS), pieces));
+    }
+    expansion
+}

@@ -1,0 +1,64 @@
+//! Deleting a Kafka's volume claims with it. Strimzi leaves them behind unless it is told otherwise.
+
+use std::sync::Arc;
+
+use jiff::SignedDuration;
+use serde_json::json;
+
+use super::objects::{CLUSTER_LABEL, KAFKA_NODE_POOL, POOL_LABEL};
+use crate::kube::{Found, Object, ObjectKey, View, edit, kinds};
+use crate::model::Cleanup;
+use crate::operators::volume::{has_owner, wait_for_claim};
+
+/// How long Strimzi gets to take ownership of the claims. It never does for a Kafka that is broken.
+const CLAIM_HANDOVER: SignedDuration = SignedDuration::from_secs(30);
+
+fn claims_of(pool: &ObjectKey, view: &dyn View) -> Found {
+    view.labelled(kinds::PERSISTENT_VOLUME_CLAIM, &pool.namespace, POOL_LABEL, &pool.name)
+}
+
+/// Sets `deleteClaim` on the pools that go with a Kafka. Strimzi acts on that field only while the Kafka exists.
+pub fn before_kafka(kafka: &Object, leaving_pools: Found, view: &dyn View) -> Vec<Cleanup> {
+    let Some(pools) = leaving_pools else { return vec![Cleanup::Unknown(KAFKA_NODE_POOL)] };
+    let hand_over = |pool: Arc<Object>| {
+        let mut storage = pool.at("/spec/storage").clone();
+        let volumes = match storage.get_mut("volumes").and_then(|volumes| volumes.as_array_mut()) {
+            Some(volumes) => volumes.as_mut_slice(),
+            None => std::slice::from_mut(&mut storage),
+        };
+        for volume in volumes.iter_mut().filter(|it| it["type"] == "persistent-claim") {
+            edit::set(volume, &["deleteClaim"], true);
+        }
+        if storage != *pool.at("/spec/storage") {
+            return Some(Cleanup::Patch { object: pool, patch: json!({"spec": {"storage": storage}}) });
+        }
+        let object = pool.key();
+        let is_done = claims_of(&object, view).is_some_and(|claims| claims.iter().all(|claim| has_owner(claim)));
+        let message = format!("waiting for Strimzi to mark the claims of {object} for deletion");
+        (!is_done).then_some(Cleanup::WaitAtMost { patience: CLAIM_HANDOVER, object, message })
+    };
+    pools.into_iter().filter(|pool| pool.label(CLUSTER_LABEL) == Some(kafka.name())).filter_map(hand_over).collect()
+}
+
+/// Makes a pool the owner of any claims that Strimzi has not given it, so that the garbage collector deletes them.
+/// Once the pool is gone, only our status could tell its claims from those of a retained pool, and status can be lost.
+pub fn before_pool(pool: &Object, view: &dyn View) -> Vec<Cleanup> {
+    let Some(claims) = claims_of(&pool.key(), view) else {
+        return vec![Cleanup::Unknown(kinds::PERSISTENT_VOLUME_CLAIM)];
+    };
+    let owner =
+        json!({"apiVersion": pool.at("/apiVersion"), "kind": pool.at("/kind"), "name": pool.name(), "uid": pool.uid()});
+    // An earlier Kafka may have had a pool of the same name, and its claims are not this pool's.
+    let is_ours = |claim: &Object| claim.label(CLUSTER_LABEL) == pool.label(CLUSTER_LABEL);
+    let unowned = claims.into_iter().filter(|it| is_ours(it) && !has_owner(it) && !it.is_terminating());
+    unowned.map(|object| Cleanup::Patch { object, patch: json!({"metadata": {"ownerReferences": [owner]}}) }).collect()
+}
+
+/// Waits for a deleted pool's claims. One with no owner was missing from the cache when the pool went, so we delete it.
+pub fn after_pool(pool: &ObjectKey, view: &dyn View) -> Vec<Cleanup> {
+    let Some(claims) = claims_of(pool, view) else { return vec![Cleanup::Unknown(kinds::PERSISTENT_VOLUME_CLAIM)] };
+    let is_ours =
+        |claim: &Object| claim.label(CLUSTER_LABEL).is_some_and(|kafka| pool.name.starts_with(&format!("{kafka}-")));
+    let cleanup = |claim| wait_for_claim(&claim).or_else(|| is_ours(&claim).then_some(Cleanup::Delete(claim)));
+    claims.into_iter().filter_map(cleanup).collect()
+}

@@ -1,0 +1,150 @@
+//! Second stage: refusing changes that would destroy data or silently do nothing.
+//!
+//! One refusal holds back the whole of a new spec, so that half a release is never out. So does hibernation.
+
+use std::collections::HashMap;
+
+use platform_api::{Phase, StepStatus};
+
+use super::inventory::{Diff, Inventory};
+use super::outcome::{Entry, Outcome};
+use super::pass::{Pass, Risk, uid_of};
+use super::payload::for_update;
+use crate::kube::{ObjectKey, Seen, Served, digest, kinds};
+use crate::model::{Desired, Objection, Reason, Record, Role, Severity, Step, Target};
+use crate::render::Rendering;
+
+/// What keeps steps from taking the new spec.
+#[derive(Default)]
+pub struct Refusals {
+    /// The steps whose own change is refused or cannot be checked yet, by name.
+    pub steps: HashMap<String, Outcome>,
+    /// Set while no step takes the new spec.
+    pub platform: Option<Outcome>,
+}
+
+impl Refusals {
+    pub fn on(&self, step: &str) -> Option<Outcome> {
+        self.steps.get(step).or(self.platform.as_ref()).cloned()
+    }
+
+    fn add(&mut self, step: &str, outcome: Outcome) {
+        if outcome.severity == Severity::Stalled && self.platform.is_none() {
+            self.platform =
+                Some(Outcome::new(Reason::ChangeRefused, format!("no change is made while {step} is refused")));
+        }
+        self.steps.insert(step.into(), outcome);
+    }
+}
+
+/// An object with data that the spec has dropped, and that is not yet retained or being deleted.
+struct DroppedData<'a> {
+    step: &'a StepStatus,
+    key: ObjectKey,
+}
+
+pub fn check(pass: &mut Pass, rendering: &Rendering, diff: &mut Diff) -> Refusals {
+    let mut refusals = Refusals::default();
+    if pass.platform.spec.hibernate {
+        refusals.platform = Some(Outcome::waiting(Reason::Hibernated, "changes wait until the Platform wakes"));
+        return refusals;
+    }
+    let key_of = |step| Target::owned_by(step, pass.platform).map(|target| target.key);
+    let leaving: Vec<ObjectKey> = diff.dropped.iter().filter_map(key_of).collect();
+    let dropped_data: Vec<DroppedData> = (diff.dropped.iter())
+        .filter(|step| {
+            !matches!(step.phase, Phase::Retained | Phase::Deleting) && step.retention.is_some_and(|it| it.data)
+        })
+        .filter(|step| rendering.groups.iter().all(|group| group.complete || group.name != step.component()))
+        .filter_map(|step| Some(DroppedData { step, key: key_of(step)? }))
+        .collect();
+
+    for (step, entry) in rendering.steps.iter().zip(&mut diff.entries) {
+        let Some(desired) = step.desired() else { continue };
+        let refusal = check_replacement(pass, &diff.before, step, desired, &dropped_data, entry);
+        if let Some(outcome) = refusal.or_else(|| check_write(pass, step, desired, entry)) {
+            refusals.add(&step.name, outcome);
+        }
+    }
+    for DroppedData { step, key } in dropped_data.iter().filter(|it| rendering.main_step_of(it.step).is_some()) {
+        let checked = match pass.view.child(key) {
+            Seen::Present(live) => pass.kinds.handler(&key.kind).check_removal(&live, &leaving, pass.view),
+            Seen::Absent => Ok(()),
+            Seen::Unknown => Err(Objection::Unknown),
+        };
+        if let Err(objection) = checked {
+            refusals.add(&step.name, outcome_of(pass, key, objection));
+        }
+    }
+    refusals
+}
+
+/// A data component that appears as another of its kind disappears is most likely a rename, which would start empty.
+fn check_replacement(
+    pass: &mut Pass,
+    inventory: &Inventory,
+    step: &Step,
+    desired: &Desired,
+    dropped_data: &[DroppedData],
+    entry: &mut Entry,
+) -> Option<Outcome> {
+    let key = &desired.target.key;
+    let before = inventory.of_object(key).filter(|before| before.applied.is_some());
+    let in_use = before.is_some_and(|before| before.former_dependents.is_none());
+    if !step.main || !desired.retention.data || in_use || desired.role == Role::Restored && before.is_none() {
+        return None;
+    }
+    let was_used = |old: &StepStatus| old.applied.as_ref().is_some_and(|applied| !applied.unused);
+    let old = dropped_data.iter().find(|old| old.key.kind == key.kind && was_used(old.step))?;
+    let uid = uid_of(old.step).unwrap_or_default();
+    let token = format!("{}@{}", step.unit(), &digest::of_bytes(format!("{uid} {key}"))[..10]);
+    let fix = if old.step.unit() != step.unit() && old.step.component.is_none() {
+        format!("for a rename, set renamedFrom: {}", old.step.component())
+    } else {
+        "to keep the data, undo the change of name".into()
+    };
+    let harm = format!("{key} would take the place of {}, without its data; {fix}", old.key);
+    let risk = Risk { reason: Reason::DataReplaced, harm, purpose: "to go ahead," };
+    let outcome = pass.unless_risk_accepted(&mut entry.status, &token, risk)?;
+    // The spec may have come back to a retained object. Keep that marked as dropped, or the next pass would take it
+    // for in use and no longer ask.
+    entry.status.former_dependents = before.and_then(|before| before.former_dependents.clone());
+    Some(outcome)
+}
+
+/// Asks the kind's handler about a creation, an update or an adoption.
+fn check_write(pass: &mut Pass, step: &Step, desired: &Desired, entry: &Entry) -> Option<Outcome> {
+    let (key, view) = (&desired.target.key, pass.view);
+    let handler = pass.kinds.handler(&key.kind);
+    if !handler.traits(&key.kind).guarded || step.waiting.is_some() || !matches!(view.served(&key.kind), Served::As(_))
+    {
+        return None;
+    }
+    let adopts = step.rules.adopt.is_some();
+    let check_update =
+        |live| handler.check_write(&for_update(desired.manifest.clone(), &desired.ignore, live), Some(live), view);
+    let seen = pass.observe(key, &entry.status).or_else(|| if adopts { view.read(key) } else { Seen::Absent });
+    let checked = match &seen {
+        Seen::Unknown => return None,
+        Seen::Absent => handler.check_write(&desired.manifest, None, view),
+        Seen::Present(live) => match Record::of(live) {
+            Some(record) if record.hash == desired.digest() => Ok(()),
+            record if pass.owns(live, record.as_ref(), &entry.status) => check_update(live),
+            _ if adopts => handler.check_adoption(&desired.manifest, live).and_then(|()| check_update(live)),
+            _ => Ok(()),
+        },
+    };
+    checked.err().map(|objection| outcome_of(pass, key, objection))
+}
+
+fn outcome_of(pass: &mut Pass, key: &ObjectKey, objection: Objection) -> Outcome {
+    match objection {
+        Objection::Refused { reason, message } => Outcome::new(reason, message),
+        Objection::Unknown => {
+            let read = [kinds::STORAGE_CLASS, kinds::PERSISTENT_VOLUME_CLAIM];
+            let kind = read.iter().find(|kind| pass.view.trouble(kind).is_some()).unwrap_or(&key.kind);
+            let outcome = pass.cannot_read(kind);
+            Outcome { message: format!("cannot check that changing {key} is safe: {}", outcome.message), ..outcome }
+        }
+    }
+}

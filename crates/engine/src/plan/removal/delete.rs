@@ -1,0 +1,108 @@
+//! Deleting one object, with whatever its operator needs before and after.
+
+use platform_api::{Phase, StepStatus};
+
+use crate::kube::time::later;
+use crate::kube::{Found, Kind, ObjectKey, Seen, Served};
+use crate::model::{Cleanup, Note, Reason, Record, Target, Write};
+use crate::plan::outcome::Outcome;
+use crate::plan::pass::{Pass, uid_of};
+
+/// How far a deletion has come.
+pub enum Progress {
+    Gone,
+    /// The object's dependencies must wait for it.
+    Going(Outcome),
+    /// The object cannot go until its dependency is deleted too.
+    NeedsDependencyDeleted(Outcome),
+}
+
+/// `doomed` holds every step whose object is to be deleted.
+pub fn run(pass: &mut Pass, step: &StepStatus, key: &ObjectKey, doomed: &[&StepStatus]) -> Progress {
+    let (view, handler) = (pass.view, pass.kinds.handler(&key.kind));
+    let seen = match (view.served(&key.kind), pass.may_touch(key)) {
+        (Served::Missing, _) => return Progress::Gone,
+        (_, Err(message)) => return Progress::Going(deleting(Outcome::new(Reason::NotAllowed, message))),
+        (Served::Unknown, _) => Seen::Unknown,
+        _ => view.confirmed_child(key),
+    };
+    let live = match seen {
+        Seen::Unknown => return Progress::Going(deleting(pass.cannot_read(&key.kind))),
+        Seen::Absent => {
+            // Claims that merely share the name of an object which we never made, or never deleted, are not ours.
+            let deleted_by_us = step.phase == Phase::Deleting && uid_of(step).is_some();
+            let left_behind = if deleted_by_us { handler.after_delete(key, view) } else { Vec::new() };
+            return clean_up(pass, step, left_behind).map_or(Progress::Gone, |it| Progress::Going(deleting(it)));
+        }
+        Seen::Present(live) => live,
+    };
+    if !pass.owns(&live, Record::of(&live).as_ref(), step) {
+        return Progress::Gone;
+    }
+    // A job that leaves the spec may come back, and must not run again then.
+    pass.note_completion(&live, Record::of(&live).as_ref());
+    if live.is_terminating() {
+        let progress = if handler.needs_dependency_deleted(&live, view) {
+            Progress::NeedsDependencyDeleted
+        } else {
+            Progress::Going
+        };
+        let finalizers: Vec<&str> = live.items("/metadata/finalizers").iter().filter_map(|it| it.as_str()).collect();
+        let held =
+            if finalizers.is_empty() { String::new() } else { format!(" (finalizers: {})", finalizers.join(", ")) };
+        pass.poll(live.time("/metadata/deletionTimestamp"));
+        return progress(
+            pass.with_root_cause(Outcome::new(Reason::Deleting, format!("waiting for {key} to go{held}")), &live),
+        );
+    }
+    let first = handler.before_delete(&live, &|kind| own_objects(pass, doomed, kind), view);
+    Progress::Going(deleting(clean_up(pass, step, first).unwrap_or_else(|| {
+        let note = (!pass.is_deleting()).then(|| Note::normal(Reason::Pruned, format!("{}: deleted {key}", step.name)));
+        pass.memory.update(key, |it| it.previous = None);
+        pass.request(Write { note, leaves: true, ..Write::delete(&step.name, &live) })
+    })))
+}
+
+fn deleting(outcome: Outcome) -> Outcome {
+    let reason = if outcome.reason == Reason::Progressing { Reason::Deleting.into() } else { outcome.reason };
+    Outcome { phase: Phase::Deleting, reason, ..outcome }
+}
+
+/// The objects of one kind that some steps have, as far as they exist and are still ours.
+fn own_objects(pass: &Pass, steps: &[&StepStatus], kind: &Kind) -> Found {
+    let mut found = Vec::new();
+    for step in steps {
+        let Some(target) = Target::owned_by(step, pass.platform).filter(|it| it.key.kind == *kind) else { continue };
+        match pass.view.child(&target.key) {
+            Seen::Unknown => return None,
+            Seen::Present(live) if pass.owns(&live, Record::of(&live).as_ref(), step) => found.push(live),
+            Seen::Present(_) | Seen::Absent => {}
+        }
+    }
+    Some(found)
+}
+
+/// Carries out what a handler asks for; `None` if nothing is left to do or wait for.
+fn clean_up(pass: &mut Pass, step: &StepStatus, tasks: Vec<Cleanup>) -> Option<Outcome> {
+    let (mut writes, mut waits) = (Vec::new(), Vec::new());
+    for task in tasks {
+        match task {
+            Cleanup::Unknown(kind) => return Some(pass.cannot_read(&kind)),
+            Cleanup::Patch { object, patch } => writes.push(pass.request(Write::patch(&step.name, &object, patch))),
+            Cleanup::Delete(object) => writes.push(pass.request(Write::delete(&step.name, &object))),
+            Cleanup::WaitUntilGone(object) => {
+                pass.poll(object.time("/metadata/deletionTimestamp"));
+                waits.push(format!("waiting for {} to go", object.key()));
+            }
+            Cleanup::WaitAtMost { patience, object, message } => {
+                let until = later(*pass.memory.entry(&object).waiting_since.get_or_insert(pass.now), patience);
+                if until > pass.now {
+                    pass.requeue_at(until);
+                    waits.push(message);
+                }
+            }
+        }
+    }
+    let worst_write = writes.into_iter().max_by_key(|outcome| outcome.severity);
+    worst_write.or_else(|| Some(Outcome::new(Reason::Deleting, waits.into_iter().next()?)))
+}

@@ -1,0 +1,92 @@
+//! Removing objects, dependents first, for pruning and for teardown. It needs only the inventory, not the spec.
+
+mod delete;
+mod retention;
+
+use platform_api::{Phase, StepStatus};
+
+use self::delete::Progress;
+pub use self::retention::inherit_policy;
+use self::retention::{Disposition, Policy};
+use super::inventory::edges::{self, NeededBy};
+use super::outcome::{Entry, Outcome};
+use super::pass::Pass;
+use crate::model::{Content, Reason, Target};
+
+/// Deletes or retains each step's object, and returns the steps that still have one. `wait` says why a step may not go
+/// yet.
+pub fn sweep(
+    pass: &mut Pass,
+    mut steps: Vec<StepStatus>,
+    retains: Policy,
+    wait: &dyn Fn(&StepStatus) -> Option<Outcome>,
+) -> Vec<Entry> {
+    let unreadable =
+        steps.iter_mut().filter_map(|step| edges::add_recorded(pass, step).err().map(|_| step.name.clone()));
+    let unreadable: Vec<String> = unreadable.collect();
+    let steps = edges::in_order(steps);
+    let dispositions = retention::dispositions(pass, &steps, retains);
+    let doomed = steps.iter().zip(&dispositions).filter(|(_, it)| **it == Disposition::Delete);
+    let doomed: Vec<&StepStatus> = doomed.map(|(step, _)| step).collect();
+    let mut needed_by = NeededBy::default();
+    // `None` for a step that leaves the inventory.
+    let mut outcomes = vec![None; steps.len()];
+    for (index, step) in steps.iter().enumerate().rev() {
+        let mut user = needed_by.get(step);
+        let is_decided = matches!(step.phase, Phase::Retained | Phase::Deleting);
+        let wait_to_decide = || if is_decided { None } else { wait(step) };
+        let is_backup = |it: &Target| pass.kinds.traits(&it.key.kind).content == Content::Backup;
+        outcomes[index] = match (&dispositions[index], Target::owned_by(step, pass.platform)) {
+            (_, None) => None,
+            // Every run of a job leaves a backup, and listing them all would make status grow without end.
+            (Disposition::Retain(_) | Disposition::Vanished, Some(target)) if is_backup(&target) => None,
+            (Disposition::Retain(message), _) => {
+                wait_to_decide().or_else(|| Some(Outcome::new(Reason::Retained, message)))
+            }
+            // Keep a vanished database in the inventory until the Platform settles: a restore finds its archive by name.
+            (Disposition::Vanished, _) => wait_to_decide(),
+            (Disposition::Delete, Some(target)) => {
+                let waiting = |message| Outcome::waiting(Reason::Deleting, message).in_phase(Phase::Deleting);
+                let for_user = user.as_ref().map(|name| waiting(format!("waiting for {name} to go")));
+                let for_unreadable = unreadable.first().filter(|_| !unreadable.contains(&step.name)).map(|name| {
+                    pass.poll(None);
+                    waiting(format!("waiting until {name} can be read"))
+                });
+                let progress = match wait(step).or(for_user).or(for_unreadable) {
+                    // The deletion may have been sent already. If status forgot that, the absence would look like a loss.
+                    Some(outcome) if step.phase == Phase::Deleting => {
+                        Progress::Going(outcome.in_phase(Phase::Deleting))
+                    }
+                    Some(outcome) => Progress::Going(outcome),
+                    None => delete::run(pass, step, &target.key, &doomed),
+                };
+                match progress {
+                    Progress::Gone => None,
+                    Progress::NeedsDependencyDeleted(outcome) => Some(outcome),
+                    Progress::Going(outcome) => {
+                        user.get_or_insert_with(|| step.name.clone());
+                        Some(outcome)
+                    }
+                }
+            }
+        };
+        user.into_iter().for_each(|user| needed_by.pass_on(step, &user));
+    }
+    remaining(steps, outcomes)
+}
+
+/// The steps that stay take over the dependencies of those that leave. Otherwise order and retention would be lost
+/// between the two ends of a chain when its middle goes.
+fn remaining(steps: Vec<StepStatus>, outcomes: Vec<Option<Outcome>>) -> Vec<Entry> {
+    let (mut gone, mut entries) = (Vec::new(), Vec::new());
+    for (mut step, outcome) in steps.into_iter().zip(outcomes) {
+        let through = gone.iter().filter(|gone| edges::uses(&step, gone));
+        let through: Vec<_> = through.flat_map(|gone| gone.depends_on.clone()).collect();
+        edges::add(&mut step, through);
+        match outcome {
+            Some(outcome) => entries.push(Entry { outcome, ..Entry::of(step) }),
+            None => gone.push(step),
+        }
+    }
+    entries
+}

@@ -1,0 +1,262 @@
+//! Last stage: from outcomes to status, by kstatus' conventions, and to the ledger.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use jiff::Timestamp;
+use platform_api::{Any, Condition, ConditionStatus, Phase, PlatformStatus, StepStatus};
+
+use super::outcome::{BACKUP_HEALTHY, Entry, Outcome, Unready};
+use super::pass::{DELETING, Pass, uid_of};
+use super::teardown::Teardown;
+use crate::kube::kinds;
+use crate::model::{
+    Content, Ledger, MESSAGE_LIMIT, Note, Problem, Reason, Severity, State, Step, Target, Write, clean, condition,
+    ledger,
+};
+use crate::render::{Group, Rendering};
+
+/// What one pass decided.
+#[derive(Debug)]
+pub struct Plan {
+    /// The Platform's status.
+    pub status: PlatformStatus,
+    /// Its ledger. Store it, with our finalizer, before any write.
+    pub ledger: Ledger,
+    /// What to write now.
+    pub writes: Vec<Write>,
+    /// Things worth an Event that status does not show.
+    pub notes: Vec<Note>,
+    /// Teardown is over: remove the finalizer.
+    pub release: bool,
+    /// When to plan again even if nothing changes. Unset for a settled Platform.
+    pub wake_at: Option<Timestamp>,
+}
+
+/// Shared among the steps' messages, so that 500 failing steps still fit in etcd.
+const ALL_MESSAGES_LIMIT: usize = 128 * 1024;
+
+/// The inventory or the namespace cannot be read yet.
+pub fn unreadable(mut pass: Pass) -> Plan {
+    let troubled = pass.ledger.places("").map(|(kind, _)| kind).find(|kind| pass.view.trouble(kind).is_some());
+    let outcome = pass.cannot_read(&troubled.unwrap_or(kinds::NAMESPACE));
+    let steps = pass.platform.status.as_ref().map(|status| status.steps.clone()).unwrap_or_default();
+    held(pass, steps, &outcome)
+}
+
+/// The spec does not compile or render.
+pub fn invalid(pass: Pass, steps: Vec<StepStatus>, problems: &[Problem]) -> Plan {
+    let outcome = match problems {
+        // A Blueprint may be applied a moment after its Platform, and GitOps tools give up at once on Stalled.
+        [problem] if problem.reason == Reason::AwaitingBlueprint => {
+            Outcome::new(Reason::AwaitingBlueprint, &problem.message)
+        }
+        _ => {
+            let mut shown: Vec<String> = problems.iter().take(3).map(Problem::to_string).collect();
+            shown.extend((problems.len() > 3).then(|| format!("and {} more", problems.len() - 3)));
+            let outcome = Outcome::new(Reason::InvalidSpec, shown.join(" | "));
+            Outcome { reason: problems.first().map_or(outcome.reason, |problem| problem.reason.into()), ..outcome }
+        }
+    };
+    held(pass, steps, &outcome)
+}
+
+pub fn teardown(mut pass: Pass, progress: Teardown) -> Plan {
+    let steps = match progress {
+        Teardown::Unreadable => return unreadable(pass),
+        Teardown::Held(steps, outcome) => return held(pass, steps, &outcome),
+        Teardown::Abandoned(steps) => steps,
+        Teardown::Removing(entries) => {
+            if let Some(outcome) = most_severe(entries.iter().rev()) {
+                let mut status = summary(&pass, step_statuses(&pass, entries), &outcome);
+                status.progress.clear();
+                status.conditions.push(own_condition(&pass, DELETING, true, (Reason::Deleting.as_str(), "")));
+                return finish(pass, status);
+            }
+            let kept = entries.iter().filter_map(|it| it.status.object.as_ref());
+            let kept: Vec<String> = kept.map(|it| format!("{} {}", it.kind, it.name)).collect();
+            if !kept.is_empty() {
+                pass.notes.push(Note::normal(Reason::Retained, format!("left in place: {}", kept.join(", "))));
+            }
+            step_statuses(&pass, entries)
+        }
+    };
+    let status = summary(&pass, steps, &Outcome::new(Reason::Deleting, "letting go"));
+    Plan { release: true, ..finish(pass, status) }
+}
+
+/// A Platform that has been walked. `entries` has the rendering's steps first, then those that are leaving.
+pub fn living(mut pass: Pass, rendering: &Rendering, entries: Vec<Entry>, unready: &Unready) -> Plan {
+    let spec = &pass.platform.spec;
+    let phases = entries[..rendering.steps.len()].iter().map(|it| it.outcome.phase).filter(|it| *it != Phase::Skipped);
+    let (ready, total) = (phases.clone().filter(|phase| *phase == Phase::Ready).count(), phases.count());
+    let outcome = if spec.hibernate {
+        hibernation(&pass, rendering, &entries)
+    } else {
+        let suspended = if spec.suspend { "; suspended" } else { "" };
+        let steps = if total == 1 { "1 step is".into() } else { format!("{total} steps are") };
+        most_severe(entries.iter()).unwrap_or_else(|| Outcome::new(Reason::Ready, format!("{steps} ready{suspended}")))
+    };
+    let backups = backup_condition(&mut pass, &entries);
+    let components = component_conditions(&pass, rendering, &entries);
+
+    let mut status = summary(&pass, step_statuses(&pass, entries), &outcome);
+    status.conditions.extend(backups.into_iter().chain(components));
+    status.progress = format!("{ready}/{total}");
+    status.outputs = outputs(rendering, unready, &status.outputs);
+    if outcome.phase == Phase::Ready && !spec.hibernate {
+        status.revision.clone_from(&status.target_revision);
+    }
+    finish(pass, status)
+}
+
+/// An outcome of the whole Platform, for a pass that has not looked at its steps.
+fn held(pass: Pass, steps: Vec<StepStatus>, outcome: &Outcome) -> Plan {
+    let mut status = summary(&pass, steps, outcome);
+    let before = conditions_before(&pass);
+    // A component's Ready condition may have become false, and nothing has checked it.
+    let components = before.iter().filter(|it| it.type_.ends_with("/Ready"));
+    let unknown = components.map(|it| own_condition(&pass, &it.type_, ConditionStatus::Unknown, (&outcome.reason, "")));
+    let deleting = before.iter().filter(|it| it.type_ == DELETING);
+    status
+        .conditions
+        .extend(unknown.chain(deleting.map(|it| Condition { observed_generation: pass.generation(), ..it.clone() })));
+    finish(pass, status)
+}
+
+/// The outcome that best explains why some entries are not all done, with its step's name in front.
+fn most_severe<'a>(entries: impl Iterator<Item = &'a Entry>) -> Option<Outcome> {
+    let open = entries.filter(|entry| !matches!(entry.outcome.phase, Phase::Ready | Phase::Skipped | Phase::Retained));
+    let Entry { status, outcome, .. } = open.min_by_key(|entry| Reverse(entry.outcome.severity))?;
+    let reason = match (outcome.severity, outcome.phase) {
+        (Severity::Working, Phase::Degraded) => Reason::Degraded.into(),
+        (Severity::Working, Phase::Deleting) => Reason::Deleting.into(),
+        (Severity::Working, _) | (Severity::Idle, Phase::Progressing | Phase::Degraded) => Reason::Progressing.into(),
+        _ => outcome.reason.clone(),
+    };
+    Some(Outcome { reason, message: format!("{}: {}", status.name, outcome.message), ..*outcome })
+}
+
+/// A step that rests on a stopped app or database cannot be Ready, so only the steps that must stop can hold this up.
+fn hibernation(pass: &Pass, rendering: &Rendering, entries: &[Entry]) -> Outcome {
+    let must_stop =
+        |step: &Step| step.desired().is_some_and(|it| pass.kinds.traits(&it.target.key.kind).hibernation.stops());
+    let awake = rendering
+        .steps
+        .iter()
+        .zip(entries)
+        .filter(|(step, it)| must_stop(step) && it.outcome.reason != Reason::Hibernated);
+    most_severe(awake.map(|(_, entry)| entry)).unwrap_or_else(|| match most_severe(entries.iter()) {
+        Some(rest) => Outcome::waiting(Reason::Hibernated, format!("apps and databases are stopped; {}", rest.message)),
+        None => Outcome::new(Reason::Hibernated, "apps and databases are stopped"),
+    })
+}
+
+/// The health of the worst database's backups. A new failure also becomes an Event.
+fn backup_condition(pass: &mut Pass, entries: &[Entry]) -> Option<Condition> {
+    let backups = entries.iter().filter_map(|entry| Some((&entry.status.name, entry.backups.as_ref()?)));
+    let (step, worst) = backups.max_by_key(|(_, it)| (it.state == State::Failed, it.state != State::Ready))?;
+    let health =
+        own_condition(pass, BACKUP_HEALTHY, worst.state, (&worst.reason, &format!("{step}: {}", worst.message)));
+    let is_known = conditions_before(pass).iter().any(|it| it.type_ == health.type_ && it.reason == health.reason);
+    if worst.state == State::Failed && !is_known {
+        pass.notes.push(Note::warning(&health.reason, health.message.clone()));
+    }
+    Some(health)
+}
+
+fn component_conditions(pass: &Pass, rendering: &Rendering, entries: &[Entry]) -> Vec<Condition> {
+    let before: HashMap<&str, &Condition> = conditions_before(pass).iter().map(|it| (it.type_.as_str(), it)).collect();
+    let of_group = |group: &Group| {
+        let own = &entries[group.steps.clone()];
+        let reason = match own {
+            _ if own.iter().all(|entry| entry.outcome.phase == Phase::Skipped) => Reason::Skipped,
+            _ if own.iter().any(|entry| entry.outcome.reason == Reason::Hibernated) => Reason::Hibernated,
+            _ => Reason::Ready,
+        };
+        let outcome = most_severe(own.iter()).unwrap_or_else(|| Outcome::new(reason, "").in_phase(Phase::Ready));
+        let (type_, message) = (format!("{}/Ready", group.name), clean(&outcome.message, message_limit(entries.len())));
+        let holds = (type_.as_str(), (outcome.phase == Phase::Ready).into());
+        condition(before.get(&*type_).copied(), holds, (&outcome.reason, &message), pass.generation(), pass.now)
+    };
+    rendering.groups.iter().map(of_group).collect()
+}
+
+/// An output keeps its last value while what it reads is changing.
+fn outputs(rendering: &Rendering, unready: &Unready, before: &BTreeMap<String, Any>) -> BTreeMap<String, Any> {
+    let values = rendering.outputs.iter().filter_map(|output| {
+        let fresh = output.value.clone().filter(|_| output.reads.iter().all(|group| !unready[*group]));
+        let value = fresh.map(Any).or_else(|| before.get(&output.name).cloned())?;
+        (!value.0.is_null()).then(|| (output.name.clone(), value))
+    });
+    values.collect()
+}
+
+fn message_limit(steps: usize) -> usize {
+    (ALL_MESSAGES_LIMIT / steps.max(1)).min(MESSAGE_LIMIT)
+}
+
+fn step_statuses(pass: &Pass, entries: Vec<Entry>) -> Vec<StepStatus> {
+    let limit = message_limit(entries.len());
+    entries.into_iter().map(|entry| entry.into_status(pass.generation(), pass.now, limit)).collect()
+}
+
+fn conditions_before<'a>(pass: &Pass<'a>) -> &'a [Condition] {
+    pass.platform.status.as_ref().map_or(&[], |status| &status.conditions)
+}
+
+fn own_condition(pass: &Pass, type_: &str, status: impl Into<ConditionStatus>, why: (&str, &str)) -> Condition {
+    let before = conditions_before(pass).iter().find(|it| it.type_ == type_);
+    condition(before, (type_, status.into()), why, pass.generation(), pass.now)
+}
+
+/// A status with the three conditions of kstatus, and otherwise as it was.
+fn summary(pass: &Pass, steps: Vec<StepStatus>, outcome: &Outcome) -> PlatformStatus {
+    let (ready, stalled) = (outcome.phase == Phase::Ready, outcome.severity == Severity::Stalled);
+    let conditions =
+        [("Ready", ready), ("Reconciling", !ready && !stalled), ("Stalled", stalled)].map(|(type_, holds)| {
+            own_condition(
+                pass,
+                type_,
+                holds,
+                (&outcome.reason, if holds || type_ == "Ready" { &outcome.message } else { "" }),
+            )
+        });
+    let before = pass.platform.status.as_ref();
+    PlatformStatus {
+        observed_generation: pass.generation(),
+        progress: before.map(|it| it.progress.clone()).unwrap_or_default(),
+        conditions: conditions.into(),
+        steps,
+        outputs: before.map(|it| it.outputs.clone()).unwrap_or_default(),
+        revision: before.and_then(|it| it.revision.clone()),
+        target_revision: before.and_then(|it| it.target_revision.clone()),
+        last_handled_retry: pass.retry_token().map(Into::into),
+    }
+}
+
+fn finish(mut pass: Pass, status: PlatformStatus) -> Plan {
+    if !status.steps.is_empty() {
+        update_ledger(&mut pass, &status);
+    }
+    pass.memory.forget_unlisted(&status);
+    Plan { status, ledger: pass.ledger, writes: pass.writes, notes: pass.notes, release: false, wake_at: pass.wake_at }
+}
+
+/// Brings the ledger in line with the inventory. Each change to it costs a request, so it holds only what rarely changes.
+fn update_ledger(Pass { ledger, platform, kinds, .. }: &mut Pass, status: &PlatformStatus) {
+    // Losing an object's data matters only once a job has worked on it, or the Platform has served from it.
+    let in_use = status.is("Ready") || ledger.jobs != Ledger::of(platform).jobs;
+    let mut data = BTreeSet::new();
+    for step in &status.steps {
+        let Some(Target { key, .. }) = Target::owned_by(step, platform) else { continue };
+        ledger.kinds.insert(Ledger::place(&key, ledger::namespace(platform)));
+        let is_live_data = step.retention.is_some_and(|it| it.data)
+            && step.phase != Phase::Retained
+            && kinds.traits(&key.kind).content != Content::Backup;
+        if is_live_data && (in_use && uid_of(step).is_some() || ledger.data.contains(&key.short())) {
+            data.insert(key.short());
+        }
+    }
+    ledger.data = data;
+}

@@ -1,0 +1,77 @@
+//! The `BeforeDelete` jobs of a Platform that is being deleted.
+
+use platform_api::{Phase, StepStatus, names};
+
+use crate::kube::kinds;
+use crate::model::{MESSAGE_LIMIT, Note, Reason, Severity, Step};
+use crate::plan::inventory::Inventory;
+use crate::plan::outcome::Outcome;
+use crate::plan::pass::Pass;
+use crate::plan::walk::{self, Gate};
+use crate::render::Rendering;
+
+/// Runs the hooks one after another and keeps their status in `steps`. `None` once the objects may go.
+pub fn run(pass: &mut Pass, steps: &mut Vec<StepStatus>, rendering: Option<&Rendering>) -> Option<Outcome> {
+    let before = steps.clone();
+    let inventory = Inventory::new(&before, pass.platform);
+    let hooks = rendering
+        .iter()
+        .flat_map(|it| it.steps.iter().filter(|step| step.is_deletion_hook()).map(move |step| (*it, step)));
+    let mut ran = Vec::new();
+    for (rendering, step) in hooks {
+        let component = &rendering.groups[step.group].name;
+        if pass.skips_wait(component) || !dependencies_came_up(rendering, step, &inventory) {
+            continue;
+        }
+        if step.waiting.is_some() {
+            // A value is missing. If a lookup has failed, that does not show that its source is gone, so wait.
+            let mut kinds = rendering.steps.iter().filter_map(Step::target).map(|target| &target.key.kind);
+            match kinds.find(|kind| pass.view.trouble(kind).is_some_and(|it| !it.forbidden)) {
+                Some(kind) => return Some(pass.cannot_read(kind)),
+                None => continue,
+            }
+        }
+        ran.push(&step.name);
+        let mut entry = inventory.entry(rendering, step, pass.platform);
+        let asleep = Outcome::waiting(Reason::Hibernated, "it cannot run until spec.hibernate is unset");
+        let hold = pass.platform.spec.hibernate.then_some(Outcome { severity: Severity::Stalled, ..asleep });
+        walk::visit(pass, rendering, step, &mut entry, Gate { hold, ..Gate::default() });
+        let mut outcome = entry.outcome.clone();
+        store(steps, entry.into_status(pass.generation(), pass.now, MESSAGE_LIMIT));
+        if outcome.phase != Phase::Ready {
+            outcome.message = format!("{}: {}", step.name, outcome.message);
+            if outcome.severity == Severity::Stalled {
+                outcome.message +=
+                    &format!("; to delete without it, set {}={}", names::SKIP_WAIT, pass.skip_wait_token(component));
+            }
+            return Some(outcome);
+        }
+    }
+    let hooks = before.iter().filter(|step| step.ready().is_some_and(|it| it.reason == Reason::BeforeDelete));
+    for skipped in hooks.filter(|step| !ran.contains(&&step.name)) {
+        let message = format!("{} was not run: it was skipped, or what it needs is not there", skipped.name);
+        pass.notes.push(Note::warning(Reason::HookSkipped, message));
+    }
+    None
+}
+
+/// A Platform that never came up has nothing to clean up after, and its hook could not succeed.
+fn dependencies_came_up(rendering: &Rendering, hook: &Step, inventory: &Inventory) -> bool {
+    let groups = rendering.groups[hook.group].depends_on.iter().map(|group| &rendering.groups[*group]);
+    let needed = groups.flat_map(|group| &rendering.steps[group.steps.clone()]).filter(|it| it.main);
+    let mut keys = needed.filter_map(Step::desired).map(|it| &it.target.key).filter(|key| key.kind != kinds::JOB);
+    keys.all(|key| inventory.of_object(key).and_then(|it| it.applied.as_ref()).is_some_and(|it| !it.unused))
+}
+
+/// Puts a hook's status into the inventory. An older object of the same step stays listed, so that it is deleted too.
+fn store(steps: &mut Vec<StepStatus>, status: StepStatus) {
+    let object_name = |step: &StepStatus| step.object.as_ref().map(|it| it.name.clone());
+    match steps.iter_mut().find(|it| it.name == status.name && object_name(it) == object_name(&status)) {
+        Some(place) => *place = status,
+        None => {
+            steps.retain(|it| it.name != status.name || it.applied.is_some());
+            steps.iter_mut().filter(|it| it.name == status.name).for_each(|it| it.name += "@earlier");
+            steps.push(status);
+        }
+    }
+}

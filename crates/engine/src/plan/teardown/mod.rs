@@ -1,0 +1,78 @@
+//! In place of the guard, walk and prune stages when the Platform is deleted: its `BeforeDelete` jobs, then its objects
+//! in reverse order. The spec is used if it still renders, but is not needed.
+
+mod hooks;
+
+use jiff::{SignedDuration, Timestamp};
+use platform_api::{DeletionPolicy, Platform, PlatformDeletionPolicy, Retention, StepStatus};
+
+use super::outcome::{Entry, Outcome};
+use super::pass::{DELETING, Pass};
+use super::removal::{self, inherit_policy};
+use crate::kube::{ObjectKey, Seen, kinds};
+use crate::model::{Reason, Step, Target, ledger};
+use crate::render::Rendering;
+
+/// How far a teardown has come.
+pub enum Teardown {
+    /// The view cannot say yet whether the namespace is being deleted.
+    Unreadable,
+    /// Nothing is deleted yet, for this reason.
+    Held(Vec<StepStatus>, Outcome),
+    /// These steps still have an object.
+    Removing(Vec<Entry>),
+    /// The Platform may go, and its objects are left as they are.
+    Abandoned(Vec<StepStatus>),
+}
+
+pub fn run(pass: &mut Pass, stored: &[StepStatus], rendering: Option<&Rendering>) -> Teardown {
+    let (platform, mut steps) = (pass.platform, stored.to_vec());
+    let removing_since =
+        platform.status.as_ref().and_then(|it| it.condition(DELETING)).map(|it| it.last_transition_time);
+    if platform.spec.deletion_policy == Some(PlatformDeletionPolicy::Orphan) {
+        return Teardown::Abandoned(steps);
+    }
+    match terminating_namespace(pass, removing_since) {
+        // In a terminating namespace Jobs cannot be made, accounts lose their rights, and everything is going anyway.
+        Seen::Present(_) => return Teardown::Abandoned(steps),
+        Seen::Unknown if pass.view.trouble(&kinds::NAMESPACE).is_none() => return Teardown::Unreadable,
+        Seen::Unknown | Seen::Absent => {}
+    }
+    if platform.spec.suspend {
+        let message = "deletion waits while spec.suspend is set; unset it, or set deletionPolicy: Orphan";
+        return Teardown::Held(steps, Outcome::new(Reason::Suspended, message));
+    }
+    if let Some(rendering) = rendering {
+        steps.iter_mut().for_each(|step| refresh_policy(rendering, step, platform));
+    }
+    if removing_since.is_none()
+        && let Some(outcome) = hooks::run(pass, &mut steps, rendering)
+    {
+        return Teardown::Held(steps, outcome);
+    }
+    let deletes_data = platform.spec.deletion_policy == Some(PlatformDeletionPolicy::Delete);
+    let retains = |_: &StepStatus, it: Retention| it.policy == DeletionPolicy::Retain && (it.explicit || !deletes_data);
+    Teardown::Removing(removal::sweep(pass, steps, &retains, &|_| None))
+}
+
+/// Takes a step's policy from the spec: it may have been edited a moment before the deletion, and never stored.
+fn refresh_policy(rendering: &Rendering, step: &mut StepStatus, platform: &Platform) {
+    let key = Target::owned_by(step, platform).map(|target| target.key);
+    match rendering.steps.iter().filter_map(Step::desired).find(|it| Some(&it.target.key) == key.as_ref()) {
+        Some(desired) => step.retention = Some(desired.retention),
+        None => inherit_policy(rendering, step),
+    }
+}
+
+/// The Platform's namespace, if it is being deleted. Each look costs a request, so there is none in the first five
+/// seconds of removal, which is all that most teardowns take.
+fn terminating_namespace(pass: &mut Pass, removing_since: Option<Timestamp>) -> Seen {
+    pass.poll(pass.platform.metadata.deletion_timestamp.as_ref().map(|time| time.0));
+    if removing_since.is_some_and(|at| pass.now.duration_since(at) < SignedDuration::from_secs(5)) {
+        return Seen::Absent;
+    }
+    match pass.view.read(&ObjectKey::new(kinds::NAMESPACE, "", ledger::namespace(pass.platform))) {
+        Seen::Present(namespace) if !namespace.is_terminating() => Seen::Absent,
+        seen => seen,
+    }
+}

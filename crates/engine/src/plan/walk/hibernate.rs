@@ -1,0 +1,52 @@
+//! Hibernation: apps stop, then databases do.
+//!
+//! It edits the spec that was last applied, so that no release slips in with it. To the rest of the planner the
+//! current spec is then a new one, which makes waking an ordinary update in dependency order.
+
+use super::writer::Writer;
+use crate::kube::{Object, ObjectKey, Seen, edit};
+use crate::model::{Hibernation, Reason, Record, record};
+use crate::plan::outcome::Outcome;
+use crate::plan::pass::Pass;
+use crate::plan::payload::{HIBERNATED, Payload, is_hibernated};
+use crate::render::Rendering;
+
+/// The first step that may still be using a database.
+pub fn first_awake<'a>(pass: &Pass, rendering: &'a Rendering) -> Option<&'a str> {
+    let is_awake = |key: &ObjectKey| {
+        let handler = pass.kinds.handler(&key.kind);
+        matches!(handler.traits(&key.kind).hibernation, Hibernation::ScalesToZero | Hibernation::Finishes)
+            && match pass.view.child(key) {
+                Seen::Unknown => true,
+                Seen::Absent => false,
+                Seen::Present(live) => !handler.is_stopped(&live, pass.view),
+            }
+    };
+    rendering.steps.iter().find(|step| step.desired().is_some_and(|it| is_awake(&it.target.key))).map(|it| &*it.name)
+}
+
+/// `None` unless the Platform hibernates and that changes this object.
+pub fn stop(writer: &mut Writer, live: &Object, old: Option<&Record>) -> Option<Outcome> {
+    let kind = &writer.key().kind;
+    let old = old.filter(|_| writer.pass.platform.spec.hibernate)?;
+    let handler = writer.pass.kinds.handler(kind);
+    let part = Some(handler.traits(kind).hibernation).filter(|part| part.stops())?;
+    if let Some(awake) = writer.gate.awake.filter(|_| part == Hibernation::StopsLast && !is_hibernated(&live.json)) {
+        return Some(Outcome::new(Reason::Hibernating, format!("waiting for {awake} to stop")));
+    }
+    let current = || writer.step.waiting.is_none().then(|| writer.desired.manifest.clone());
+    let mut manifest = record::last_applied(live).or_else(current)?;
+    edit::set(&mut manifest, HIBERNATED, "true");
+    handler.hibernate(&mut manifest);
+    let is_stopped = handler.is_stopped(live, writer.pass.view);
+    let payload = Payload::earlier(writer.desired, manifest, old.clone());
+    // With an autoscaler the replica count is an ignored field, so a repair would not notice that it was raised.
+    let was_scaled_up = part == Hibernation::ScalesToZero && live.int("/spec/replicas") != Some(0);
+    if old.hash != payload.record.hash || was_scaled_up {
+        return Some(writer.apply(live, &payload));
+    }
+    Some(writer.repair(live, &payload).unwrap_or_else(|| match is_stopped {
+        true => Outcome::new(Reason::Hibernated, "hibernated"),
+        false => Outcome::new(Reason::Hibernating, "stopping its pods"),
+    }))
+}

@@ -1,0 +1,135 @@
+//! Third stage: the walk over the graph, which writes each step that is unblocked and judges the rest.
+//!
+//! A step *passes* when it is Ready for its current spec and all that it depends on passes. Only then does a new spec
+//! reach its dependents. The rule is transitive because an unchanged step in the middle proves nothing: its inputs
+//! may be about to change, and a finished Job says nothing of the database that it once migrated.
+
+mod hibernate;
+mod object;
+mod readiness;
+mod task;
+mod timeout;
+mod writer;
+
+use platform_api::Phase;
+
+pub use self::writer::Gate;
+use self::writer::Writer;
+use super::guard::Refusals;
+use super::outcome::{Entry, Outcome, Unready};
+use super::pass::{Pass, set_uid};
+use crate::kube::{Seen, kinds};
+use crate::model::{Body, Reason, Severity, Step, Target, Wait};
+use crate::render::Rendering;
+
+/// Gives each entry its outcome, in dependency order.
+pub fn run(pass: &mut Pass, rendering: &Rendering, refusals: &Refusals, entries: &mut [Entry]) -> Unready {
+    let awake = if pass.platform.spec.hibernate { hibernate::first_awake(pass, rendering) } else { None };
+    // For each step and each component: the step at the root of what keeps it from passing.
+    let mut blockers: Vec<Option<usize>> = Vec::with_capacity(entries.len());
+    let mut group_blockers: Vec<Option<usize>> = Vec::with_capacity(rendering.groups.len());
+    for group in &rendering.groups {
+        let first = |groups: &[usize]| groups.iter().find_map(|other| group_blockers[*other]);
+        let (upstream, undecided) =
+            (first(&group.depends_on).filter(|_| !pass.skips_wait(&group.name)), first(&group.decided_by));
+        for index in group.steps.clone() {
+            let step = &rendering.steps[index];
+            let within_component = step.after.iter().find_map(|(other, wait)| match wait {
+                Wait::Ready => blockers[*other],
+                Wait::Applied => (!entries[*other].applied).then(|| blockers[*other].unwrap_or(*other)),
+            });
+            let blocker = upstream.or(within_component);
+            // A refused step still runs, behind its gate, so that it is repaired to the spec that it has.
+            let gate = Gate {
+                dependency: blocker.map(|root| waiting_for(&entries[root])),
+                hold: refusals.on(&step.name),
+                awake,
+            };
+            let (entry, earlier_writes) = (&mut entries[index], pass.writes.len());
+            match refusals.steps.get(&step.name).filter(|_| entry.status.approval.is_some()) {
+                Some(request) => entry.outcome = timeout::apply(pass, step, &mut entry.status, request.clone()),
+                None => visit(pass, rendering, step, entry, gate),
+            }
+            for write in pass.writes[earlier_writes..].iter_mut().filter(|write| write.manifest().is_some()) {
+                let mut edges = rendering.steps[group.steps.clone()].iter().flat_map(|it| &it.after);
+                write.awaited =
+                    rendering.component_of(step).ready_when.is_none() && !edges.any(|it| *it == (index, Wait::Applied));
+            }
+            blockers.push(match entry.outcome.phase {
+                Phase::Skipped => undecided,
+                Phase::Ready => blocker,
+                Phase::Progressing | Phase::Degraded if entry.needs_dependents && entry.applied => blocker,
+                _ if entry.outcome.severity == Severity::Idle => blocker.or(Some(index)),
+                _ => Some(index),
+            });
+        }
+        // Dependents name the most severe of a component's blockers.
+        let roots = blockers[group.steps.clone()].iter().rev().flatten();
+        group_blockers.push(roots.max_by_key(|root| entries[**root].outcome.severity).copied());
+    }
+    group_blockers.iter().map(Option::is_some).collect()
+}
+
+fn waiting_for(root: &Entry) -> Outcome {
+    let name = &root.status.name;
+    match root.outcome.phase {
+        Phase::Failed => Outcome::new(Reason::DependencyFailed, format!("waiting for {name}, which has failed")),
+        _ => Outcome::new(Reason::DependencyNotReady, format!("waiting for {name}")),
+    }
+}
+
+/// Gives one entry its outcome.
+pub fn visit(pass: &mut Pass, rendering: &Rendering, step: &Step, entry: &mut Entry, gate: Gate) {
+    // What a step only waits for may well be made by a dependency, which is then the better explanation.
+    let or_dependency = |outcome: Outcome| {
+        gate.dependency.clone().filter(|_| !matches!(outcome.phase, Phase::Ready | Phase::Degraded)).unwrap_or(outcome)
+    };
+    let outcome = match &step.body {
+        Body::Skipped(why) => Outcome::new(Reason::Skipped, *why),
+        Body::Write(_) if !pass.is_deleting() && step.is_deletion_hook() => {
+            Outcome::new(Reason::BeforeDelete, "runs when the Platform is deleted")
+        }
+        Body::Write(desired) => {
+            let mut outcome = object::reconcile(&mut Writer { pass, rendering, step, desired, entry, gate });
+            if !desired.unset.is_empty() {
+                outcome.message += &format!("; could not set {}", desired.unset.join(", "));
+            }
+            outcome
+        }
+        Body::Undecided => {
+            or_dependency(Outcome::new(Reason::AwaitingValue, step.waiting.as_deref().unwrap_or_default()))
+        }
+        Body::Await(target) => or_dependency(await_object(pass, rendering, step, target, entry)),
+        Body::Kinds(kinds) => {
+            let missing = kinds.iter().find_map(|kind| pass.unless_served(kind, None));
+            or_dependency(missing.unwrap_or_else(|| Outcome::new(Reason::Ready, "served")))
+        }
+    };
+    entry.outcome = timeout::apply(pass, step, &mut entry.status, outcome);
+}
+
+/// Judges an object that someone else makes.
+fn await_object(pass: &mut Pass, rendering: &Rendering, step: &Step, target: &Target, entry: &mut Entry) -> Outcome {
+    let key = &target.key;
+    if let Some(outcome) = pass.unless_served(&key.kind, Some(&target.api_version)) {
+        return outcome;
+    }
+    match pass.view.get(key) {
+        Seen::Unknown => pass.cannot_read(&key.kind),
+        Seen::Absent => {
+            let outcome = Outcome::new(Reason::NotFound, format!("waiting for {key} to exist"));
+            if matches!(entry.status.phase, Phase::Ready | Phase::Degraded) {
+                outcome.in_phase(Phase::Degraded)
+            } else {
+                outcome
+            }
+        }
+        Seen::Present(live) => {
+            // A Secret's UID salts the digests of its values. In status it would help a reader to guess them.
+            if key.kind != kinds::SECRET {
+                set_uid(&mut entry.status, Some(live.uid()));
+            }
+            readiness::judge(pass, rendering, step, &live, entry)
+        }
+    }
+}

@@ -1,0 +1,260 @@
+//! One step that keeps an object: create it, adopt it, update it, repair it, or hold back.
+
+use std::convert::identity;
+use std::sync::Arc;
+
+use platform_api::{Adopt, Phase};
+use serde_json::Value;
+
+use super::writer::Writer;
+use super::{hibernate, task};
+use crate::kube::{Object, ObjectKey, Seen, View, digest, edit, kinds, naming, text};
+use crate::model::{DELETE, FailureKind, Note, Prerequisite, Reason, Record, Role, Severity, Target, Write, record};
+use crate::plan::memory::PreviousSpec;
+use crate::plan::outcome::Outcome;
+use crate::plan::pass::{Risk, uid_of};
+use crate::plan::payload::{Live, Payload, REPLICAS, is_hibernated, same_release};
+
+pub fn reconcile(writer: &mut Writer) -> Outcome {
+    let Target { key, api_version } = &writer.desired.target;
+    if let Some(outcome) = writer.pass.unless_served(&key.kind, Some(api_version)) {
+        return outcome;
+    }
+    let live = match observe(writer) {
+        Seen::Unknown => return writer.pass.cannot_read(&key.kind),
+        Seen::Absent => match &writer.desired.role {
+            Role::Job(run) | Role::Backup(run) => return task::start(writer, run),
+            _ => return create(writer).unwrap_or_else(identity),
+        },
+        Seen::Present(live) => live,
+    };
+    let record = Record::of(&live);
+    writer.pass.memory.update(key, |it| it.may_have_unrecorded_write = false);
+    if !writer.pass.owns(&live, record.as_ref(), &writer.entry.status) {
+        return adopt(writer, &live, record.as_ref()).unwrap_or_else(identity);
+    }
+    writer.pass.note_completion(&live, record.as_ref());
+    if live.is_terminating() {
+        let outcome = Outcome::new(Reason::Terminating, format!("waiting for the old {key} to go"));
+        return writer.pass.with_root_cause(outcome, &live);
+    }
+    writer.record_uid(&live);
+    match &writer.desired.role {
+        Role::Job(run) | Role::Backup(run) => task::follow(writer, run, &live, record.as_ref()),
+        _ => hibernate::stop(writer, &live, record.as_ref()).map_or_else(|| maintain(writer, &live, record), Ok),
+    }
+    .unwrap_or_else(identity)
+}
+
+fn observe(writer: &Writer) -> Seen {
+    let (view, key, status) = (writer.pass.view, writer.key(), &writer.entry.status);
+    // Someone else's object lacks our label, so the watch of children does not show it.
+    let was_foreign =
+        status.ready().is_some_and(|it| it.reason == Reason::NotOurs || it.reason == Reason::NothingToAdopt);
+    writer.pass.observe(key, status).or_else(|| match writer.step.rules.adopt {
+        _ if was_foreign => view.get(key),
+        Some(_) => view.read(key),
+        None => Seen::Absent,
+    })
+}
+
+/// Plans again later, for an object that may appear or change without our label.
+fn poll(writer: &mut Writer) {
+    writer.pass.poll(writer.entry.status.ready().map(|it| it.last_transition_time));
+}
+
+/// Why a new spec may not be written now: the gate is shut, or the spec names something that is not there.
+fn blocked(writer: &mut Writer, live: Option<&Object>, old: Option<&Record>) -> Option<Outcome> {
+    writer.blocked(old).or_else(|| {
+        let (object, pass) = (writer.key(), &mut *writer.pass);
+        let needed = pass.kinds.handler(&object.kind).prerequisites(&writer.desired.manifest, live);
+        needed.iter().find_map(|Prerequisite { key, reason }| {
+            pass.unless_served(&key.kind, None).or_else(|| match pass.view.get(key) {
+                Seen::Present(_) => None,
+                // A Platform's account need not be able to read what only the operator uses.
+                Seen::Unknown if pass.view.trouble(&key.kind).is_some_and(|it| it.forbidden) => None,
+                Seen::Unknown => Some(pass.cannot_read(&key.kind)),
+                Seen::Absent => {
+                    let message = format!("waiting for {key}, which does not exist: {object} would halt without it");
+                    Some(Outcome::new(*reason, message))
+                }
+            })
+        })
+    })
+}
+
+/// The object does not exist. `Err` says why it is not created.
+fn create(writer: &mut Writer) -> Result<Outcome, Outcome> {
+    let (key, step) = (writer.key(), writer.step);
+    let uid = uid_of(&writer.entry.status).map(str::to_owned);
+    if writer.desired.retention.data && (uid.is_some() || writer.pass.ledger.data.contains(&key.short())) {
+        if writer.pass.view.read(key) == Seen::Unknown {
+            return Err(writer.pass.cannot_read(&key.kind));
+        }
+        let lost = uid.clone().or_else(|| writer.pass.platform.metadata.uid.clone()).unwrap_or_default();
+        accept_loss(writer, &format!("{key} is gone"), &lost).inspect_err(|_| poll(writer))?;
+    } else if uid.is_none() && step.main && step.rules.adopt == Some(Adopt::Required) {
+        poll(writer);
+        let message = format!("there is no {key} to adopt; check objectName, or set adopt: IfPresent");
+        return Err(Outcome::new(Reason::NothingToAdopt, message));
+    }
+    let applied = writer.entry.status.applied.as_ref().map(|applied| applied.hash.clone());
+    let blocked = blocked(writer, None, None);
+    // Working out the payload reads the Secrets that it uses, which is wasted until the steps that make them are Ready.
+    if let (Some(blocked), None) = (&blocked, &applied) {
+        return Err(blocked.clone());
+    }
+    let current = writer.payload(None)?;
+    // Putting back the spec that the object is known to have had is a repair, and so may pass the gate.
+    let memory = &*writer.pass.memory;
+    let had = |hash: &str| !memory.may_have_other_spec(key, hash);
+    let is_repair = step.waiting.is_none() && applied.is_some_and(|hash| hash == current.record.hash && had(&hash));
+    let previous = memory.get(key).and_then(|it| it.previous.clone()).filter(|it| had(&digest::of(&it.applied)));
+    let payload = match (blocked.filter(|_| !is_repair), previous) {
+        (None, _) => current,
+        (Some(_), Some(previous)) => {
+            Payload::earlier(writer.desired, previous.applied, Record { approved: None, ..current.record })
+        }
+        (Some(blocked), None) => return Err(blocked),
+    };
+    writer.entry.status.approval = None;
+    if uid.is_none() {
+        return Ok(writer.pass.request(payload.create(step)));
+    }
+    let write = payload.create(step).noting(Note::normal(Reason::Restored, format!("{}: made {key} again", step.name)));
+    Ok(writer.back_off("deleting it").unwrap_or_else(|| writer.pass.request(write)))
+}
+
+/// Asks a person before data that has vanished is made again empty. `incarnation` ties the approval to this one loss.
+fn accept_loss(writer: &mut Writer, what: &str, incarnation: &str) -> Result<(), Outcome> {
+    let token = format!("{}@{}", writer.step.unit(), &digest::of_bytes(format!("{what} {incarnation}"))[..10]);
+    let harm = format!("{what}, and would come back without its data");
+    let risk = Risk { reason: Reason::DataLost, harm, purpose: "put it back from a backup or, to start afresh," };
+    writer.pass.unless_risk_accepted(&mut writer.entry.status, &token, risk).map_or(Ok(()), Err)
+}
+
+/// The object exists and is not ours. `Err` says why it is not taken over.
+fn adopt(writer: &mut Writer, live: &Object, record: Option<&Record>) -> Result<Outcome, Outcome> {
+    let (key, step) = (writer.key(), writer.step);
+    let controller = live.items("/metadata/ownerReferences").iter().find(|owner| owner["controller"] == true);
+    let may_adopt = step.rules.adopt.is_some() && !matches!(writer.desired.role, Role::Job(_) | Role::Backup(_));
+    let rename = "give this component another objectName";
+    let refusal = match (controller, record) {
+        (Some(owner), _) => {
+            Some(format!("{key} belongs to {} {}; {rename}", text(owner, "/kind"), text(owner, "/name")))
+        }
+        (None, Some(Record { platform, .. })) if !may_adopt => {
+            Some(format!("{key} belongs to Platform {platform}; {rename}, or adopt it once that has let go"))
+        }
+        (None, Some(Record { platform, .. })) => is_still_used_by(platform, key, writer.pass.view)
+            .ok_or_else(|| writer.pass.cannot_read(&kinds::PLATFORM))?
+            .then(|| format!("{key} belongs to Platform {platform}; {rename}")),
+        (None, None) => (!may_adopt)
+            .then(|| format!("{key} exists and is not ours; set adopt: IfPresent to take it over, or {rename}")),
+    };
+    writer.forget_object();
+    if let Some(message) = refusal {
+        writer.entry.status.retention = None;
+        poll(writer);
+        return Err(Outcome::new(Reason::NotOurs, message));
+    }
+    blocked(writer, Some(live), None).map_or(Ok(()), Err)?;
+    let write = writer.payload(Some(Live { object: live, record: None }))?.update(step, live);
+    Ok(writer.pass.request(write.noting(Note::normal(Reason::Adopted, format!("{}: took over {key}", step.name)))))
+}
+
+/// Whether another Platform, given as `namespace/name`, still has a step for an object; `None` while unknown.
+fn is_still_used_by(platform: &str, key: &ObjectKey, view: &dyn View) -> Option<bool> {
+    let is_valid = |(namespace, name): &(&str, &str)| naming::is_subdomain(namespace) && naming::is_subdomain(name);
+    let Some((namespace, name)) = platform.split_once('/').filter(is_valid) else { return Some(false) };
+    let uses = |step: &Value| {
+        step["object"]["name"] == key.name && step["object"]["kind"] == *key.kind.name && step["phase"] != "Retained"
+    };
+    match view.read(&ObjectKey::new(kinds::PLATFORM, namespace, name)) {
+        Seen::Unknown => None,
+        Seen::Absent => Some(false),
+        Seen::Present(other) => {
+            Some(other.items("/status/steps").is_empty() || other.items("/status/steps").iter().any(uses))
+        }
+    }
+}
+
+/// The object exists and is ours.
+fn maintain(writer: &mut Writer, live: &Arc<Object>, old: Option<Record>) -> Result<Outcome, Outcome> {
+    let key = writer.key();
+    if let (Role::Generated(keys), Some(old)) = (&writer.desired.role, &old)
+        && let Some(lost) = old.keys.iter().find(|it| keys.contains_key(*it) && live.json["data"][it].is_null())
+    {
+        accept_loss(writer, &format!("key {lost} of {key} is gone"), live.resource_version())?;
+    }
+    let payload = writer.payload(Some(Live { object: live, record: old.as_ref() }))?;
+    // If someone has removed the record, status still knows which spec we last wrote.
+    let applied = old.as_ref().map(|old| &old.hash).or(writer.entry.status.applied.as_ref().map(|it| &it.hash));
+    if writer.step.waiting.is_some() || applied != Some(&payload.record.hash) {
+        return Ok(match blocked(writer, Some(live), old.as_ref()) {
+            Some(blocked) => keep_old_spec(writer, live, old, &payload).unwrap_or(blocked),
+            None => update(writer, live, &payload),
+        });
+    }
+    writer.pass.memory.update(key, |it| it.previous = None);
+    if let Some(outcome) = writer.repair(live, &payload) {
+        return Ok(outcome);
+    }
+    let may_write =
+        writer.gate.dependency.is_none() && writer.gate.hold.is_none() && !writer.pass.platform.spec.suspend;
+    if may_write && old.is_some_and(|old| payload.outdates(&old)) {
+        return Ok(writer.pass.request(payload.update(writer.step, live)));
+    }
+    let outcome = writer.judge(live);
+    if outcome.phase == Phase::Ready && may_write && !payload.record.depended_on.is_empty() {
+        // The old pods are gone, so the next pass can drop the old spec's dependencies from the record.
+        writer.pass.requeue_at(writer.pass.now);
+    }
+    Ok(outcome)
+}
+
+/// Looks after the running spec while a new one is blocked. `Some` if that says more than the block does.
+fn keep_old_spec(writer: &mut Writer, live: &Object, old: Option<Record>, new: &Payload) -> Option<Outcome> {
+    let (key, step, desired) = (writer.key(), writer.step, writer.desired);
+    let (mut running, old) = record::last_applied(live).zip(old)?;
+    let waiting = step.waiting.is_none().then(|| new.manifest.clone().into_owned());
+
+    // Scaling and secret rotation are not releases, so they reach the running spec without waiting.
+    let may_scale = writer.pass.kinds.traits(&key.kind).scalable && writer.entry.status.approval.is_none();
+    if let Some(waiting) = waiting.as_ref().filter(|_| may_scale && !is_hibernated(&running)) {
+        if same_release(&running, waiting) {
+            return Some(update(writer, live, new));
+        }
+        let last_seen = writer.pass.memory.get(key).and_then(|it| it.previous.as_ref()?.waiting.as_ref());
+        let replicas = edit::get(waiting, REPLICAS);
+        let was_scaled = last_seen.is_some_and(|it| same_release(it, waiting) && edit::get(it, REPLICAS) != replicas);
+        if was_scaled && edit::get(&running, REPLICAS) != replicas {
+            edit::set(&mut running, REPLICAS, replicas.clone());
+            edit::drop_nulls(&mut running);
+            writer.pass.request(Payload::earlier(desired, running, old).update(step, live));
+            return None;
+        }
+    }
+    if let Some(rotated) = Payload::rotated(writer.pass, desired, &running, &old) {
+        writer.pass.request(rotated.update(step, live));
+        return None;
+    }
+    writer.pass.memory.entry(key).previous = Some(PreviousSpec { applied: running.clone(), waiting });
+    writer.repair(live, &Payload::earlier(desired, running, old)).filter(|outcome| outcome.severity > Severity::Working)
+}
+
+/// Writes a new spec, or deletes the object if the API server has refused that spec as a change to an immutable field.
+fn update(writer: &mut Writer, live: &Object, payload: &Payload) -> Outcome {
+    let (key, step) = (writer.key(), writer.step);
+    // Once the new spec has been sent, putting the old one back after a deletion would be a downgrade.
+    writer.pass.memory.update(key, |it| it.previous = None);
+    let needs_recreating = writer.pass.memory.get(key).and_then(|it| it.failed.as_ref()).is_some_and(|failed| {
+        failed.intent == DELETE || failed.intent == payload.record.hash && failed.failure.kind == FailureKind::Immutable
+    });
+    if needs_recreating && step.may_recreate() {
+        let note =
+            Note::normal(Reason::Recreating, format!("{}: deleted {key} to change an immutable field", step.name));
+        return writer.pass.request(Write::delete(&step.name, live).noting(note));
+    }
+    writer.apply(live, payload)
+}

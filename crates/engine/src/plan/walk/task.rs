@@ -1,0 +1,89 @@
+//! Steps that run to completion: Jobs, and the backups that come before them.
+
+use std::sync::Arc;
+
+use platform_api::{Phase, names};
+
+use super::writer::Writer;
+use crate::kube::{Object, ObjectKey, Seen, kinds};
+use crate::model::{Note, Reason, Record, Role, Run, State, Write};
+use crate::plan::outcome::Outcome;
+use crate::plan::pass::Pass;
+
+fn is_job(writer: &Writer) -> bool {
+    matches!(writer.desired.role, Role::Job(_))
+}
+
+fn is_done(writer: &Writer, run: &Run) -> bool {
+    writer.step.waiting.is_none() && writer.pass.ledger.is_done(&run.job, &run.id)
+}
+
+fn completed(writer: &mut Writer) -> Outcome {
+    writer.entry.applied = true;
+    Outcome::new(Reason::Completed, if is_job(writer) { "completed earlier" } else { "the job has completed" })
+}
+
+/// The step's object does not exist.
+pub fn start(writer: &mut Writer, run: &Run) -> Outcome {
+    // With its UID in status, every pass would spend a request on confirming that the object is gone.
+    writer.forget_object();
+    if is_done(writer, run) {
+        return completed(writer);
+    }
+    let blocked = if is_job(writer) { None } else { earlier_run(writer, run) };
+    match blocked.or_else(|| writer.blocked(None)).map_or_else(|| writer.payload(None), Err) {
+        Ok(payload) => writer.pass.request(payload.create(writer.step)),
+        Err(outcome) => outcome,
+    }
+}
+
+/// Holds a backup while the job's earlier run is active: a backup of a half-migrated database is none to go back to.
+fn earlier_run(writer: &mut Writer, run: &Run) -> Option<Outcome> {
+    let (key, pass) = (ObjectKey::new(kinds::JOB, &writer.key().namespace, &run.job), &mut *writer.pass);
+    let job = match pass.view.child(&key) {
+        Seen::Unknown => return Some(pass.cannot_read(&key.kind)),
+        seen => seen.object()?.clone(),
+    };
+    let is_active = !job.is("Complete") && !job.is("Failed") && !pass.kinds.cannot_start(&job, pass.view, pass.now);
+    is_active.then(|| Outcome::waiting(Reason::EarlierRunActive, format!("waiting for {key} to finish")))
+}
+
+/// The step's object exists, for this run or an earlier one. `Err` says why it cannot be dealt with yet.
+pub fn follow(writer: &mut Writer, run: &Run, live: &Arc<Object>, old: Option<&Record>) -> Result<Outcome, Outcome> {
+    let (is_job, is_done) = (is_job(writer), is_done(writer, run));
+    let Pass { kinds, view, now, .. } = *writer.pass;
+    let new = writer.payload(None)?.record;
+    let same_run =
+        writer.step.waiting.is_none() && (!is_job || old.and_then(|old| old.run.as_ref()) == new.run.as_ref());
+    let same_spec = same_run && old.is_some_and(|old| old.hash == new.hash);
+    let complete = is_job && live.is("Complete");
+    let failed = if is_job { live.is("Failed") } else { kinds.judge(live, view).state == State::Failed };
+    let retried = new.retry.is_some() && old.and_then(|old| old.retry.as_ref()) != new.retry.as_ref();
+    // An outdated Job that has never started can be replaced at once: that interrupts nothing.
+    let running = !complete && !failed && (!is_job || same_spec || !kinds.cannot_start(live, view, now));
+
+    if is_done && (complete || !is_job) {
+        return Ok(if is_job { writer.judge(live) } else { completed(writer) });
+    }
+    if running && !same_run {
+        // Stopping a migration halfway, or starting a second beside it, could damage the data.
+        let message = format!("an earlier run of {} has not finished; delete that Job to stop it", live.key());
+        return Err(writer.pass.with_root_cause(Outcome::new(Reason::EarlierRunActive, message), live));
+    }
+    if running || failed && !is_done && same_spec && !retried {
+        let mut outcome = writer.judge(live);
+        if outcome.phase == Phase::Failed {
+            outcome.message += &format!("; change it, or set {} to a new value", names::RETRY);
+        }
+        return Ok(outcome);
+    }
+    // If the spec has gone back to a run that is done, the abandoned Job is deleted at once. Left in place, its failure
+    // would stand when the spec comes to that run again.
+    if !is_done {
+        writer.blocked(old).map_or(Ok(()), Err)?;
+    }
+    let name = &writer.step.name;
+    let note =
+        (!complete).then(|| Note::normal(Reason::Replaced, format!("{name}: removed the unfinished {}", live.key())));
+    Ok(writer.pass.request(Write { note, ..Write::delete(name, live) }))
+}

@@ -1,0 +1,138 @@
+//! What a component type may look at while it expands.
+
+use std::cell::Cell;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use platform_api::{Component, StepStatus};
+use serde_json::Value;
+
+use super::checks::ensure;
+use super::rendering::Inputs;
+use super::scope::Secrets;
+use crate::kube::{Kind, Object, ObjectKey, Path, Seen, Served, at, kinds, naming};
+use crate::model::{Kinds, Problem, Step, ledger, record};
+
+/// One component, or one item of its `forEach`, with the cluster around it.
+pub struct Context<'a> {
+    /// Status and the time are read only through [`Self::volatile`].
+    pub inputs: Inputs<'a>,
+    pub kinds: &'a dyn Kinds,
+    pub component: &'a Component,
+    /// The start of its step names.
+    pub unit: &'a str,
+    /// `-<item>` within a `forEach`.
+    pub suffix: &'a str,
+    pub secrets: &'a Secrets,
+    /// Read only through [`Self::volatile`].
+    pub earlier: &'a [Step],
+    pub is_volatile: &'a Cell<bool>,
+    /// Set when a question about a kind went unanswered, which makes the result a guess.
+    pub unreadable: Cell<Option<Kind>>,
+}
+
+/// What changes from one render to the next with no change in the view. An expansion that reads it is not reused.
+pub struct Volatile<'a> {
+    pub now: Timestamp,
+    /// The steps as status last had them.
+    pub reported: &'a [StepStatus],
+    /// The steps of the components before this one.
+    pub earlier: &'a [Step],
+}
+
+/// What an object already is. Values that must never change by default are read from here.
+#[derive(Default)]
+pub struct Pinned {
+    pub live: Option<Arc<Object>>,
+    pub applied: Value,
+}
+
+impl Pinned {
+    /// What we last applied, or else what the object has.
+    pub fn at(&self, pointer: &str) -> Option<Value> {
+        let live = self.live.as_ref().map(|live| live.at(pointer));
+        [Some(at(&self.applied, pointer)), live].into_iter().flatten().find(|value| !value.is_null()).cloned()
+    }
+
+    pub fn text(&self, pointer: &str) -> Option<String> {
+        self.at(pointer)?.as_str().map(str::to_owned)
+    }
+}
+
+impl Context<'_> {
+    pub fn namespace(&self) -> &str {
+        ledger::namespace(self.inputs.platform)
+    }
+
+    pub fn check_names(&self) -> Result<(), Problem> {
+        let Component { object_name, renamed_from, .. } = self.component;
+        let valid = object_name.as_deref().is_none_or(naming::is_object_name);
+        ensure(valid, || Path::of("objectName"), "a name is lower-case letters, digits, dashes and dots")?;
+        let valid = renamed_from.as_deref().is_none_or(naming::is_label);
+        ensure(valid, || Path::of("renamedFrom"), "this must be the component's first name")
+    }
+
+    /// The main object's name, for a kind whose names may be `limit` long.
+    pub fn name(&self, limit: usize) -> String {
+        self.component.object_name.clone().unwrap_or_else(|| naming::fit(&self.stem(), limit))
+    }
+
+    /// As [`Self::name`], where a Service takes the name too.
+    pub fn service_name(&self, limit: usize) -> String {
+        self.component.object_name.clone().unwrap_or_else(|| naming::fit_service(&self.stem(), limit))
+    }
+
+    fn stem(&self) -> String {
+        let component = self.component.renamed_from.as_ref().unwrap_or(&self.component.name);
+        format!("{}-{component}{}", ledger::name(self.inputs.platform), self.suffix)
+    }
+
+    pub fn volatile(&self) -> Volatile<'_> {
+        self.is_volatile.set(true);
+        let reported = self.inputs.platform.status.as_ref().map_or(&[][..], |status| &status.steps);
+        Volatile { now: self.inputs.now, reported, earlier: self.earlier }
+    }
+
+    /// A step as status last had it.
+    pub fn previous(&self, step: &str) -> Option<&StepStatus> {
+        let find = |name: String| self.volatile().reported.iter().find(|it| it.name == name);
+        let former = self.component.renamed_from.as_ref().map(|former| format!("{former}{}", self.suffix));
+        find(format!("{}.{step}", self.unit)).or_else(|| find(format!("{}.{step}", former?)))
+    }
+
+    /// The first of `versions` at which the cluster serves a kind; the first of all if it serves none.
+    pub fn api_version(&self, kind: &Kind, versions: [&str; 2]) -> String {
+        let served = match self.inputs.view.served(kind) {
+            Served::As(api) => versions.into_iter().find(|version| api.versions.iter().any(|it| it == version)),
+            Served::Missing | Served::Unknown => None,
+        };
+        kind.api_version(served.unwrap_or(versions[0]))
+    }
+
+    pub fn pinned(&self, kind: Kind, name: &str) -> Pinned {
+        let view = self.inputs.view;
+        let key = ObjectKey::new(kind, self.namespace(), name);
+        if !naming::is_object_name(name) || matches!(view.served(&key.kind), Served::Missing) {
+            return Pinned::default();
+        }
+        let seen = if self.component.adopt.is_some() { view.confirmed_child(&key) } else { view.child(&key) };
+        if matches!(seen, Seen::Unknown) {
+            self.unreadable.set(Some(key.kind));
+        }
+        let live = seen.object().cloned();
+        Pinned { applied: live.as_deref().and_then(record::last_applied).unwrap_or_default(), live }
+    }
+
+    /// Whether a Secret is known to have a key.
+    pub fn secret_has(&self, name: &str, key: &str) -> bool {
+        naming::is_object_name(name)
+            && match self.inputs.view.get(&ObjectKey::new(kinds::SECRET, self.namespace(), name)) {
+                Seen::Present(secret) => !secret.json["data"][key].is_null(),
+                Seen::Absent => false,
+                Seen::Unknown => {
+                    self.unreadable.set(Some(kinds::SECRET));
+                    false
+                }
+            }
+    }
+}

@@ -1,0 +1,116 @@
+//! What a component type expands to: drafts of steps, and outputs.
+//!
+//! What a given spec renders to must stay the same in every release: a difference would restart users' databases.
+
+use platform_api::DeletionPolicy;
+use serde_json::{Value, json};
+
+use crate::expr::{Data, Piece};
+use crate::kube::Kind;
+use crate::model::{Role, SecretKey, Wait};
+
+/// One component, or one item of its `forEach`, expanded.
+pub struct Expansion {
+    /// In dependency order.
+    pub drafts: Vec<Draft>,
+    pub outputs: Outputs,
+    /// Secret outputs that have no key of their own, and are put together from others.
+    pub composed: Vec<(SecretKey, Vec<Piece>)>,
+}
+
+impl Expansion {
+    pub fn new<'a>(drafts: Vec<Draft>, outputs: impl IntoIterator<Item = (&'a str, Data)>) -> Self {
+        Self { drafts, outputs: Outputs::Fixed(map(outputs)), composed: Vec::new() }
+    }
+}
+
+pub enum Outputs {
+    Fixed(Data),
+    /// The main object as the cluster has it.
+    Live,
+}
+
+/// A step before overrides, labels and the other settings that apply to every type.
+pub struct Draft {
+    pub name: String,
+    pub intent: Intent,
+    /// The earlier drafts that it waits for, by index.
+    pub after: Vec<(usize, Wait)>,
+    pub main: bool,
+    pub holds: Holds,
+    pub role: Role,
+    pub ignore: &'static [&'static str],
+}
+
+pub enum Intent {
+    Write(Value),
+    /// A manifest with nothing but an identity.
+    Await(Value),
+    Kinds(Vec<Kind>),
+}
+
+/// What would be lost with an object.
+#[derive(Clone, Copy)]
+pub enum Holds {
+    Nothing,
+    /// Nothing, but it stays with its component's data, as a backup schedule must.
+    Companion,
+    /// Data. `entry` is the policy of its own list entry.
+    Data {
+        entry: Option<DeletionPolicy>,
+    },
+    /// Whatever its kind usually holds.
+    Anything,
+}
+
+impl Draft {
+    pub fn new(name: impl Into<String>, intent: Intent, holds: Holds) -> Self {
+        Self { name: name.into(), intent, after: Vec::new(), main: false, holds, role: Role::Plain, ignore: &[] }
+    }
+
+    pub fn write(name: impl Into<String>, manifest: Value, holds: Holds) -> Self {
+        Self::new(name, Intent::Write(manifest), holds)
+    }
+
+    pub fn awaiting_secret(step: impl Into<String>, name: &str) -> Self {
+        Self::new(
+            step,
+            Intent::Await(json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}})),
+            Holds::Nothing,
+        )
+    }
+
+    pub fn main(self) -> Self {
+        Self { main: true, ..self }
+    }
+
+    pub fn role(self, role: Role) -> Self {
+        Self { role, ..self }
+    }
+
+    pub fn after(mut self, earlier: impl IntoIterator<Item = usize>, wait: Wait) -> Self {
+        self.after.extend(earlier.into_iter().map(|draft| (draft, wait)));
+        self
+    }
+}
+
+pub fn manifest(api_version: &str, kind: &str, name: &str, spec: Value) -> Value {
+    json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name}, "spec": spec})
+}
+
+pub fn map<'a>(entries: impl IntoIterator<Item = (&'a str, Data)>) -> Data {
+    Data::Map(entries.into_iter().map(|(name, data)| (name.to_owned(), data)).collect())
+}
+
+pub fn secret_key(secret: &str, key: &str) -> SecretKey {
+    SecretKey { secret: secret.into(), key: key.into() }
+}
+
+/// Null for an empty list or map, so that the field is left out.
+pub fn unless_empty(value: impl serde::Serialize) -> Value {
+    match json!(value) {
+        Value::Array(items) if items.is_empty() => Value::Null,
+        Value::Object(fields) if fields.is_empty() => Value::Null,
+        value => value,
+    }
+}

@@ -1,0 +1,271 @@
+//! Rendering the components one after another: `when`, `forEach`, and the checks across components.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use super::Type;
+use super::draft::Outputs;
+use super::rendering::{Group, Inputs, Output, Rendering};
+use super::reuse::{Expanded, RecordingView, Reuse};
+use super::scope::{Binding, Locals};
+use super::unit::{Item, Unit};
+use crate::compile::{Compiled, MAX_STEPS, Node};
+use crate::expr::{Budget, Data};
+use crate::kube::{Path, scalar_text};
+use crate::model::{Body, Kinds, Problem, Reason, Step, UNKNOWN};
+
+/// Dependents list the steps of a component with more than this many as `<component>.*`, to keep status small.
+const LISTED_STEPS: usize = 12;
+
+pub(super) struct Renderer<'a, 'i> {
+    pub kinds: &'i dyn Kinds,
+    pub inputs: Inputs<'i>,
+    pub reuse: &'i mut Reuse,
+    pub out: Rendering<'a>,
+    pub budget: Budget,
+    pub problems: Vec<Problem>,
+}
+
+impl Renderer<'_, '_> {
+    pub fn component(&mut self, component: &Compiled, type_: &Type) {
+        let start = self.out.steps.len();
+        let deciders = [&component.when, &component.for_each].into_iter().flatten();
+        let decided_by = deciders.flat_map(|node| self.out.scope.reads(node));
+        self.out.groups.push(Group {
+            name: component.name.clone(),
+            type_name: component.type_.name,
+            depends_on: component.depends_on.clone(),
+            steps: start..start,
+            decided_by: decided_by.filter(|other| self.out.scope.is_live(*other)).collect(),
+            complete: true,
+        });
+        let whole = Unit { compiled: component, type_, item: None };
+        let binding = match &component.for_each {
+            None => self.unit(whole),
+            Some(for_each) => self.units(whole, for_each),
+        };
+        self.out.scope.bindings.push(binding);
+
+        let inherited: Vec<String> = component.depends_on.iter().flat_map(|other| self.listed(*other)).collect();
+        let steps = &mut self.out.steps;
+        for index in start..steps.len() {
+            let own: Vec<String> = steps[index].after.iter().map(|(other, _)| steps[*other].name.clone()).collect();
+            steps[index].depends_on = if own.is_empty() { inherited.clone() } else { own };
+        }
+        if let Some(group) = self.out.groups.last_mut() {
+            group.steps.end = steps.len();
+            group.complete &= !steps[start..].iter().any(|step| matches!(step.body, Body::Undecided));
+        }
+    }
+
+    fn listed(&self, group: usize) -> Vec<String> {
+        let group = &self.out.groups[group];
+        if group.steps.len() > LISTED_STEPS {
+            return vec![format!("{}.*", group.name)];
+        }
+        self.out.steps[group.steps.clone()].iter().map(|step| step.name.clone()).collect()
+    }
+
+    /// Renders a component once for each item. Its outputs are a map by item.
+    fn units(&mut self, whole: Unit, for_each: &Node) -> Binding {
+        let component = whole.compiled;
+        // A `when` that does not read `each` may be what makes `forEach` safe to evaluate.
+        let reads_each =
+            |when: &&Node| when.expressions().iter().any(|it| it.references().iter().any(|it| it.root == "each"));
+        if let Some(when) = component.when.as_ref().filter(|when| !reads_each(when))
+            && let Some(binding) = self.unless(whole, when, Locals::default())
+        {
+            return binding;
+        }
+        let items = match self.value(component, for_each, Locals::default()) {
+            Ok(value) => items(value),
+            Err(why) => return self.undecided(whole, why),
+        };
+        let items = items.unwrap_or_else(|message| {
+            self.problems.push(Problem::invalid(component.path.key("forEach"), message));
+            Vec::new()
+        });
+        if items.is_empty() {
+            self.placeholder(whole, Body::Skipped("forEach has no items"), None);
+        }
+        let (mut outputs, mut any_live, mut pending) = (BTreeMap::new(), false, false);
+        for item in items {
+            if self.out.steps.len() > MAX_STEPS {
+                break;
+            }
+            match self.unit(Unit { item: Some(&item), ..whole }) {
+                Binding::Known { data, live } => {
+                    any_live |= live;
+                    outputs.insert(item.key, data);
+                }
+                Binding::Pending => pending = true,
+                Binding::Skipped => {}
+            }
+        }
+        if pending { Binding::Pending } else { Binding::Known { data: Data::Map(outputs), live: any_live } }
+    }
+
+    /// Renders a component, or one item of its `forEach`, and gives what its name stands for.
+    fn unit(&mut self, unit: Unit) -> Binding {
+        let (compiled, each) = (unit.compiled, unit.item.map(|item| Data::Json(item.each.clone())));
+        let locals = Locals { each: each.as_ref(), this: None };
+        if let Some(binding) = compiled.when.as_ref().and_then(|when| self.unless(unit, when, locals)) {
+            return binding;
+        }
+        let (start, spent) = (self.out.steps.len(), self.budget.spent());
+        let known = self.reuse.get(start, locals.each, &self.out.scope, self.inputs.view);
+        if let Some(expanded) = known.filter(|it| self.budget.repeat(it.cost)) {
+            return self.add(unit, &expanded);
+        }
+        let mut evaluated = self.out.scope.evaluate(&compiled.body, locals, &mut self.budget);
+        let waiting = evaluated.unknown.first().map(|(path, why)| format!("{path}: {why}"));
+        let mut problems = std::mem::take(&mut evaluated.problems);
+        if problems.is_empty() && evaluated.unknown.iter().all(|(path, _)| leaves_identity_alone(path)) {
+            let view = RecordingView::new(self.inputs.view);
+            match unit.expand(self.kinds, self.inputs, &view, &self.out, evaluated, waiting.as_deref()) {
+                Ok(expanded) => {
+                    let expanded = Arc::new(Expanded { cost: self.budget.spent() - spent, ..expanded });
+                    self.reuse.keep(start, compiled, each, &self.out.scope, view, &expanded);
+                    return self.add(unit, &expanded);
+                }
+                // The placeholder for an unknown value has failed a check that the real value may pass.
+                Err(problem) if waiting.is_some() && problem.message.contains(UNKNOWN) => {}
+                Err(problem) => problems.push(problem),
+            }
+        }
+        self.problems.extend(problems.into_iter().map(|problem| problem.under(&compiled.path)));
+        self.undecided(unit, waiting.unwrap_or_default())
+    }
+
+    fn add(&mut self, unit: Unit, expanded: &Expanded) -> Binding {
+        let binding = match (&expanded.outputs, expanded.steps.iter().find(|step| step.main)) {
+            (Outputs::Fixed(data), _) => Binding::Known { data: data.clone(), live: false },
+            (Outputs::Live, main) => {
+                main.and_then(|main| unit.live_outputs(main, self.inputs)).unwrap_or(Binding::Pending)
+            }
+        };
+        self.out.steps.extend_from_slice(&expanded.steps);
+        self.out.scope.composed.extend(expanded.composed.iter().cloned());
+        if let Some(group) = self.out.groups.last_mut().filter(|_| expanded.is_guess) {
+            group.complete = false;
+            // The outputs may depend on a value that is pinned in an object which could not be read.
+            return Binding::Pending;
+        }
+        binding
+    }
+
+    /// Evaluates a field that must be known in full, or says why it is not.
+    fn value(&mut self, component: &Compiled, node: &Node, locals: Locals) -> Result<Value, String> {
+        let evaluated = self.out.scope.evaluate(node, locals, &mut self.budget);
+        if !evaluated.problems.is_empty() {
+            self.problems.extend(evaluated.problems.into_iter().map(|problem| problem.under(&component.path)));
+            return Err(String::new());
+        }
+        evaluated.unknown.into_iter().next().map_or(Ok(evaluated.value), |(path, why)| Err(format!("{path}: {why}")))
+    }
+
+    /// Adds a placeholder step unless `when` holds.
+    fn unless(&mut self, unit: Unit, when: &Node, locals: Locals) -> Option<Binding> {
+        match self.value(unit.compiled, when, locals) {
+            Ok(Value::Bool(true)) => None,
+            Ok(Value::Bool(false)) => {
+                self.placeholder(unit, Body::Skipped("when is false"), None);
+                Some(Binding::Skipped)
+            }
+            Ok(other) => {
+                let message = format!("this must be true or false, not {other}");
+                self.problems.push(Problem::new(Reason::InvalidExpression, unit.compiled.path.key("when"), message));
+                Some(Binding::Pending)
+            }
+            Err(why) => Some(self.undecided(unit, why)),
+        }
+    }
+
+    fn undecided(&mut self, unit: Unit, why: String) -> Binding {
+        self.placeholder(unit, Body::Undecided, Some(why));
+        Binding::Pending
+    }
+
+    fn placeholder(&mut self, unit: Unit, body: Body, waiting: Option<String>) {
+        self.out.steps.push(Step {
+            name: format!("{}.{}", unit.name(), unit.type_.main),
+            group: self.out.scope.bindings.len(),
+            after: Vec::new(),
+            depends_on: Vec::new(),
+            body,
+            main: true,
+            waiting,
+            rules: Default::default(),
+        });
+    }
+
+    pub fn outputs(&mut self) {
+        const LARGEST: usize = 16 * 1024;
+        for output in &self.out.scope.program.outputs {
+            let evaluated = self.out.scope.evaluate(&output.value, Locals::default(), &mut self.budget);
+            self.problems.extend(evaluated.problems.into_iter().map(|problem| problem.under(&output.path)));
+            if evaluated.value.to_string().len() > LARGEST {
+                let message = "an output may be 16 KiB at most; select the fields that are needed";
+                self.problems.push(Problem::invalid(output.path.clone(), message));
+            }
+            let value = evaluated.unknown.is_empty().then_some(evaluated.value);
+            self.out.outputs.push(Output {
+                name: output.name.clone(),
+                value,
+                reads: self.out.scope.reads(&output.value),
+            });
+        }
+    }
+
+    pub fn check_collisions(&mut self) {
+        let (mut names, mut objects) = (HashMap::new(), HashMap::new());
+        for step in &self.out.steps {
+            let message = if names.insert(&step.name, step).is_some() {
+                format!("two steps are named {}; give components and list items different names", step.name)
+            } else if let Some(key) = step.desired().map(|desired| &desired.target.key)
+                && let Some(other) = objects.insert(key, step)
+            {
+                format!("{} and {} would both write {key}; rename one, or set objectName", other.name, step.name)
+            } else {
+                continue;
+            };
+            let path = self.out.scope.program.components[step.group].path.clone();
+            self.problems.push(Problem::new(Reason::NameCollision, path, message));
+        }
+    }
+}
+
+/// Items are named by value or key, never by index, so that reordering a list renames nothing.
+fn items(value: Value) -> Result<Vec<Item>, String> {
+    let too_many = || Err(format!("there are more than {MAX_STEPS} items; split the Platform"));
+    match value {
+        Value::Null => Ok(Vec::new()),
+        Value::Array(items) if items.len() > MAX_STEPS => too_many(),
+        Value::Object(entries) if entries.len() > MAX_STEPS => too_many(),
+        Value::Array(items) => items
+            .into_iter()
+            .map(|item| {
+                let key = scalar_text(item.get("name").unwrap_or(&item))
+                    .ok_or("each item must be a string, a number, or an object with a name")?;
+                Ok(Item { key, each: Arc::new(item) })
+            })
+            .collect(),
+        Value::Object(entries) => {
+            let item = |(key, value)| Item { each: Arc::new(json!({"key": key, "value": value})), key };
+            Ok(entries.into_iter().map(item).collect())
+        }
+        other => Err(format!("this must be a list or a map, not {other}")),
+    }
+}
+
+/// Whether a field has no say in which objects a component has, nor in its outputs.
+fn leaves_identity_alone(path: &Path) -> bool {
+    match (path.key_at(0), path.key_at(1)) {
+        ("resource", "metadata") => matches!(path.key_at(2), "labels" | "annotations"),
+        ("resource", field) => !matches!(field, "" | "apiVersion" | "kind"),
+        ("overrides", _) => path.0.len() > 2,
+        (_, field) => matches!(field, "env" | "files" | "args" | "command" | "image" | "config" | "values" | "runKey"),
+    }
+}
