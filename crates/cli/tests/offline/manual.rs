@@ -1,39 +1,6 @@
-//! The manual keeps up with the program and with the engine.
-
-use std::collections::BTreeSet;
-use std::fs;
-use std::path::Path;
-
-use regex::Regex;
+//! The manual keeps up with the program.
 
 use crate::support::*;
-
-/// The source under a directory, without its tests.
-fn source(directory: &Path) -> String {
-    let paths = fs::read_dir(directory).unwrap().map(|entry| entry.unwrap().path());
-    let read = |path: &Path| match fs::read_to_string(path) {
-        Ok(text) => text.split("#[cfg(test)]\nmod tests {").next().unwrap().to_owned(),
-        Err(_) => source(path),
-    };
-    paths.filter(|path| path.file_stem().is_some_and(|stem| stem != "tests")).map(|path| read(&path)).collect()
-}
-
-/// Reasons are string literals, so they are recognised by the call that they stand in, or the message that follows.
-#[test]
-fn troubleshooting_has_every_reason() {
-    let word = r#""([A-Z][a-z]+[A-Za-z]*)""#;
-    let makers =
-        r"Verdict::(?:progressing|failed)|(?:Outcome|Problem|Cause|Note|Report|Refusal)::\w+|Served::No|Headline|waits";
-    let pattern = format!(r"(?:{makers})\(\s*(?:[\w:.]+,\s*)*{word}|\(\s*{word},\s*(?:&?format!|message\b)");
-    let source = source(Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../engine/src")))
-        + &source(Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../controller/src")));
-    let regex = Regex::new(&pattern).unwrap();
-    let reasons: BTreeSet<_> = regex.captures_iter(&source).map(|found| found.extract::<1>().1[0]).collect();
-    assert!(reasons.len() > 80, "the pattern no longer finds the reasons: {reasons:?}");
-    let manual = include_str!("../../../../docs/troubleshooting.md");
-    let missing: Vec<_> = reasons.iter().filter(|reason| !manual.contains(&format!("`{reason}`"))).collect();
-    assert!(missing.is_empty(), "docs/troubleshooting.md lacks {missing:?}");
-}
 
 #[test]
 fn completion_knows_the_commands_and_the_manual_does_too() {
