@@ -23,7 +23,14 @@ pub struct Expression {
     pub template: Template,
     /// As the user wrote it.
     source: Box<str>,
-    is_key: bool,
+    place: Place,
+}
+
+/// Where in a map an expression stands.
+#[derive(Debug, PartialEq)]
+enum Place {
+    Key,
+    Value,
 }
 
 impl Expression {
@@ -34,7 +41,7 @@ impl Expression {
     /// Whether it is the value of an entry in the `env` or `files` of an app or job.
     pub fn takes_secrets(&self) -> bool {
         let path = &self.path;
-        !self.is_key
+        self.place == Place::Value
             && path.0.len() == 3
             && matches!((path.key_at(0), path.key_at(1)), ("app" | "job", "env" | "files"))
     }
@@ -44,7 +51,7 @@ impl Node {
     /// Parses a value in which a string is an expression even without `${}`.
     pub fn parse_bare(value: &Value, mut path: Path, problems: &mut Vec<Problem>) -> Self {
         match value {
-            Value::String(text) => Self::expression(text, Template::parse_bare, &path, false, problems),
+            Value::String(text) => Self::expression(text, Template::parse_bare, &path, Place::Value, problems),
             _ => Self::parse(value, &mut path, problems),
         }
     }
@@ -52,7 +59,7 @@ impl Node {
     pub fn parse(value: &Value, path: &mut Path, problems: &mut Vec<Problem>) -> Self {
         match value {
             _ if !holds_expression(value) => Self::Literal(value.clone()),
-            Value::String(text) => Self::expression(text, Template::parse, path, false, problems),
+            Value::String(text) => Self::expression(text, Template::parse, path, Place::Value, problems),
             Value::Array(items) => {
                 let items = items.iter().enumerate().map(|(index, item)| {
                     path.0.push(Segment::Index(index));
@@ -66,7 +73,7 @@ impl Node {
                 let fields = value.as_object().into_iter().flatten().map(|(key, value)| {
                     path.0.push(Segment::Key(key.clone()));
                     let key = match key.contains("${") {
-                        true => Self::expression(key, Template::parse, path, true, problems),
+                        true => Self::expression(key, Template::parse, path, Place::Key, problems),
                         false => Self::Literal(key.as_str().into()),
                     };
                     let value = Self::parse(value, path, problems);
@@ -82,12 +89,12 @@ impl Node {
         text: &str,
         parse: fn(&str) -> Result<Template, expr::Error>,
         path: &Path,
-        is_key: bool,
+        place: Place,
         found: &mut Vec<Problem>,
     ) -> Self {
         match parse(text) {
             Ok(template) => {
-                Self::Expression(Box::new(Expression { path: path.clone(), template, source: text.into(), is_key }))
+                Self::Expression(Box::new(Expression { path: path.clone(), template, source: text.into(), place }))
             }
             Err(error) => {
                 found.push(Problem::new(Reason::InvalidExpression, path.clone(), error.to_string()));

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use crate::expr::Reference;
+use crate::kube::schema::KEEPS_UNKNOWN;
 use crate::kube::suggest;
 
 /// The outputs of a component.
@@ -14,7 +15,7 @@ pub enum Shape {
     Any,
     /// A string or number.
     Plain,
-    /// A secret handle.
+    /// A reference to a key of a Secret.
     Secret,
     /// Known fields, and the shape of any other if there may be others.
     Fields(BTreeMap<String, Shape>, Option<Box<Shape>>),
@@ -68,7 +69,7 @@ impl Shape {
 pub fn check_schema(schema: &Value, reference: &Reference) -> Result<(), String> {
     let mut schema = schema;
     for (depth, key) in reference.path.iter().enumerate() {
-        let open = schema["x-kubernetes-preserve-unknown-fields"] == true || schema["additionalProperties"] == true;
+        let open = schema[KEEPS_UNKNOWN] == true || schema["additionalProperties"] == true;
         schema = match (schema["type"].as_str(), schema["properties"].as_object()) {
             (_, Some(known)) if known.contains_key(key) && (depth > 0 || key != "metadata") => &known[key],
             _ if open || depth == 0 && reference.root != "params" && key == "metadata" => return Ok(()),

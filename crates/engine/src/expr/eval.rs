@@ -1,16 +1,17 @@
-//! Walks an expression's tree. Every step and every copy is charged, maps are visited in the order of their keys,
-//! and a secret handle can be selected and passed on but reaches no operator or function.
+//! Evaluates an expression's tree. Every step and every copy is charged to the budget. Maps are visited in the order
+//! of their keys. A reference to a secret can be selected and passed on, but reaches no operator or function.
 
 use std::collections::HashMap;
 
 use cel::Value;
 use cel::common::ast::operators;
 
-use super::syntax::{Base, Item, Loop, LoopKind, Node, Path};
+use super::functions::{self, LoopKind, Style};
+use super::syntax::{Base, Item, Loop, Node, Path};
 use super::value::{self, Cursor, as_optional, present, refuse_secrets, type_name, weight};
-use super::{Budget, Data, Error, excerpt, functions};
+use super::{Budget, Data, Error, EvalError, excerpt};
 
-type Outcome<T = Value> = Result<T, Error>;
+type Outcome<T = Value> = Result<T, EvalError>;
 
 pub(super) fn evaluate(tree: &Node, scope: &dyn Fn(&str) -> Option<Data>, budget: &mut Budget) -> Outcome {
     budget.start_expression();
@@ -25,13 +26,19 @@ struct Walk<'a> {
     bound: Vec<Value>,
 }
 
+#[derive(PartialEq)]
+enum Wanted {
+    Value,
+    Presence,
+}
+
 impl<'a> Walk<'a> {
     fn node(&mut self, node: &'a Node) -> Outcome {
         self.budget.charge(1)?;
         match node {
             Node::Constant(value) => Ok(value.clone()),
-            Node::Path(path) => self.path(path, false),
-            Node::Has(path) => self.path(path, true),
+            Node::Path(path) => self.path(path, Wanted::Value),
+            Node::Has(path) => self.path(path, Wanted::Presence),
             Node::List(items) => {
                 let items = items.iter().filter_map(|item| self.item(item).transpose());
                 Ok(value::list(items.collect::<Outcome<_>>()?))
@@ -50,9 +57,9 @@ impl<'a> Walk<'a> {
                 }
             }
             Node::Loop(each) => self.repeat(each),
-            Node::Call { function, method, args } => {
+            Node::Call { function, style, args } => {
                 let args = args.iter().map(|arg| self.node(arg)).collect::<Outcome<_>>()?;
-                self.call(function, *method, args)
+                self.call(function, *style, args)
             }
         }
     }
@@ -61,10 +68,10 @@ impl<'a> Walk<'a> {
         truth(self.node(node)?)
     }
 
-    /// Admits a value into a computation or a collection.
+    /// Charges for a value that enters a computation or a collection, and refuses it if it holds a secret.
     fn admit(&mut self, value: &Value) -> Outcome<()> {
         self.budget.charge(weight(value))?;
-        refuse_secrets(value)
+        Ok(refuse_secrets(value)?)
     }
 
     fn item(&mut self, item: &'a Item) -> Outcome<Option<Value>> {
@@ -82,13 +89,13 @@ impl<'a> Walk<'a> {
             if let Some(value) = self.item(item)?
                 && map.insert(key.clone(), value).is_some()
             {
-                return Err(Error::Failed(format!("the key `{}` appears twice", excerpt(&key.to_string()))));
+                return Err(EvalError::failed(format!("the key `{}` appears twice", excerpt(&key.to_string()))));
             }
         }
         Ok(value::map(map))
     }
 
-    fn call(&mut self, function: &str, method: bool, args: Vec<Value>) -> Outcome {
+    fn call(&mut self, function: &str, style: Style, args: Vec<Value>) -> Outcome {
         match (function, &args[..]) {
             // Whether a key exists says nothing of its value, so these may look at secrets.
             (operators::IN, [key, Value::Map(map)]) => {
@@ -100,13 +107,12 @@ impl<'a> Walk<'a> {
         }
         args.iter().try_for_each(|arg| self.admit(arg))?;
         self.budget.charge(functions::surcharge(function, &args))?;
-        let result = functions::apply(function, method, args)?;
+        let result = functions::apply(function, style, args)?;
         self.budget.charge(weight(&result))?;
         Ok(result)
     }
 
-    /// The value at a path or, if `tested`, whether there is one.
-    fn path(&mut self, path: &'a Path, tested: bool) -> Outcome {
+    fn path(&mut self, path: &'a Path, wanted: Wanted) -> Outcome {
         let keys = path.keys.iter().map(|key| self.node(&key.node)).collect::<Outcome<Vec<_>>>()?;
         keys.iter().try_for_each(|key| self.admit(key))?;
         let computed;
@@ -132,13 +138,13 @@ impl<'a> Walk<'a> {
                 (cursor, optional) = (inner.map(Cursor::Value), true);
             }
             // A variable with no value is a skipped component, which `db.?host` may ask about.
-            if cursor.is_none() && !(optional || tested || index == 0 && item.optional) {
+            if cursor.is_none() && !(optional || wanted == Wanted::Presence || index == 0 && item.optional) {
                 return Err(missing(&path.base, &keys[..index]));
             }
             optional |= item.optional;
             cursor = cursor.map(|cursor| cursor.get(key)).transpose()?.flatten();
         }
-        if tested {
+        if wanted == Wanted::Presence {
             return Ok(Value::Bool(cursor.is_some()));
         }
         let found = cursor.map(Cursor::to_value);
@@ -192,7 +198,7 @@ impl<'a> Walk<'a> {
         match kind {
             LoopKind::ExistsOne => Ok(Value::Bool(results.len() == 1)),
             LoopKind::SortBy => {
-                self.call("@sortByAssociatedKeys", true, vec![value::list(items), value::list(results)])
+                self.call("@sortByAssociatedKeys", Style::Method, vec![value::list(items), value::list(results)])
             }
             _ => Ok(value::list(results)),
         }
@@ -206,7 +212,7 @@ fn decide(decisive: bool, operands: impl Iterator<Item = Outcome<bool>>) -> Outc
         match operand {
             Ok(value) if value == decisive => return Ok(Value::Bool(decisive)),
             Ok(_) => {}
-            Err(error @ (Error::Limit(_) | Error::Secret(_))) => return Err(error),
+            Err(fault @ EvalError { error: Error::Limit(_) | Error::Secret(_), .. }) => return Err(fault),
             Err(error) => failure = failure.or(Some(error)),
         }
     }
@@ -221,19 +227,19 @@ fn expect_optional(value: &Value) -> Outcome<Option<&Value>> {
     as_optional(value).ok_or_else(|| wrong_type(value, "an optional, such as `a.?b`,"))
 }
 
-fn wrong_type(value: &Value, wanted: &str) -> Error {
-    let mistyped = || Error::Failed(format!("expected {wanted} but found a value of type {}", type_name(value)));
-    refuse_secrets(value).err().unwrap_or_else(mistyped)
+fn wrong_type(value: &Value, wanted: &str) -> EvalError {
+    let mistyped = || EvalError::mistyped(format!("expected {wanted} but found a value of type {}", type_name(value)));
+    refuse_secrets(value).err().map_or_else(mistyped, EvalError::from)
 }
 
-fn missing(base: &Base, keys: &[Value]) -> Error {
+fn missing(base: &Base, keys: &[Value]) -> EvalError {
     let mut path = if let Base::Free(name) = base { name.clone() } else { String::new() };
     for key in keys {
         path += &match key {
             Value::String(name) if name.chars().all(|c| c.is_alphanumeric() || c == '_') => format!(".{name}"),
             Value::String(name) => format!("['{name}']"),
-            other => format!("[{}]", value::to_json(other).unwrap_or_default()),
+            other => format!("[{}]", functions::to_json(other).unwrap_or_default()),
         };
     }
-    Error::Missing(format!("`{}` is not set", excerpt(&path)))
+    Error::Missing(format!("`{}` is not set", excerpt(&path))).into()
 }

@@ -1,13 +1,13 @@
-//! Operators and functions: which exist, what they cost, and calling cel's implementation of them.
+//! Operators, functions and loops: which exist, what they cost, and calling cel's implementation of them.
 
 use std::sync::{Arc, LazyLock};
 
 use cel::common::ast::{CallExpr, Expr, IdedExpr, operators};
 use cel::{Context, Env, ExecutionError, Value, extensions};
 
-use super::syntax::LOOPS;
-use super::value::{list, type_name};
-use super::{Error, budget, excerpt};
+use super::value::{as_optional, list, refuse_secrets, sorted, type_name, whole};
+use super::{Error, EvalError, budget, excerpt};
+use serde_json::Value as Json;
 
 pub(super) const FUNCTIONS: &str = "bool bytes double duration dyn int matches size string timestamp type uint \
     base64.decode base64.encode lists.range optional.none optional.of optional.ofNonZeroValue strings.quote \
@@ -17,6 +17,37 @@ pub(super) const FUNCTIONS: &str = "bool bytes double duration dyn int matches s
 pub(super) const METHODS: &str = "charAt contains distinct endsWith flatten format hasValue indexOf join lastIndexOf \
     lowerAscii matches or orValue replace reverse size slice sort split startsWith substring trim upperAscii value \
     getDate getDayOfMonth getDayOfWeek getDayOfYear getFullYear getHours getMilliseconds getMinutes getMonth getSeconds";
+
+/// How a function is called: `size(x)` or `x.size()`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Style {
+    Function,
+    Method,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum LoopKind {
+    All,
+    Exists,
+    ExistsOne,
+    Filter,
+    Map,
+    SortBy,
+    OptMap,
+    OptFlatMap,
+}
+
+pub(super) const LOOPS: [(&str, LoopKind); 9] = [
+    ("all", LoopKind::All),
+    ("exists", LoopKind::Exists),
+    ("exists_one", LoopKind::ExistsOne),
+    ("existsOne", LoopKind::ExistsOne),
+    ("filter", LoopKind::Filter),
+    ("map", LoopKind::Map),
+    ("sortBy", LoopKind::SortBy),
+    ("optMap", LoopKind::OptMap),
+    ("optFlatMap", LoopKind::OptFlatMap),
+];
 
 /// Names from other template languages, which spelling alone would not lead to ours.
 const SYNONYMS: [(&str, &str); 7] = [
@@ -42,7 +73,8 @@ pub(super) fn is_namespace(name: &str) -> bool {
 }
 
 /// Refuses an unknown function, which cel would notice only when that branch runs.
-pub(super) fn check(name: &str, method: bool) -> Result<(), Error> {
+pub(super) fn check(name: &str, style: Style) -> Result<(), Error> {
+    let method = style == Style::Method;
     let among = |names: &str| names.split(' ').any(|known| known == name);
     let is_operator = name.starts_with('@') || name.contains(|c: char| !c.is_alphanumeric() && !"._".contains(c));
     if is_operator || among(if method { METHODS } else { FUNCTIONS }) {
@@ -82,7 +114,7 @@ pub(super) fn surcharge(function: &str, args: &[Value]) -> usize {
     }
 }
 
-pub(super) fn apply(function: &str, method: bool, mut args: Vec<Value>) -> Result<Value, Error> {
+pub(super) fn apply(function: &str, style: Style, mut args: Vec<Value>) -> Result<Value, EvalError> {
     // JSON has one kind of number, so `replicas * 1.5` must work although CEL keeps the two apart.
     let arithmetic = [operators::ADD, operators::SUBSTRACT, operators::MULTIPLY, operators::DIVIDE].contains(&function);
     let rounding = matches!(function, "math.ceil" | "math.floor" | "math.round" | "math.trunc");
@@ -113,23 +145,52 @@ pub(super) fn apply(function: &str, method: bool, mut args: Vec<Value>) -> Resul
         context.add_variable_as_val(&variable, value);
         operands.push(IdedExpr { id: 0, expr: Expr::Ident(variable) });
     }
-    let target = (method && !operands.is_empty()).then(|| Box::new(operands.remove(0)));
+    let target = (style == Style::Method && !operands.is_empty()).then(|| Box::new(operands.remove(0)));
     let call = Expr::Call(CallExpr { func_name: name.to_owned(), target, args: operands });
     context.resolve(&IdedExpr { id: 0, expr: call }).map_err(|error| explain(&error, function, &args))
 }
 
-/// cel's messages print whole operands, with maps in random order; ours name types.
-fn explain(error: &ExecutionError, function: &str, args: &[Value]) -> Error {
+/// cel's messages print whole operands, with maps in random order, so status would change on every pass. Ours name types.
+fn explain(error: &ExecutionError, function: &str, args: &[Value]) -> EvalError {
     let name = function.trim_matches(['_', '@']);
     let types: Vec<_> = args.iter().map(type_name).collect();
-    Error::Failed(match error {
-        ExecutionError::DivisionByZero(_) | ExecutionError::RemainderByZero(_) => "division by zero".into(),
-        ExecutionError::Overflow(..) => format!("`{name}` overflows"),
-        ExecutionError::FunctionError { message, .. } => format!("`{name}` failed: {}", excerpt(message)),
+    EvalError::mistyped(match error {
+        ExecutionError::DivisionByZero(_) | ExecutionError::RemainderByZero(_) => {
+            return EvalError::failed("division by zero");
+        }
+        ExecutionError::Overflow(..) => return EvalError::failed(format!("`{name}` overflows")),
+        ExecutionError::FunctionError { message, .. } => {
+            return EvalError::failed(format!("`{name}` failed: {}", excerpt(message)));
+        }
         ExecutionError::UndeclaredReference(_) => format!("there is no function `{name}`"),
         _ if name == "+" && types.iter().any(|name| name == "string") => {
             format!("`+` does not take ({}); convert with string() or int()", types.join(", "))
         }
         _ => format!("`{name}` does not take ({})", types.join(", ")),
+    })
+}
+
+/// Not cel's own conversion, which turns a present optional into null.
+pub(super) fn to_json(value: &Value) -> Result<Json, EvalError> {
+    let unfit = |problem: &str| Err(EvalError::failed(problem));
+    Ok(match value {
+        Value::Null => Json::Null,
+        Value::Bool(flag) => (*flag).into(),
+        Value::Int(int) => (*int).into(),
+        Value::UInt(uint) => (*uint).into(),
+        Value::Float(float) if !float.is_finite() => return unfit("the result is not a finite number"),
+        Value::Float(float) => whole(*float).map_or_else(|| (*float).into(), Json::from),
+        Value::String(text) => text.as_str().into(),
+        Value::List(items) => Json::Array(items.iter().map(to_json).collect::<Result<_, _>>()?),
+        Value::Map(map) => {
+            let entries = sorted(map).into_iter().map(|(key, value)| Ok((key.to_string(), to_json(value)?)));
+            Json::Object(entries.collect::<Result<_, EvalError>>()?)
+        }
+        Value::Timestamp(_) | Value::Duration(_) => to_json(&apply("string", Style::Function, vec![value.clone()])?)?,
+        Value::Bytes(_) => return unfit("the result is bytes; wrap it in string() or base64.encode()"),
+        _ => match as_optional(value) {
+            Some(inner) => inner.map_or(Ok(Json::Null), to_json)?,
+            None => return refuse_secrets(value).map_err(EvalError::from).and(unfit("the result is not data")),
+        },
     })
 }

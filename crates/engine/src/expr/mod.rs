@@ -43,11 +43,11 @@ pub enum Data {
     Json(Arc<Value>),
     /// A live object.
     Object(Arc<Object>),
-    /// A secret handle.
+    /// A reference to a key of a Secret.
     Secret(SecretKey),
-    /// A map that may hold handles.
+    /// A map that may hold secret references.
     Map(BTreeMap<String, Data>),
-    /// A list that may hold handles.
+    /// A list that may hold secret references.
     List(Vec<Data>),
 }
 
@@ -70,7 +70,7 @@ pub struct Reference {
 pub enum Rendered {
     /// A plain value. A template that is one expression keeps that expression's type.
     Value(Value),
-    /// A string that holds at least one secret handle.
+    /// A string that holds at least one secret reference.
     Secret(Vec<Piece>),
 }
 
@@ -86,7 +86,7 @@ pub enum Error {
     /// There is no such variable, key or index; a live object may get it later.
     #[error("{0}")]
     Missing(String),
-    /// A secret handle was computed with, or nested in a list or map.
+    /// A secret reference was computed with, or nested in a list or map.
     #[error("{0}")]
     Secret(String),
     /// Any other failure, such as a wrong type or an overflow.
@@ -146,7 +146,7 @@ impl Template {
         let mut references = Vec::new();
         for part in &parts {
             if let Part::Expression { tree, .. } = part {
-                references::collect(tree, true, &mut references);
+                references::collect(tree, references::Use::Passed, &mut references);
             }
         }
         Self { parts, references }
@@ -164,6 +164,10 @@ impl Template {
 
     /// Evaluates the template; `scope` gives the value of a variable.
     pub fn evaluate(&self, scope: &dyn Fn(&str) -> Option<Data>, budget: &mut Budget) -> Result<Rendered, Error> {
+        self.run(scope, budget).map_err(|fault| fault.error)
+    }
+
+    pub(crate) fn run(&self, scope: &dyn Fn(&str) -> Option<Data>, budget: &mut Budget) -> Result<Rendered, EvalError> {
         let mut pieces = Vec::new();
         for part in &self.parts {
             let (source, tree) = match part {
@@ -178,7 +182,7 @@ impl Template {
                 pieces.push(Piece::Secret(key.clone()));
                 continue;
             }
-            match value::to_json(&result).map_err(|error| error.within(source))? {
+            match functions::to_json(&result).map_err(|error| error.within(source))? {
                 json if self.is_whole() => return Ok(Rendered::Value(json)),
                 Value::String(text) => push_text(&mut pieces, &text),
                 json @ (Value::Bool(_) | Value::Number(_)) => push_text(&mut pieces, &json.to_string()),
@@ -195,21 +199,39 @@ impl Template {
     }
 }
 
-impl Error {
-    /// Names the expression, since a string may hold several.
-    fn within(self, source: &str) -> Self {
-        let place = |message| format!("in `{source}`: {message}");
-        match self {
-            Self::Failed(message) => Self::Failed(place(message)),
-            Self::Limit(message) => Self::Limit(place(message)),
-            Self::Secret(message) => Self::Secret(place(message)),
-            Self::Missing(_) | Self::Syntax(_) => self,
-        }
+/// An evaluation's error, and whether any other value of the same type would have met it too.
+#[derive(Debug)]
+pub(crate) struct EvalError {
+    pub error: Error,
+    pub is_type_error: bool,
+}
+
+impl From<Error> for EvalError {
+    fn from(error: Error) -> Self {
+        Self { error, is_type_error: false }
     }
 }
 
-fn not_text(source: &str, what: &str, fix: &str) -> Error {
-    Error::Failed(format!("`{source}` is {what}, which cannot be part of a longer string; {fix}"))
+impl EvalError {
+    fn failed(message: impl Into<String>) -> Self {
+        Error::Failed(message.into()).into()
+    }
+
+    fn mistyped(message: String) -> Self {
+        Self { is_type_error: true, ..Self::failed(message) }
+    }
+
+    /// Names the expression, since a string may hold several.
+    fn within(mut self, source: &str) -> Self {
+        if let Error::Failed(message) | Error::Limit(message) | Error::Secret(message) = &mut self.error {
+            *message = format!("in `{source}`: {message}");
+        }
+        self
+    }
+}
+
+fn not_text(source: &str, what: &str, fix: &str) -> EvalError {
+    EvalError::mistyped(format!("`{source}` is {what}, which cannot be part of a longer string; {fix}"))
 }
 
 fn push_text(pieces: &mut Vec<Piece>, text: &str) {

@@ -5,36 +5,51 @@ use cel::Value;
 use super::Reference;
 use super::syntax::{Base, Node, Path};
 
-/// Adds the references in `node`; `passed` says whether its value goes straight to the result.
-pub(super) fn collect(node: &Node, passed: bool, found: &mut Vec<Reference>) {
-    let mut computed = |node| collect(node, false, found);
+/// What becomes of a value.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Use {
+    /// It goes straight to the result.
+    Passed,
+    Computed,
+    /// `has()` asks whether it is there.
+    Tested,
+}
+
+/// Adds the references in `node`.
+pub(super) fn collect(node: &Node, usage: Use, found: &mut Vec<Reference>) {
+    let mut computed = |node| collect(node, Use::Computed, found);
     match node {
         Node::Constant(_) => {}
-        Node::Path(path) => collect_path(path, false, passed, found),
-        Node::Has(path) => collect_path(path, true, false, found),
+        Node::Path(path) => collect_path(path, usage, found),
+        Node::Has(path) => collect_path(path, Use::Tested, found),
         Node::List(items) => items.iter().map(|item| &item.node).for_each(computed),
         Node::Map(entries) => entries.iter().flat_map(|(key, value)| [key, &value.node]).for_each(computed),
         Node::Logic { operands: nodes, .. } | Node::Call { args: nodes, .. } => nodes.iter().for_each(computed),
         Node::Loop(each) => [&each.range].into_iter().chain(&each.filter).chain([&each.body]).for_each(computed),
-        Node::Or { sides, .. } => sides.iter().for_each(|side| collect(side, passed, found)),
+        Node::Or { sides, .. } => sides.iter().for_each(|side| collect(side, usage, found)),
         Node::If(parts) => {
             computed(&parts[0]);
-            parts[1..].iter().for_each(|branch| collect(branch, passed, found));
+            parts[1..].iter().for_each(|branch| collect(branch, usage, found));
         }
     }
 }
 
-fn collect_path(Path { base, keys }: &Path, tested: bool, passed: bool, found: &mut Vec<Reference>) {
+fn collect_path(Path { base, keys }: &Path, usage: Use, found: &mut Vec<Reference>) {
     match base {
         Base::Free(root) => {
             let path: Vec<_> = keys.iter().map_while(|key| constant(&key.node)).collect();
-            let optional = tested || keys.iter().take(path.len()).any(|key| key.optional);
-            found.push(Reference { root: root.clone(), optional, passed: passed && path.len() == keys.len(), path });
+            let optional = usage == Use::Tested || keys.iter().take(path.len()).any(|key| key.optional);
+            found.push(Reference {
+                root: root.clone(),
+                optional,
+                passed: usage == Use::Passed && path.len() == keys.len(),
+                path,
+            });
         }
         Base::Bound(_) => {}
-        Base::Computed(node) => collect(node, false, found),
+        Base::Computed(node) => collect(node, Use::Computed, found),
     }
-    keys.iter().for_each(|key| collect(&key.node, false, found));
+    keys.iter().for_each(|key| collect(&key.node, Use::Computed, found));
 }
 
 fn constant(key: &Node) -> Option<String> {

@@ -4,7 +4,8 @@
 use cel::common::ast::{CallExpr, EntryExpr, Expr, IdedExpr, operators};
 use cel::{Env, Value};
 
-use super::{Error, excerpt, functions};
+use super::functions::{self, LOOPS, LoopKind, Style};
+use super::{Error, excerpt};
 
 const MAX_LENGTH: usize = 4096;
 const MAX_DEPTH: u16 = 48;
@@ -20,7 +21,7 @@ pub(super) enum Node {
     List(Vec<Item>),
     Map(Vec<(Node, Item)>),
     If(Box<[Node; 3]>),
-    /// `&&` when `decisive` is false, `||` when it is true.
+    /// `decisive` is the operand value that settles the result: false for `&&`, true for `||`.
     Logic {
         decisive: bool,
         operands: Vec<Node>,
@@ -34,7 +35,7 @@ pub(super) enum Node {
     /// An operator or function. A method's target is its first argument.
     Call {
         function: String,
-        method: bool,
+        style: Style,
         args: Vec<Node>,
     },
 }
@@ -69,30 +70,6 @@ pub(super) struct Loop {
     pub body: Node,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum LoopKind {
-    All,
-    Exists,
-    ExistsOne,
-    Filter,
-    Map,
-    SortBy,
-    OptMap,
-    OptFlatMap,
-}
-
-pub(super) const LOOPS: [(&str, LoopKind); 9] = [
-    ("all", LoopKind::All),
-    ("exists", LoopKind::Exists),
-    ("exists_one", LoopKind::ExistsOne),
-    ("existsOne", LoopKind::ExistsOne),
-    ("filter", LoopKind::Filter),
-    ("map", LoopKind::Map),
-    ("sortBy", LoopKind::SortBy),
-    ("optMap", LoopKind::OptMap),
-    ("optFlatMap", LoopKind::OptFlatMap),
-];
-
 pub(super) fn parse(source: &str) -> Result<Node, Error> {
     if source.trim().is_empty() {
         return Err(Error::Syntax("the expression is empty".into()));
@@ -103,7 +80,7 @@ pub(super) fn parse(source: &str) -> Result<Node, Error> {
     if let Some(path) = plain_path(source.trim()) {
         return Ok(Node::Path(path));
     }
-    // The parser gets a stack of its own, so that the depth limit holds however little the caller has left.
+    // The parser recurses, and a stack overflow would abort the controller. So it runs on a thread with a known stack.
     std::thread::scope(|scope| {
         let parser =
             std::thread::Builder::new().stack_size(PARSER_STACK).spawn_scoped(scope, || parse_with_cel(source));
@@ -243,8 +220,8 @@ impl<'a> Lowering<'a> {
                 _ => return Err(Error::Syntax("has() takes one field, as in has(a.b)".into())),
             },
             (_, args) => {
-                functions::check(name, false)?;
-                Node::Call { function: name.to_owned(), method: false, args: self.nodes(args)? }
+                functions::check(name, Style::Function)?;
+                Node::Call { function: name.to_owned(), style: Style::Function, args: self.nodes(args)? }
             }
         })
     }
@@ -258,14 +235,18 @@ impl<'a> Lowering<'a> {
             && !self.bound.contains(&namespace.as_str())
         {
             let function = format!("{namespace}.{name}");
-            functions::check(&function, false)?;
-            return Ok(Node::Call { function, method: false, args: self.nodes(args)? });
+            functions::check(&function, Style::Function)?;
+            return Ok(Node::Call { function, style: Style::Function, args: self.nodes(args)? });
         }
         if let ("or" | "orValue", [fallback]) = (name, args) {
             return Ok(Node::Or { unwrap: name != "or", sides: Box::new([self.node(target)?, self.node(fallback)?]) });
         }
-        functions::check(name, true)?;
-        Ok(Node::Call { function: name.to_owned(), method: true, args: self.nodes([target].into_iter().chain(args))? })
+        functions::check(name, Style::Method)?;
+        Ok(Node::Call {
+            function: name.to_owned(),
+            style: Style::Method,
+            args: self.nodes([target].into_iter().chain(args))?,
+        })
     }
 
     fn repeat(&mut self, kind: LoopKind, range: &'a IdedExpr, name: &str, args: &'a [IdedExpr]) -> Result<Node, Error> {

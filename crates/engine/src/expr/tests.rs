@@ -195,7 +195,9 @@ fn bare_or_wrapped() {
 
 #[test]
 fn cel_has_every_function_that_we_accept() {
-    for (names, method) in [(functions::FUNCTIONS, false), (functions::METHODS, true)] {
+    for (names, method) in
+        [(functions::FUNCTIONS, functions::Style::Function), (functions::METHODS, functions::Style::Method)]
+    {
         for name in names.split(' ') {
             let result = functions::apply(name, method, vec![cel::Value::Null]);
             assert!(!format!("{result:?}").contains("no function"), "{name}");

@@ -1,5 +1,4 @@
-//! Between our data, cel's values and JSON. Done by hand: cel's own conversions make `3` unsigned, so that `n + 1`
-//! fails, and turn a present optional into null.
+//! From our data to cel's values. Not cel's own conversion, which makes `3` unsigned, so that `n + 1` fails.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -8,7 +7,7 @@ use cel::Value;
 use cel::objects::{Key, Map, Opaque, OptionalValue};
 use serde_json::Value as Json;
 
-use super::{Data, Error, SecretKey, budget, functions};
+use super::{Data, Error, EvalError, SecretKey, budget};
 
 impl Opaque for SecretKey {
     fn runtime_type_name(&self) -> &str {
@@ -26,15 +25,15 @@ pub(super) enum Cursor<'a> {
 
 impl Cursor<'_> {
     /// The field or item at a key; `None` if there is none, or this is null.
-    pub fn get(self, key: &Value) -> Result<Option<Self>, Error> {
+    pub fn get(self, key: &Value) -> Result<Option<Self>, EvalError> {
         let name = || match key {
             Value::String(name) => Ok(name.as_str()),
-            _ => Err(Error::Failed(format!("this map's keys are strings, not {}", type_name(key)))),
+            _ => Err(EvalError::failed(format!("this map's keys are strings, not {}", type_name(key)))),
         };
         let index = || match key {
             Value::Int(index) => Ok(usize::try_from(*index).unwrap_or(usize::MAX)),
             Value::UInt(index) => Ok(usize::try_from(*index).unwrap_or(usize::MAX)),
-            _ => Err(Error::Failed("a list has no fields; pick an item first, as in `items[0]`".into())),
+            _ => Err(EvalError::failed("a list has no fields; pick an item first, as in `items[0]`")),
         };
         Ok(match self {
             Self::Data(Data::Json(json)) => Self::Json(json).get(key)?,
@@ -49,7 +48,10 @@ impl Cursor<'_> {
             _ => {
                 let scalar = self.to_value();
                 refuse_secrets(&scalar)?;
-                return Err(Error::Failed(format!("a value of type {} has no fields or items", type_name(&scalar))));
+                return Err(EvalError::mistyped(format!(
+                    "a value of type {} has no fields or items",
+                    type_name(&scalar)
+                )));
             }
         })
     }
@@ -80,7 +82,7 @@ impl Cursor<'_> {
     }
 }
 
-fn whole(float: f64) -> Option<i64> {
+pub(super) fn whole(float: f64) -> Option<i64> {
     (float.fract() == 0.0 && float.abs() < i64::MAX as f64).then_some(float as i64)
 }
 
@@ -112,9 +114,11 @@ pub(super) fn as_secret(value: &Value) -> Option<&SecretKey> {
     opaque.downcast_ref()
 }
 
-pub(super) fn to_key(value: Value) -> Result<Key, Error> {
+pub(super) fn to_key(value: Value) -> Result<Key, EvalError> {
     refuse_secrets(&value)?;
-    value.try_into().map_err(|value| Error::Failed(format!("a value of type {} cannot be a key", type_name(&value))))
+    value
+        .try_into()
+        .map_err(|value| EvalError::mistyped(format!("a value of type {} cannot be a key", type_name(&value))))
 }
 
 /// The entries of a map in the order of their keys.
@@ -143,7 +147,7 @@ pub(super) fn weight(value: &Value) -> usize {
     }
 }
 
-/// Fails if a secret handle is anywhere in the value.
+/// Fails if a secret reference is anywhere in the value.
 pub(super) fn refuse_secrets(value: &Value) -> Result<(), Error> {
     match value {
         Value::List(items) => items.iter().try_for_each(refuse_secrets),
@@ -155,28 +159,4 @@ pub(super) fn refuse_secrets(value: &Value) -> Result<(), Error> {
         )),
         _ => as_optional(value).flatten().map_or(Ok(()), refuse_secrets),
     }
-}
-
-pub(super) fn to_json(value: &Value) -> Result<Json, Error> {
-    let unfit = |problem: &str| Err(Error::Failed(problem.to_owned()));
-    Ok(match value {
-        Value::Null => Json::Null,
-        Value::Bool(flag) => (*flag).into(),
-        Value::Int(int) => (*int).into(),
-        Value::UInt(uint) => (*uint).into(),
-        Value::Float(float) if !float.is_finite() => return unfit("the result is not a finite number"),
-        Value::Float(float) => whole(*float).map_or_else(|| (*float).into(), Json::from),
-        Value::String(text) => text.as_str().into(),
-        Value::List(items) => Json::Array(items.iter().map(to_json).collect::<Result<_, _>>()?),
-        Value::Map(map) => {
-            let entries = sorted(map).into_iter().map(|(key, value)| Ok((key.to_string(), to_json(value)?)));
-            Json::Object(entries.collect::<Result<_, Error>>()?)
-        }
-        Value::Timestamp(_) | Value::Duration(_) => to_json(&functions::apply("string", false, vec![value.clone()])?)?,
-        Value::Bytes(_) => return unfit("the result is bytes; wrap it in string() or base64.encode()"),
-        _ => match as_optional(value) {
-            Some(inner) => inner.map_or(Ok(Json::Null), to_json)?,
-            None => return refuse_secrets(value).and_then(|()| unfit("the result is not data")),
-        },
-    })
 }

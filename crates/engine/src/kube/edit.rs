@@ -47,7 +47,7 @@ pub fn drop_nulls(document: &mut Value) {
 }
 
 /// Applies a JSON merge patch, except that lists of named items merge by `name`. An item with `$patch: delete`
-/// removes its namesake.
+/// removes the item of that name.
 pub fn merge(document: &mut Value, patch: &Value) {
     let named = |items: &[Value]| !items.is_empty() && items.iter().all(|item| item["name"].is_string());
     match (document, patch) {

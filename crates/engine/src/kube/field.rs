@@ -83,7 +83,8 @@ impl Part {
     }
 }
 
-/// The digest of a `fieldsV1` set without the ignored fields, so that their changing hands is not an edit.
+/// The digest of a `fieldsV1` set without the ignored fields, so that another manager taking one over does not look
+/// like an edit that we must repair.
 pub fn digest_of_owned(mut owned: Value, ignored: &[String]) -> String {
     if let Some(members) = owned.as_object_mut() {
         ignored.iter().filter_map(|text| Field::parse(text)).for_each(|field| forget(members, &field.0));

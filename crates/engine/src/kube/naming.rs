@@ -1,4 +1,4 @@
-//! Object names. Users' data hangs on them, so what a given input produces never changes.
+//! Object names. A different name would be a new, empty database, so what a given input produces never changes.
 
 use super::digest;
 

@@ -16,7 +16,7 @@ const KEY_PREFIX: &str = "key:";
 pub struct Ledger {
     /// The Platform, as `namespace/name`: a copy of its manifest under another name starts afresh.
     pub platform: String,
-    /// Where to look for children: `Kind.group`, with `/namespace` if that is not the Platform's.
+    /// Where to look for children when status is lost: `Kind.group`, with `/namespace` if that is not the Platform's.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub kinds: BTreeSet<String>,
     /// Completed runs by Job name, the latest last.

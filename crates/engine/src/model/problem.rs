@@ -15,6 +15,8 @@ pub struct Problem {
     pub message: String,
     /// The field's name is at fault, not its value.
     pub in_key: bool,
+    /// Any other value of the same type would be wrong too, so a trial with made-up values can believe it.
+    pub(crate) is_type_error: bool,
     /// The path starts at the manifest's root, so [`Self::under`] leaves it alone.
     pub(crate) absolute: bool,
 }
@@ -22,12 +24,23 @@ pub struct Problem {
 impl Problem {
     /// A problem for a [`Reason`].
     pub fn new(reason: impl Into<&'static str>, path: Path, message: impl Into<String>) -> Self {
-        Self { reason: reason.into(), path, message: message.into(), in_key: false, absolute: false }
+        Self {
+            reason: reason.into(),
+            path,
+            message: message.into(),
+            in_key: false,
+            is_type_error: false,
+            absolute: false,
+        }
     }
 
     /// A value that is not allowed.
     pub fn invalid(path: Path, message: impl Into<String>) -> Self {
         Self::new(Reason::InvalidSpec, path, message)
+    }
+
+    pub(crate) fn of_type(self) -> Self {
+        Self { is_type_error: true, ..self }
     }
 
     /// The same problem, for a path that was relative to `parent`.

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::kube::{Object, ObjectKey};
 
-/// A handle on one key of a Secret. It never holds the value.
+/// A reference to one key of a Secret. It never holds the value.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct SecretKey {
     /// The Secret's name.
@@ -30,7 +30,8 @@ pub struct Record {
     /// The steps that it depends on.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub depends_on: Vec<String>,
-    /// Those that only an earlier spec depended on, until this one has been Ready: old pods may still use them.
+    /// The steps that only an earlier spec depended on. They stay listed until this spec has been Ready, because old pods
+    /// may still be using them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub depended_on: Vec<String>,
     /// The digest of the manifest.
@@ -69,6 +70,6 @@ impl Record {
 /// The manifest that we last applied to an object. Secrets, Jobs and very large objects do not keep one.
 pub fn last_applied(object: &Object) -> Option<Value> {
     let manifest: Value = serde_json::from_str(object.annotation(names::LAST_APPLIED)?).ok()?;
-    // It is applied with our rights, so an edited or copied one must not be able to name another object.
+    // We apply this manifest with our own rights, so an edited or copied annotation must not be able to name another object.
     (ObjectKey::of(&manifest) == object.key()).then_some(manifest)
 }

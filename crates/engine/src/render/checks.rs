@@ -27,7 +27,7 @@ pub fn ensure(holds: bool, path: impl FnOnce() -> Path, message: &str) -> Result
     if holds { Ok(()) } else { Err(Problem::invalid(path(), message)) }
 }
 
-/// The CRD checks what is written out; this checks what an expression or a Blueprint gives.
+/// The CRD's schema checks only literal quantities. One from an expression or a Blueprint is checked here.
 pub fn check_quantity(quantity: &Quantity, path: Path) -> Result<(), Problem> {
     let valid = quantity::parse(&quantity.0).is_some() && !quantity.0.starts_with('-');
     ensure(valid, || path, &format!("`{}` is not a quantity; write one such as 10Gi or 500m", quantity.0))

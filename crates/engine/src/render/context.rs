@@ -27,11 +27,11 @@ pub struct Context<'a> {
     /// Read only through [`Self::volatile`].
     pub earlier: &'a [Step],
     pub is_volatile: &'a Cell<bool>,
-    /// Set when a question about a kind went unanswered, which makes the result a guess.
+    /// A kind that the view could not answer about. The expansion is then a guess, and its steps wait.
     pub unreadable: Cell<Option<Kind>>,
 }
 
-/// What changes from one render to the next with no change in the view. An expansion that reads it is not reused.
+/// Inputs that can change between two renders although the cluster has not. An expansion that reads one is not reused.
 pub struct Volatile<'a> {
     pub now: Timestamp,
     /// The steps as status last had them.
@@ -40,7 +40,8 @@ pub struct Volatile<'a> {
     pub earlier: &'a [Step],
 }
 
-/// What an object already is. Values that must never change by default are read from here.
+/// The object that a component already has. A default that was chosen at creation, such as a version, is read back from
+/// here, so that a new default of ours or of its operator never changes what runs.
 #[derive(Default)]
 pub struct Pinned {
     pub live: Option<Arc<Object>>,

@@ -53,7 +53,7 @@ pub enum Intent {
 #[derive(Clone, Copy)]
 pub enum Holds {
     Nothing,
-    /// Nothing, but it stays with its component's data, as a backup schedule must.
+    /// No data itself, but it is retained with its component's data: a retained database still needs its backup schedule.
     Companion,
     /// Data. `entry` is the policy of its own list entry.
     Data {

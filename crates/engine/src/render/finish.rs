@@ -126,7 +126,7 @@ fn place(context: &Context, type_name: &str, manifest: &Value) -> Result<Target,
 fn retention(context: &Context, holds: Holds, role: &Role, kind: &Kind) -> Retention {
     use DeletionPolicy::{Delete, Retain};
     let entry = if let Holds::Data { entry } = holds { entry } else { None };
-    // A job's policy is about the Job: the backups taken for it are not its to delete.
+    // A job's deletionPolicy is about the Job. Applied to the backups taken before it, `Delete` would destroy them too.
     let written = entry.or(context.component.deletion_policy).filter(|_| !matches!(role, Role::Backup(_)));
     let default = match holds {
         Holds::Nothing => Delete,

@@ -71,7 +71,7 @@ impl Renderer<'_, '_> {
     /// Renders a component once for each item. Its outputs are a map by item.
     fn units(&mut self, whole: Unit, for_each: &Node) -> Binding {
         let component = whole.compiled;
-        // A `when` that does not read `each` may be what makes `forEach` safe to evaluate.
+        // Test a `when` that does not read `each` first: it may guard a `forEach` that would fail if evaluated.
         let reads_each =
             |when: &&Node| when.expressions().iter().any(|it| it.references().iter().any(|it| it.root == "each"));
         if let Some(when) = component.when.as_ref().filter(|when| !reads_each(when))
@@ -80,11 +80,11 @@ impl Renderer<'_, '_> {
             return binding;
         }
         let items = match self.value(component, for_each, Locals::default()) {
-            Ok(value) => items(value),
+            Ok(value) => items(value).map_err(|problem| problem.under(&component.path)),
             Err(why) => return self.undecided(whole, why),
         };
-        let items = items.unwrap_or_else(|message| {
-            self.problems.push(Problem::invalid(component.path.key("forEach"), message));
+        let items = items.unwrap_or_else(|problem| {
+            self.problems.push(problem);
             Vec::new()
         });
         if items.is_empty() {
@@ -176,7 +176,8 @@ impl Renderer<'_, '_> {
             }
             Ok(other) => {
                 let message = format!("this must be true or false, not {other}");
-                self.problems.push(Problem::new(Reason::InvalidExpression, unit.compiled.path.key("when"), message));
+                self.problems
+                    .push(Problem::new(Reason::InvalidExpression, unit.compiled.path.key("when"), message).of_type());
                 Some(Binding::Pending)
             }
             Err(why) => Some(self.undecided(unit, why)),
@@ -238,8 +239,9 @@ impl Renderer<'_, '_> {
 }
 
 /// Items are named by value or key, never by index, so that reordering a list renames nothing.
-fn items(value: Value) -> Result<Vec<Item>, String> {
-    let too_many = || Err(format!("there are more than {MAX_STEPS} items; split the Platform"));
+fn items(value: Value) -> Result<Vec<Item>, Problem> {
+    let invalid = |message: &str| Problem::invalid(Path::of("forEach"), message);
+    let too_many = || Err(invalid(&format!("there are more than {MAX_STEPS} items; split the Platform")));
     match value {
         Value::Null => Ok(Vec::new()),
         Value::Array(items) if items.len() > MAX_STEPS => too_many(),
@@ -248,7 +250,7 @@ fn items(value: Value) -> Result<Vec<Item>, String> {
             .into_iter()
             .map(|item| {
                 let key = scalar_text(item.get("name").unwrap_or(&item))
-                    .ok_or("each item must be a string, a number, or an object with a name")?;
+                    .ok_or_else(|| invalid("each item must be a string, a number, or an object with a name"))?;
                 Ok(Item { key, each: Arc::new(item) })
             })
             .collect(),
@@ -256,7 +258,7 @@ fn items(value: Value) -> Result<Vec<Item>, String> {
             let item = |(key, value)| Item { each: Arc::new(json!({"key": key, "value": value})), key };
             Ok(entries.into_iter().map(item).collect())
         }
-        other => Err(format!("this must be a list or a map, not {other}")),
+        other => Err(invalid(&format!("this must be a list or a map, not {other}")).of_type()),
     }
 }
 

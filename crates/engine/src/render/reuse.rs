@@ -34,7 +34,7 @@ pub(super) struct Expanded {
     pub cost: usize,
 }
 
-/// What all of a Platform's expansions read.
+/// The inputs that all of a Platform's expansions share. If one changes, nothing is reused.
 struct Basis {
     program: Arc<()>,
     /// The Platform's UID and generation.
@@ -42,7 +42,7 @@ struct Basis {
     variables: [Data; 2],
 }
 
-/// What one expansion read besides.
+/// The inputs of one expansion.
 struct Reading {
     group: usize,
     each: Option<Data>,
@@ -133,7 +133,7 @@ impl Answer {
 pub(super) struct RecordingView<'a> {
     view: &'a dyn View,
     answers: RefCell<Vec<Answer>>,
-    /// Something was read that is not noted.
+    /// The expansion has read something that is not recorded, so it cannot be reused.
     pub volatile: Cell<bool>,
 }
 

@@ -7,7 +7,7 @@ use platform_api::Platform;
 use serde_json::{Map, Value, json};
 
 use crate::compile::{Expression, Node, Program};
-use crate::expr::{Budget, Data, Error, Piece, Rendered};
+use crate::expr::{Budget, Data, Error, EvalError, Piece, Rendered};
 use crate::kube::Path;
 use crate::model::{Problem, Reason, SecretKey, UNKNOWN, ledger};
 
@@ -143,7 +143,8 @@ impl Evaluation<'_> {
         };
         let reads_live = first(|binding| matches!(binding, Binding::Known { live: true, .. })).is_some()
             || expression.references().iter().any(|reference| reference.root == "self");
-        let (reason, message) = match (expression.template.evaluate(&lookup, self.budget), key) {
+        let problem = |reason, message: String| Problem::new(reason, expression.path.clone(), message);
+        let problem = match (expression.template.run(&lookup, self.budget), key) {
             (Ok(Rendered::Value(value)), _) => return value,
             (Ok(Rendered::Secret(pieces)), Some(key)) if expression.takes_secrets() => {
                 let pieces = pieces.into_iter().flat_map(|piece| match &piece {
@@ -154,22 +155,27 @@ impl Evaluation<'_> {
                 return "".into();
             }
             (Ok(Rendered::Secret(_)), _) => {
-                (Reason::SecretMisplaced, "a secret may stand only in the env or files of an app or job".into())
+                problem(Reason::SecretMisplaced, "a secret may stand only in the env or files of an app or job".into())
             }
-            (Err(error @ Error::Secret(_)), _) => (Reason::SecretMisplaced, error.to_string()),
-            (Err(error @ Error::Missing(_)), _) => match first(|binding| matches!(binding, Binding::Skipped)) {
-                Some(root) if !reads_live => {
-                    let fix = "guard the reference with the same condition, as in `cond ? value : null`";
-                    (Reason::UnknownReference, format!("{error}: `{root}` is skipped and has no outputs; {fix}"))
+            (Err(EvalError { error, is_type_error }), _) => {
+                match (&error, first(|it| matches!(it, Binding::Skipped))) {
+                    (Error::Secret(_), _) => problem(Reason::SecretMisplaced, error.to_string()),
+                    // What another operator has put in a status, or has yet to, must not stall the whole Platform.
+                    _ if reads_live => return self.unknown(expression, error.to_string()),
+                    (Error::Missing(_), Some(root)) => {
+                        let fix = "guard the reference with the same condition, as in `cond ? value : null`";
+                        problem(
+                            Reason::UnknownReference,
+                            format!("{error}: `{root}` is skipped and has no outputs; {fix}"),
+                        )
+                        .of_type()
+                    }
+                    (Error::Missing(_), None) => problem(Reason::UnknownReference, error.to_string()),
+                    _ => Problem { is_type_error, ..problem(Reason::InvalidExpression, error.to_string()) },
                 }
-                None if !reads_live => (Reason::UnknownReference, error.to_string()),
-                _ => return self.unknown(expression, error.to_string()),
-            },
-            // What another operator has put in its status must not stall the whole Platform.
-            (Err(error), _) if reads_live => return self.unknown(expression, error.to_string()),
-            (Err(error), _) => (Reason::InvalidExpression, error.to_string()),
+            }
         };
-        self.found.problems.push(Problem::new(reason, expression.path.clone(), message));
+        self.found.problems.push(problem);
         Value::Null
     }
 

@@ -132,7 +132,7 @@ impl Unit<'_> {
             let seen = if main.desired().is_some() { view.child(key) } else { view.get(key) };
             return Some(Binding::Known { data: Data::Object(seen.object()?.clone()), live: true });
         }
-        // A handle needs only names, so it is known before the Secret exists.
+        // A reference to a key needs only names, so dependents can be rendered before the Secret exists.
         let references = self.references();
         let mut keys: BTreeSet<&str> =
             references.iter().filter_map(|(_, it)| Some(it.path.first()?.as_str())).collect();
@@ -149,7 +149,8 @@ impl Unit<'_> {
             |name: &str| (name.to_owned(), Data::Secret(SecretKey { secret: key.name.clone(), key: name.into() }));
         let mut outputs: std::collections::BTreeMap<_, _> = keys.into_iter().map(handle).collect();
         if key.namespace != ledger::namespace(platform) {
-            // A pod reads Secrets of its own namespace only, and would get a namesake's value.
+            // A pod can only read Secrets in its own namespace. A reference to this one would resolve to any Secret there
+            // that has the same name.
             outputs.clear();
         }
         outputs.insert("secretName".into(), data(key.name.as_str()));
@@ -191,7 +192,7 @@ fn timeout(component: &Component) -> Result<Option<jiff::SignedDuration>, Proble
 }
 
 fn typed(fields: &Value) -> Result<Component, Problem> {
-    // Tracking the path doubles the cost, and only an error needs it.
+    // Tracking each field's path doubles the cost of deserialising, so that is done only to explain an error.
     Component::deserialize(fields).or_else(|_| serde_path_to_error::deserialize(fields)).map_err(|error| {
         let path = error.path().iter().filter_map(|segment| match segment {
             serde_path_to_error::Segment::Seq { index } => Some(Segment::Index(*index)),
@@ -202,6 +203,7 @@ fn typed(fields: &Value) -> Result<Component, Problem> {
         // serde writes: unknown field `x`, expected one of `a`, `b`
         let mut quoted = message.split('`').skip(1).step_by(2);
         let in_key = message.starts_with("unknown field");
+        let is_type_error = in_key || message.starts_with("invalid type") || message.starts_with("missing field");
         let message = match quoted.next() {
             Some(name) if in_key => {
                 format!("unknown field `{name}`{}", suggest(name, quoted))
@@ -211,11 +213,11 @@ fn typed(fields: &Value) -> Result<Component, Problem> {
             }
             _ => message.replace("expected u32", "expected a whole number").replace("expected u16", "expected a port"),
         };
-        Problem { in_key, ..Problem::invalid(Path(path.collect()), message) }
+        Problem { in_key, is_type_error, ..Problem::invalid(Path(path.collect()), message) }
     })
 }
 
-/// Binds an approval to all that the user wrote which reaches this component's objects.
+/// The approval token. It covers all that the user wrote for this component's objects, so any edit needs a new one.
 fn approval(context: &Context, fields: &Value) -> String {
     let spec = &context.inputs.platform.spec;
     let secrets: Vec<_> = context.secrets.iter().collect();

@@ -2,7 +2,7 @@
 //!
 //! The first trial uses the defaults, and a made-up value for each parameter that has none. Each further trial changes
 //! one choice: another value of an enum, the other boolean, an item in an empty list. A made-up value may well be a bad
-//! one, so where one is involved only faults of shape are believed.
+//! one, so where one is involved only type errors are reported.
 
 use std::collections::BTreeSet;
 
@@ -10,29 +10,20 @@ use jiff::Timestamp;
 use platform_api::{Platform, PlatformSpec};
 use serde_json::{Value, json};
 
-use crate::access::Access;
+use crate::BUILT_IN;
 use crate::compile::{Expression, Program};
-use crate::edit;
-use crate::fixed_view::FixedView;
-use crate::problem::{Path, Problem};
-use crate::render::{Inputs, render};
-use crate::schema::{self, Checker};
+use crate::expr::validate::Checker;
+use crate::kube::{FixedView, Path, edit, schema};
+use crate::model::{Access, Problem, Reason};
+use crate::render::Inputs;
 
 /// Bounds the work for one Blueprint: the trials together render about this many components.
 const EFFORT: usize = 2000;
 
-/// The starts of messages that no other value of the same type would have avoided.
-const FAULTS_OF_SHAPE: [&str; 5] =
-    ["invalid type", "unknown field", "missing field", "this must be true or false", "this must be a list or a map"];
-
-/// Parts of the messages of an expression that met a value of the wrong type.
-const FAULTS_OF_TYPE: [&str; 4] =
-    ["does not take", "a value of type", "there is no function", "part of a longer string"];
-
 pub(super) fn run(program: &Program, schema: Option<&Value>) -> Vec<Problem> {
     let mut choices = Choices::default();
     let first = schema.map_or_else(|| json!({}), |schema| choices.fill(None, schema, &[]));
-    let certain = |problem: &Problem| {
+    let reads_only_real_values = |problem: &Problem| {
         let mut readers = expressions_at(program, &problem.path).into_iter().flat_map(Expression::references);
         !readers.any(|it| match (it.root.as_str(), it.path.first()) {
             ("params", Some(name)) => schema.is_none() || choices.made_up.contains(name),
@@ -42,7 +33,7 @@ pub(super) fn run(program: &Program, schema: Option<&Value>) -> Vec<Problem> {
         })
     };
     let mut problems = attempt(program, &first);
-    problems.retain(|problem| is_of_shape(problem) || certain(problem));
+    problems.retain(|problem| is_type_error(problem) || reads_only_real_values(problem));
 
     let Some(schema) = schema else { return problems };
     let checker = Checker::default();
@@ -54,7 +45,7 @@ pub(super) fn run(program: &Program, schema: Option<&Value>) -> Vec<Problem> {
         if faults(&params) > tolerated {
             continue;
         }
-        for mut problem in attempt(program, &params).into_iter().filter(is_of_shape) {
+        for mut problem in attempt(program, &params).into_iter().filter(is_type_error) {
             if problems.iter().all(|known| known.path != problem.path) {
                 problem.message += &format!(" (when params.{} is {value})", path.join("."));
                 problems.push(problem);
@@ -64,12 +55,8 @@ pub(super) fn run(program: &Program, schema: Option<&Value>) -> Vec<Problem> {
     problems
 }
 
-fn is_of_shape(problem: &Problem) -> bool {
-    let message = problem.message.as_str();
-    FAULTS_OF_SHAPE.iter().any(|start| message.starts_with(start))
-        || problem.reason == "SecretMisplaced"
-        || problem.reason == "UnknownReference" && message.contains("is skipped and has no outputs")
-        || problem.reason == "InvalidExpression" && FAULTS_OF_TYPE.iter().any(|it| message.contains(it))
+fn is_type_error(problem: &Problem) -> bool {
+    problem.is_type_error || problem.reason == Reason::SecretMisplaced
 }
 
 fn expressions_at<'a>(program: &'a Program, path: &Path) -> Vec<&'a Expression> {
@@ -82,7 +69,10 @@ fn attempt(program: &Program, params: &Value) -> Vec<Problem> {
     // With an account every kind is allowed: what a Platform may touch is that Platform's business.
     let spec = PlatformSpec { service_account_name: Some("example".into()), ..PlatformSpec::default() };
     let (platform, view, access) = (&Platform::new("example", spec), &FixedView::default(), &Access::default());
-    render(program, Inputs { platform, params, view, access, now: Timestamp::UNIX_EPOCH }).err().unwrap_or_default()
+    BUILT_IN
+        .render(program, Inputs { platform, params, view, access, now: Timestamp::UNIX_EPOCH })
+        .err()
+        .unwrap_or_default()
 }
 
 #[derive(Default)]
