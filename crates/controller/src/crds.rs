@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use platform_engine::object::{at, items, text};
+use platform_engine::kube::{at, items, text};
 use serde_json::Value;
 
 /// The CRDs, one document each.
@@ -28,7 +28,7 @@ pub fn markdown() -> String {
     page
 }
 
-/// `shown` holds the tables so far, so that a type which several fields share gets one.
+/// `shown` holds each table so far with its heading, so that a type which several fields share gets only one.
 fn section<'a>(page: &mut String, path: &str, schema: &'a Value, shown: &mut Vec<(&'a Value, String)>) {
     let Some(fields) = schema["properties"].as_object() else { return };
     let _ = write!(page, "\n### {path}\n\n| Field | Type | Meaning |\n|---|---|---|\n");

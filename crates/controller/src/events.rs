@@ -1,33 +1,35 @@
-//! Kubernetes Events. Each costs a request and is never worth failing or waiting for.
+//! Kubernetes Events. They are sent in the background, so that a reconcile never waits or fails for one.
 
 use std::collections::{HashMap, HashSet};
 
 use futures::StreamExt;
 use jiff::Timestamp;
-use platform_api::{Phase, Platform, PlatformStatus, StepStatus, names};
-use platform_engine::kinds;
-use platform_engine::object::text;
-use platform_engine::plan::{Note, clean};
+use platform_api::{Phase, PlatformStatus, StepStatus, names};
+use platform_engine::kube::text;
+use platform_engine::model::{Note, Reason, clean};
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
-use crate::api::{Api, Endpoint, Verb};
+use crate::client::{Client, EVENTS, Verb};
 
+/// When this many Events wait to be sent, further ones are dropped.
 const BACKLOG: usize = 1024;
 /// One status write gives Warnings about at most this many steps.
 const WARNINGS: usize = 5;
+/// A Platform that is not Ready for one of these reasons gets no Warning.
+const ROUTINE: [Reason; 4] = [Reason::Progressing, Reason::Deleting, Reason::Suspended, Reason::Hibernated];
 
-pub struct Events(mpsc::Sender<Value>);
+#[derive(Clone)]
+pub struct Recorder(mpsc::Sender<Value>);
 
-impl Events {
-    pub fn start(api: Api) -> Self {
+impl Recorder {
+    pub fn start(client: Client) -> Self {
         let (sender, mut receiver) = mpsc::channel::<Value>(BACKLOG);
         let events = futures::stream::poll_fn(move |cx| receiver.poll_recv(cx));
         tokio::spawn(events.for_each_concurrent(4, move |event| {
-            let api = api.clone();
+            let (client, path) = (client.clone(), EVENTS.collection(text(&event, "/metadata/namespace")));
             async move {
-                let path = Endpoint::new(kinds::EVENT, "v1", "events").collection(text(&event, "/metadata/namespace"));
-                if let Err(error) = api.send(Verb::Create, &path, &event).await {
+                if let Err(error) = client.send(Verb::Create, &path, &event).await {
                     tracing::debug!(%error, "cannot publish an Event");
                 }
             }
@@ -35,12 +37,9 @@ impl Events {
         Self(sender)
     }
 
-    pub fn about_platform(&self, platform: &Platform, note: &Note) {
-        self.publish("Platform", &platform.metadata, note);
-    }
-
     /// An Event about an object of one of our kinds.
-    pub fn publish(&self, kind: &str, about: &kube::core::ObjectMeta, note: &Note) {
+    pub fn publish<K: kube::Resource<DynamicType = ()>>(&self, object: &K, note: &Note) {
+        let about = object.meta();
         let (name, now) = (about.name.as_deref().unwrap_or_default(), Timestamp::now());
         let time = now.strftime("%FT%TZ").to_string();
         let event = json!({
@@ -50,7 +49,7 @@ impl Events {
             },
             "involvedObject": {
                 "apiVersion": names::API_VERSION,
-                "kind": kind,
+                "kind": K::kind(&()),
                 "namespace": about.namespace,
                 "name": name,
                 "uid": about.uid,
@@ -70,7 +69,7 @@ impl Events {
     }
 }
 
-/// The Events for a change of status. Steps that went well share one.
+/// The Events for a change of status. Each Event costs a request, so the steps that turned Ready share one.
 pub fn transitions(before: &PlatformStatus, after: &PlatformStatus) -> Vec<Note> {
     let earlier: HashMap<&str, &StepStatus> = before.steps.iter().map(|step| (&*step.name, step)).collect();
     let reason = |step: &StepStatus| step.ready().map(|ready| ready.reason.clone()).unwrap_or_default();
@@ -86,9 +85,9 @@ pub fn transitions(before: &PlatformStatus, after: &PlatformStatus) -> Vec<Note>
         match step.phase {
             Phase::Ready => ready.push(&*step.name),
             Phase::Retained => retained.push(&*step.name),
-            Phase::AwaitingApproval if !after.is("Stalled") => notes.push(Note::normal(&reason(step), message)),
+            Phase::AwaitingApproval if !after.is("Stalled") => notes.push(Note::normal(reason(step), message)),
             Phase::Failed | Phase::Degraded | Phase::AwaitingApproval => {
-                notes.push(Note::warning(&reason(step), message))
+                notes.push(Note::warning(reason(step), message))
             }
             Phase::Pending | Phase::Progressing | Phase::Skipped | Phase::Deleting => {}
         }
@@ -96,19 +95,16 @@ pub fn transitions(before: &PlatformStatus, after: &PlatformStatus) -> Vec<Note>
     notes.truncate(WARNINGS);
 
     let (was, is) = (before.condition("Ready"), after.condition("Ready"));
-    let news = is.filter(|is| was.is_none_or(|was| (was.status, &was.reason) != (is.status, &is.reason)));
-    let is_routine = |reason: &str| ["Progressing", "Deleting", "Suspended", "Hibernated"].contains(&reason);
-    match news {
-        Some(is) if !is.is_true() && !is_routine(&is.reason) && notes.is_empty() => {
-            notes.push(Note::warning(&is.reason, is.message.clone()));
-        }
-        _ => {}
+    let changed = is.filter(|is| was.is_none_or(|was| (was.status, &was.reason) != (is.status, &is.reason)));
+    let is_routine = |reason: &str| Reason::parse(reason).is_some_and(|reason| ROUTINE.contains(&reason));
+    if let Some(is) = changed.filter(|is| !is.is_true() && !is_routine(&is.reason) && notes.is_empty()) {
+        notes.push(Note::warning(&is.reason, is.message.clone()));
     }
     let steps = (!ready.is_empty()).then(|| format!("now ready: {}", ready.join(", ")));
     match (is.filter(|is| is.is_true()), steps) {
         (Some(is), Some(steps)) => notes.push(Note::normal(&is.reason, format!("{}; {steps}", is.message))),
-        (Some(is), None) if news.is_some() => notes.push(Note::normal(&is.reason, is.message.clone())),
-        (_, steps) => notes.extend(steps.map(|steps| Note::normal("StepsReady", steps))),
+        (Some(is), None) if changed.is_some() => notes.push(Note::normal(&is.reason, is.message.clone())),
+        (_, steps) => notes.extend(steps.map(|steps| Note::normal(Reason::StepsReady, steps))),
     }
 
     let listed: HashSet<&str> = after.steps.iter().filter_map(|step| Some(&*step.object.as_ref()?.name)).collect();
@@ -117,7 +113,7 @@ pub fn transitions(before: &PlatformStatus, after: &PlatformStatus) -> Vec<Note>
             && step.object.as_ref().is_some_and(|it| it.uid.is_some() && !listed.contains(&*it.name))
     };
     let gone: Vec<&str> = before.steps.iter().filter(is_gone).map(|step| &*step.name).collect();
-    for (reason, what, steps) in [("Retained", "left in place", retained), ("Removed", "removed", gone)] {
+    for (reason, what, steps) in [(Reason::Retained, "left in place", retained), (Reason::Removed, "removed", gone)] {
         notes.extend((!steps.is_empty()).then(|| Note::normal(reason, format!("{what}: {}", steps.join(", ")))));
     }
     notes

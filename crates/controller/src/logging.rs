@@ -5,12 +5,11 @@ use std::io::IsTerminal;
 
 use jiff::Timestamp;
 use serde_json::{Map, Value};
-use tracing::field::{Field, Visit};
 use tracing::level_filters::LevelFilter;
 use tracing::{Event, Subscriber};
 use tracing_subscriber::filter::filter_fn;
 use tracing_subscriber::fmt::format::{JsonFields, Writer};
-use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormattedFields};
+use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormatFields, FormattedFields};
 use tracing_subscriber::prelude::*;
 use tracing_subscriber::registry::LookupSpan;
 use tracing_subscriber::{EnvFilter, Layer};
@@ -28,7 +27,7 @@ pub enum Format {
 /// Starts logging at the level of `RUST_LOG`, or else `info`.
 pub fn start(format: Format) {
     let level = EnvFilter::builder().with_default_directive(LevelFilter::INFO.into()).from_env_lossy();
-    // kube may quote a response, and so a Secret. A directive would not do: a narrower one in RUST_LOG outranks it.
+    // kube's logs may quote a response that holds a Secret. This is a filter because RUST_LOG can override a directive.
     let not_kube = filter_fn(|metadata| !metadata.target().starts_with("kube"));
     let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr);
     let lines = match format {
@@ -43,36 +42,16 @@ struct FlatJson;
 
 impl<S: Subscriber + for<'a> LookupSpan<'a>> FormatEvent<S, JsonFields> for FlatJson {
     fn format_event(&self, cx: &FmtContext<'_, S, JsonFields>, mut line: Writer<'_>, event: &Event<'_>) -> fmt::Result {
-        let mut fields = Fields::default();
+        let mut fields = Map::new();
+        let mut add = |json: &str| fields.extend(serde_json::from_str::<Map<_, _>>(json).unwrap_or_default());
         for span in cx.event_scope().into_iter().flat_map(|scope| scope.from_root()) {
-            if let Some(text) = span.extensions().get::<FormattedFields<JsonFields>>() {
-                fields.0.extend(serde_json::from_str::<Map<_, _>>(text).unwrap_or_default());
-            }
+            span.extensions().get::<FormattedFields<JsonFields>>().inspect(|json| add(json));
         }
-        event.record(&mut fields);
-        fields.0.insert("timestamp".into(), format!("{:.6}", Timestamp::now()).into());
-        fields.0.insert("level".into(), event.metadata().level().as_str().into());
-        writeln!(line, "{}", Value::Object(fields.0))
-    }
-}
-
-#[derive(Default)]
-struct Fields(Map<String, Value>);
-
-impl Visit for Fields {
-    fn record_debug(&mut self, field: &Field, value: &dyn fmt::Debug) {
-        self.record_str(field, &format!("{value:?}"));
-    }
-
-    fn record_str(&mut self, field: &Field, value: &str) {
-        self.0.insert(field.name().into(), value.into());
-    }
-
-    fn record_i64(&mut self, field: &Field, value: i64) {
-        self.0.insert(field.name().into(), value.into());
-    }
-
-    fn record_u64(&mut self, field: &Field, value: u64) {
-        self.0.insert(field.name().into(), value.into());
+        let mut own = String::new();
+        cx.format_fields(Writer::new(&mut own), event)?;
+        add(&own);
+        fields.insert("timestamp".into(), format!("{:.6}", Timestamp::now()).into());
+        fields.insert("level".into(), event.metadata().level().as_str().into());
+        writeln!(line, "{}", Value::Object(fields))
     }
 }

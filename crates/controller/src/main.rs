@@ -7,7 +7,7 @@ use clap::Parser;
 use platform_operator::{Options, crds, logging};
 use tokio::signal::unix::{SignalKind, signal};
 
-/// Planning is mostly building and dropping JSON trees, on which glibc's allocator spent a quarter of all CPU time.
+/// Planning is mostly building and dropping JSON trees, on which glibc's allocator spends a quarter of all CPU time.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
@@ -59,6 +59,6 @@ fn run(options: Options) -> Result<()> {
     if let Err(error) = &result {
         tracing::error!("{error:#}");
     }
-    // Without waiting for other threads: after a lost lease, nothing more may run.
+    // Exit without waiting for other threads: after a lost lease, nothing more may run.
     std::process::exit(result.is_err().into())
 }

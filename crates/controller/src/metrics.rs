@@ -1,64 +1,50 @@
 //! Prometheus metrics. Every label has a fixed set of values.
 
-use std::time::Duration;
-
 use http::StatusCode;
 use jiff::SignedDuration;
-use platform_api::ObjectRef;
-use platform_engine::access::DEFAULT_KINDS;
-use platform_engine::kinds;
-use platform_engine::object::Kind;
+use platform_api::{ObjectRef, Phase, Platform};
+use platform_engine::kube::Kind;
+use platform_engine::operators;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
-use prometheus_client::registry::Registry;
-
-use crate::Context;
-use crate::platforms::State;
+use prometheus_client::registry::{Metric, Registry};
 
 type Labels<const N: usize> = [(&'static str, String); N];
 
 pub struct Metrics {
-    registry: Registry,
     platforms: Family<Labels<1>, Gauge>,
     step_duration: Family<Labels<1>, Histogram, fn() -> Histogram>,
-    reconcile_duration: Histogram,
+    pub reconcile_duration: Histogram,
     requests: Family<Labels<2>, Counter>,
-    queue_depth: Gauge,
-    watches: Gauge,
+    pub queue_depth: Gauge,
+    pub watches: Gauge,
     pub leader: Gauge,
+    registry: Registry,
 }
 
 impl Default for Metrics {
     fn default() -> Self {
-        let mut it = Self {
-            registry: Registry::with_prefix("platform_operator"),
-            platforms: Family::default(),
-            step_duration: Family::new_with_constructor(|| Histogram::new(exponential_buckets(1.0, 2.0, 13))),
-            reconcile_duration: Histogram::new(exponential_buckets(0.001, 3.0, 11)),
-            requests: Family::default(),
-            queue_depth: Gauge::default(),
-            watches: Gauge::default(),
-            leader: Gauge::default(),
-        };
-        let registry = &mut it.registry;
-        registry.register("platforms", "Platforms by state", it.platforms.clone());
-        registry.register(
-            "step_duration_seconds",
-            "Time from a step's start until it is Ready",
-            it.step_duration.clone(),
-        );
-        registry.register(
-            "reconcile_duration_seconds",
-            "Time of one turn of a Platform",
-            it.reconcile_duration.clone(),
-        );
-        registry.register("api_requests", "Requests to the API server", it.requests.clone());
-        registry.register("queue_depth", "Platforms that wait for a worker", it.queue_depth.clone());
-        registry.register("watches", "Watches of children and of what lies below them", it.watches.clone());
-        registry.register("leader", "1 if this replica is the one that writes", it.leader.clone());
-        it
+        fn add<M: Metric + Clone>(registry: &mut Registry, name: &str, help: &str, metric: M) -> M {
+            registry.register(name, help, metric.clone());
+            metric
+        }
+        let mut registry = Registry::with_prefix("platform_operator");
+        let all = &mut registry;
+        let steps =
+            Family::<_, _, fn() -> _>::new_with_constructor(|| Histogram::new(exponential_buckets(1.0, 2.0, 13)));
+        let reconciles = Histogram::new(exponential_buckets(0.001, 3.0, 11));
+        Self {
+            platforms: add(all, "platforms", "Platforms by state", Family::default()),
+            step_duration: add(all, "step_duration_seconds", "Time from a step's start until it is Ready", steps),
+            reconcile_duration: add(all, "reconcile_duration_seconds", "Time of one turn of a Platform", reconciles),
+            requests: add(all, "api_requests", "Requests to the API server", Family::default()),
+            queue_depth: add(all, "queue_depth", "Platforms that wait for a worker", Gauge::default()),
+            watches: add(all, "watches", "Watches of children and of what lies below them", Gauge::default()),
+            leader: add(all, "leader", "1 if this replica is the one that writes", Gauge::default()),
+            registry,
+        }
     }
 }
 
@@ -68,41 +54,51 @@ impl Metrics {
         self.requests.get_or_create(&[("verb", verb.into()), ("code", code.into())]).inc();
     }
 
-    pub fn reconciled(&self, took: Duration) {
-        self.reconcile_duration.observe(took.as_secs_f64());
+    pub fn step_ready(&self, object: &ObjectRef, took: SignedDuration) {
+        let kind = Kind::new(&object.api_version, &object.kind);
+        let label = if operators::is_well_known(&kind) { &kind.name } else { "other" };
+        self.step_duration.get_or_create(&[("kind", label.into())]).observe(took.as_secs_f64().max(0.0));
     }
 
-    pub fn step_ready(&self, object: &ObjectRef, took: SignedDuration) {
-        const TYPED: [Kind; 9] = [
-            kinds::BACKUP,
-            kinds::CLUSTER,
-            kinds::DATABASE,
-            kinds::POOLER,
-            kinds::SCHEDULED_BACKUP,
-            kinds::KAFKA,
-            kinds::KAFKA_NODE_POOL,
-            kinds::KAFKA_TOPIC,
-            kinds::KAFKA_USER,
-        ];
-        let kind = Kind::new(&object.api_version, &object.kind);
-        let listed = DEFAULT_KINDS.iter().any(|(group, names)| *group == kind.group && names.contains(&&*kind.name));
-        let label = if listed || TYPED.contains(&kind) { &kind.name } else { "other" };
-        self.step_duration.get_or_create(&[("kind", label.into())]).observe(took.as_secs_f64().max(0.0));
+    /// The metrics in the OpenMetrics text format, given the state of each Platform.
+    pub fn render(&self, platforms: &[PlatformState]) -> String {
+        use PlatformState::*;
+        for state in [Ready, Progressing, Degraded, Stalled, Suspended, Hibernated, Deleting] {
+            let count = platforms.iter().filter(|it| **it == state).count();
+            self.platforms.get_or_create(&[("state", format!("{state:?}").to_lowercase())]).set(count as i64);
+        }
+        let mut text = String::new();
+        // Writing to a String cannot fail.
+        let _ = prometheus_client::encoding::text::encode(&mut text, &self.registry);
+        text
     }
 }
 
-/// The metrics in the OpenMetrics text format.
-pub fn render(cx: &Context) -> String {
-    let metrics = &cx.metrics;
-    let count = |count: usize| i64::try_from(count).unwrap_or(i64::MAX);
-    for state in State::ALL {
-        let label = format!("{state:?}").to_lowercase();
-        metrics.platforms.get_or_create(&[("state", label)]).set(count(cx.platforms.count(state)));
+/// The `state` label of the `platforms` gauge.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PlatformState {
+    Ready,
+    Progressing,
+    Degraded,
+    Stalled,
+    Suspended,
+    Hibernated,
+    Deleting,
+}
+
+impl PlatformState {
+    pub fn of(platform: &Platform) -> Self {
+        let status = platform.status.as_ref();
+        let current = status.filter(|it| Some(it.observed_generation) == platform.metadata.generation);
+        let is = |type_| current.is_some_and(|status| status.is(type_));
+        match () {
+            () if is("Stalled") => Self::Stalled,
+            () if platform.metadata.deletion_timestamp.is_some() => Self::Deleting,
+            () if platform.spec.suspend => Self::Suspended,
+            () if status.iter().flat_map(|it| &it.steps).any(|step| step.phase == Phase::Degraded) => Self::Degraded,
+            () if !is("Ready") => Self::Progressing,
+            () if platform.spec.hibernate => Self::Hibernated,
+            () => Self::Ready,
+        }
     }
-    metrics.queue_depth.set(count(cx.queue.depth()));
-    metrics.watches.set(count(cx.cache.count()));
-    let mut text = String::new();
-    // Writing to a String cannot fail.
-    let _ = prometheus_client::encoding::text::encode(&mut text, &metrics.registry);
-    text
 }

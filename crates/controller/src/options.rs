@@ -3,8 +3,8 @@
 use std::net::SocketAddr;
 use std::path::PathBuf;
 
-use platform_engine::access::{Access, KindPattern};
-use platform_engine::{digest, naming};
+use platform_engine::kube::{digest, naming};
+use platform_engine::model::{Access, KindPattern};
 
 use crate::logging;
 
@@ -68,13 +68,14 @@ impl Options {
         }
     }
 
+    /// Whether the controller serves every namespace, as it must to reconcile Blueprints.
+    pub(crate) fn is_cluster_wide(&self) -> bool {
+        self.watch_namespace.is_empty()
+    }
+
     /// The namespaces to watch, with `""` for the whole cluster.
     pub(crate) fn namespaces(&self) -> std::collections::BTreeSet<String> {
-        if self.watch_namespace.is_empty() {
-            [String::new()].into()
-        } else {
-            self.watch_namespace.iter().cloned().collect()
-        }
+        if self.is_cluster_wide() { [String::new()].into() } else { self.watch_namespace.iter().cloned().collect() }
     }
 }
 

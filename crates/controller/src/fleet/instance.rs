@@ -1,4 +1,4 @@
-//! One turn of one instance of an own kind: it drives the Platform of its name, and mirrors that Platform's status.
+//! One reconcile of an instance of an own kind: it drives the Platform of its name, and mirrors that Platform's status.
 //!
 //! As with a Platform's children there is no owner reference; a finalizer deletes the Platform and waits for it.
 
@@ -7,128 +7,130 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use platform_api::names::FINALIZER;
 use platform_api::{DRIVEN_BY_ANNOTATION, PlatformStatus};
-use platform_engine::blueprint::own_kind::{self, Report};
+use platform_engine::fleet::blueprint::own_kind::{self, Report};
+use platform_engine::kube::text;
+use platform_engine::model::Reason;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use super::Outcome;
-use super::kinds::Watched;
-use super::reconcile::REFUSAL_PAUSE;
-use crate::api::{ApiError, Verb, version_of};
+use super::own_kinds::Instances;
+use super::{Fleet, Outcome, RETRY_REFUSED_AFTER};
+use crate::client::{ApiResult, PLATFORMS, Verb};
 use crate::queue::Key;
-use crate::{Context, platforms};
+use crate::watch::{Origin, version_of};
 
-pub async fn turn(cx: Arc<Context>, key: Key) -> Outcome {
-    let (blueprint, id) = key.split_once('/').unwrap_or_default();
-    let Some(watched) = cx.fleet.kinds.get(blueprint) else { return Ok(None) };
-    let Some(instance) = watched.instances.get(id) else { return Ok(None) };
-    let (namespace, name) = id.split_once('/').unwrap_or_default();
-    let path = watched.endpoint.object(namespace, name);
-    Pass { cx: &cx, watched: &watched, id, path, instance }.run(blueprint).await
+impl Fleet {
+    pub(super) async fn reconcile_instance(self: Arc<Self>, key: Key) -> Outcome {
+        let (blueprint, key) = key.split_once('/').unwrap_or_default();
+        let Some(all) = self.own_kinds.instances(blueprint) else { return Ok(None) };
+        let Some(instance) = all.objects.get(key) else { return Ok(None) };
+        Reconcile { fleet: &self, all: &all, key, path: all.endpoint.by_key(key), instance }.run(blueprint).await
+    }
 }
 
-struct Pass<'a> {
-    cx: &'a Context,
-    watched: &'a Watched,
-    id: &'a str,
+struct Reconcile<'a> {
+    fleet: &'a Fleet,
+    all: &'a Instances,
+    /// The `namespace/name` of both the instance and its Platform.
+    key: &'a str,
     path: String,
     instance: Value,
+}
+
+impl Reconcile<'_> {
+    async fn run(&mut self, blueprint: &str) -> Outcome {
+        let (client, kind, deleted) =
+            (&self.fleet.client, own_kind::qualified(&self.all.api), is_deleted(&self.instance));
+        if !deleted
+            && let Some(written) = client.add_finalizer(&self.path, &self.instance["metadata"], FINALIZER).await?
+        {
+            self.all.objects.put(written.clone(), Origin::Update);
+            self.instance = written;
+        }
+        let live = match self.fleet.members.driven.get(self.key) {
+            Some(platform) => Some(platform),
+            None => client.get_opt(&PLATFORMS.by_key(self.key)).await?,
+        };
+        let is_ours = live.as_ref().is_some_and(|it| it["metadata"]["annotations"][DRIVEN_BY_ANNOTATION] == kind);
+        if deleted && !is_ours {
+            let written = client.remove_finalizer(&self.path, &self.instance["metadata"], FINALIZER).await?;
+            written.map(|written| self.all.objects.put(written, Origin::Update));
+            return Ok(None);
+        }
+        if live.is_some() && !is_ours {
+            let fix = format!("choose another name, or hand it over with the annotation {DRIVEN_BY_ANNOTATION}={kind}");
+            let message = format!("a Platform of this name exists; {fix}");
+            return self.write_status(Report::Stalled(Reason::PlatformExists.as_str(), &message)).await;
+        }
+
+        // The spec is applied even for a deleted instance, so that teardown follows the latest `deletionPolicy`.
+        let mut desired = own_kind::platform(blueprint, &self.instance);
+        // For a second after its CRD has changed, the watch drops the fields that are new, so an edit is read live.
+        let is_edited = self.instance["metadata"]["generation"] != self.instance["status"]["observedGeneration"];
+        if is_edited || !live.as_ref().is_some_and(|live| includes(live, &desired)) {
+            match client.get_opt(&self.path).await? {
+                Some(read) if version_of(&read) == version_of(&self.instance) => self.instance = read,
+                // The instance has changed again, and its watch event will queue it.
+                _ => return Ok(None),
+            }
+            desired = own_kind::platform(blueprint, &self.instance);
+        }
+        let platform = match self.apply_platform(desired, live).await {
+            Err(error) if error.is_refusal() => {
+                self.write_status(Report::Stalled(Reason::PlatformRefused.as_str(), &error.message)).await?;
+                return Ok(Some(Instant::now() + RETRY_REFUSED_AFTER));
+            }
+            result => result?,
+        };
+        if deleted && !is_deleted(&platform) {
+            let options = json!({"preconditions": {"uid": platform["metadata"]["uid"]}});
+            client.send(Verb::Delete, &PLATFORMS.by_key(self.key), &options).await?;
+            return self.write_status(Report::Waiting(Reason::Deleting.as_str(), "deleting the Platform")).await;
+        }
+        let status = PlatformStatus::deserialize(&platform["status"]).ok();
+        match status.filter(|status| platform["metadata"]["generation"] == status.observed_generation) {
+            Some(status) => self.write_status(Report::Mirror(&status)).await,
+            None => {
+                self.write_status(Report::Waiting(
+                    Reason::Progressing.as_str(),
+                    "the Platform has not seen its spec yet",
+                ))
+                .await
+            }
+        }
+    }
+
+    /// Gives the Platform as it is afterwards.
+    async fn apply_platform(&self, mut desired: Value, live: Option<Value>) -> ApiResult<Value> {
+        match live {
+            Some(live) if includes(&live, &desired) => return Ok(live),
+            Some(live) => desired["metadata"]["uid"] = live["metadata"]["uid"].clone(),
+            // No object has this version, so the apply either creates or meets a conflict.
+            None => desired["metadata"]["resourceVersion"] = "1".into(),
+        }
+        let platform = self.fleet.client.send(Verb::ForceApply, &PLATFORMS.by_key(self.key), &desired).await?;
+        self.fleet.members.driven.put(platform.clone(), Origin::Update);
+        Ok(platform)
+    }
+
+    async fn write_status(&self, report: Report<'_>) -> Outcome {
+        let metadata = &self.instance["metadata"];
+        let before = PlatformStatus::deserialize(&self.instance["status"]).unwrap_or_default();
+        let status = own_kind::status(&before, metadata["generation"].as_i64().unwrap_or(0), report, Timestamp::now());
+        if status != before {
+            let written = self.fleet.client.patch_status(&self.path, text(metadata, "/resourceVersion"), json!(status));
+            self.all.objects.put(written.await?, Origin::Update);
+        }
+        Ok(None)
+    }
 }
 
 fn is_deleted(object: &Value) -> bool {
     !object["metadata"]["deletionTimestamp"].is_null()
 }
 
-impl Pass<'_> {
-    async fn run(&mut self, blueprint: &str) -> Outcome {
-        let (cx, kind) = (self.cx, own_kind::qualified(&self.watched.api));
-        let deleted = is_deleted(&self.instance);
-        if !deleted {
-            self.hold(true).await?;
-        }
-        let live = match cx.fleet.roster.driven.get(self.id) {
-            Some(platform) => Some(platform),
-            None => cx.api.find(&platforms::path(self.id)).await?,
-        };
-        let is_ours = live.as_ref().is_some_and(|it| it["metadata"]["annotations"][DRIVEN_BY_ANNOTATION] == kind);
-        if deleted && !is_ours {
-            return self.hold(false).await.map(|()| None);
-        }
-        if live.is_some() && !is_ours {
-            let fix = format!("choose another name, or hand it over with the annotation {DRIVEN_BY_ANNOTATION}={kind}");
-            return self
-                .report(Report::Stalled("PlatformExists", &format!("a Platform of this name exists; {fix}")))
-                .await;
-        }
-
-        // Also before a deletion, which must follow the latest `deletionPolicy`.
-        let mut desired = own_kind::platform(blueprint, &self.instance);
-        // For a second after its CRD has changed, the watch drops the fields that are new, so an edit is read live.
-        let is_edited = self.instance["metadata"]["generation"] != self.instance["status"]["observedGeneration"];
-        if is_edited || !live.as_ref().is_some_and(|live| includes(live, &desired)) {
-            match cx.api.find(&self.path).await? {
-                Some(read) if version_of(&read) == version_of(&self.instance) => self.instance = read,
-                // The watch is about to bring the news, and another turn.
-                _ => return Ok(None),
-            }
-            desired = own_kind::platform(blueprint, &self.instance);
-        }
-        let platform = match self.drive(&desired, live).await {
-            Ok(platform) => platform,
-            Err(error) if super::is_refusal(&error) => {
-                self.report(Report::Stalled("PlatformRefused", &error.message)).await?;
-                return Ok(Some(Instant::now() + REFUSAL_PAUSE));
-            }
-            Err(error) => return Err(error),
-        };
-        if deleted && !is_deleted(&platform) {
-            let options = json!({"preconditions": {"uid": platform["metadata"]["uid"]}});
-            cx.api.send(Verb::Delete, &platforms::path(self.id), &options).await?;
-            return self.report(Report::Waiting("Deleting", "deleting the Platform")).await;
-        }
-        let status = PlatformStatus::deserialize(&platform["status"]).ok();
-        match status.filter(|status| platform["metadata"]["generation"] == status.observed_generation) {
-            Some(status) => self.report(Report::Mirror(&status)).await,
-            None => self.report(Report::Waiting("Progressing", "the Platform has not seen its spec yet")).await,
-        }
-    }
-
-    /// Gives the Platform as it is afterwards.
-    async fn drive(&self, desired: &Value, live: Option<Value>) -> Result<Value, ApiError> {
-        let mut manifest = desired.clone();
-        match live {
-            Some(live) if includes(&live, desired) => return Ok(live),
-            Some(live) => manifest["metadata"]["uid"] = live["metadata"]["uid"].clone(),
-            // This creates, and never overwrites.
-            None => manifest["metadata"]["resourceVersion"] = "1".into(),
-        }
-        let platform = super::send(self.cx, Verb::Apply, &platforms::path(self.id), &manifest).await?;
-        self.cx.fleet.roster.driven.learn(platform.clone());
-        Ok(platform)
-    }
-
-    async fn hold(&mut self, on: bool) -> Result<(), ApiError> {
-        if let Some(answer) = super::hold(self.cx, &self.path, &self.instance["metadata"], FINALIZER, on).await? {
-            self.watched.instances.learn(answer.clone());
-            self.instance = answer;
-        }
-        Ok(())
-    }
-
-    async fn report(&self, report: Report<'_>) -> Outcome {
-        let metadata = &self.instance["metadata"];
-        let before = PlatformStatus::deserialize(&self.instance["status"]).unwrap_or_default();
-        let status = own_kind::status(&before, metadata["generation"].as_i64().unwrap_or(0), report, Timestamp::now());
-        if status != before {
-            let answer = super::store_status(self.cx, &self.path, &metadata["resourceVersion"], json!(status)).await?;
-            self.watched.instances.learn(answer);
-        }
-        Ok(None)
-    }
-}
-
-/// Whether an object still has all that we applied. What we have since dropped shows in the digest annotation.
+/// Whether an object has every field of a manifest. A field that the manifest has dropped changes its digest annotation.
 fn includes(whole: &Value, part: &Value) -> bool {
     match (whole, part) {
         (Value::Object(_), Value::Object(fields)) => fields.iter().all(|(key, value)| includes(&whole[key], value)),

@@ -1,188 +1,120 @@
-//! One turn of one Platform: plan, write, and plan again until nothing is left to write.
-//!
-//! The newest status lives in memory, and is stored at once only when that matters: before a write that it must record,
-//! and when the Platform turns Ready or Stalled or stops being so. Otherwise it is stored after a short delay, once the
-//! queue allows. Losing it in a crash loses nothing that the children and the ledger do not say.
+//! One reconcile of one Platform. [`Reconcile::run`] shows the stages, and each has a file of its own.
 
-mod claim;
-mod failure;
-mod pass;
-mod secret;
-mod subject;
+mod children;
+mod inventory;
+mod load;
+mod plan;
+mod requeue;
+mod shard;
+mod source;
+mod status;
+mod view;
 mod warm;
-mod write;
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Duration;
 
 use parking_lot::Mutex;
-use platform_api::PlatformStatus;
-use platform_engine::plan::Memory;
+use platform_engine::model::Access;
 use tokio::time::Instant;
 use tracing::Instrument;
 
-use self::pass::Pass;
-use self::subject::Subject;
-use self::warm::Warm;
-use crate::api::ApiError;
-use crate::cache::Unpacked;
-use crate::observe::Observer;
-use crate::queue::{Key, Lane, Timers, Turn};
-use crate::topics::Topic;
-use crate::{Context, watch, workers};
+use self::children::Next;
+use self::load::{Loaded, State};
+use self::requeue::Interrupt;
+use self::view::CacheView;
+use crate::events::Recorder;
+use crate::metrics::Metrics;
+use crate::queue::{Key, Request, Requeue, instant_of};
+use crate::watch::Cache;
+use crate::watch::objects::Unpacked;
 
-/// How long a status that is not urgent waits for the next change.
-const REPORT_DELAY: Duration = Duration::from_millis(250);
-/// A Platform stores its status once per interval on average, after a burst. This tames a flapping child.
-const REPORT_INTERVAL: Duration = Duration::from_secs(1);
-const REPORT_BURST: u32 = 30;
+/// After this many rounds of planning and writing, a Platform goes to the back of the queue.
+const MAX_ROUNDS: usize = 16;
 
-#[derive(Default)]
-struct Kept {
-    between: Mutex<HashMap<Key, Box<Between>>>,
-    warm: Warm<(Subject, Unpacked)>,
+/// What all reconciles of Platforms share.
+pub struct Reconciler {
+    cache: Arc<Cache>,
+    events: Recorder,
+    metrics: Arc<Metrics>,
+    access: Access,
+    programs: source::Programs,
+    states: Mutex<HashMap<Key, Box<State>>>,
+    warm: warm::Warm<(Loaded, Unpacked)>,
 }
 
-/// What is kept of a Platform between its turns.
-#[derive(Default)]
-struct Between {
-    uid: Option<String>,
-    followed: Vec<Topic>,
-    memory: Memory,
-    unstored: Option<Box<Unstored>>,
-    /// Turns in a row that were cut short.
-    failures: u32,
-    troubled_since: Option<Instant>,
-    /// Until when the status writes so far would have lasted at their average rate.
-    reports_until: Option<Instant>,
-    /// Digests of the notes of the last plan, which the next may repeat.
-    noted: Vec<String>,
-    claim: Option<(Option<String>, Instant)>,
-    /// Our finalizer is off, so its leaving the watch means that it is gone.
-    released: bool,
-}
-
-struct Unstored {
-    status: PlatformStatus,
-    /// The stored status that it follows from.
-    follows: u64,
-    since: Instant,
-}
-
-/// Why a turn ended early.
-enum Halt {
-    /// Something that it follows is being read, and will wake it.
-    Waiting,
-    /// It has more to do at once.
-    Yield,
-    /// Something is no longer what the plan saw. The watch will soon say what.
-    Outdated,
-    Failed(ApiError),
-}
-
-impl From<ApiError> for Halt {
-    fn from(error: ApiError) -> Self {
-        if error.is_conflict() || error.is_not_found() { Self::Outdated } else { Self::Failed(error) }
-    }
-}
-
-impl Between {
-    fn retry(&mut self, first: u64) -> Option<Instant> {
-        self.failures += 1;
-        Some(Instant::now() + watch::backoff(self.failures - 1, Duration::from_millis(first), Duration::from_secs(30)))
+impl Reconciler {
+    pub fn new(cache: Arc<Cache>, events: Recorder, metrics: Arc<Metrics>) -> Self {
+        let (access, programs) = (cache.options.access(), source::Programs::new());
+        Self { cache, events, metrics, access, programs, states: Mutex::default(), warm: warm::Warm::new() }
     }
 
-    fn may_report_at(&self) -> Option<Instant> {
-        self.reports_until?.checked_sub(REPORT_INTERVAL * REPORT_BURST).filter(|at| *at > Instant::now())
-    }
-}
-
-/// Gives the queued Platforms their turns, for ever.
-pub async fn run(cx: Arc<Context>) {
-    let kept = Arc::new(Kept::default());
-    let take = |turn: Turn| {
-        // At the highest level, so that the Platform is on each line whatever the filter.
-        let (cx, kept, span) = (cx.clone(), kept.clone(), tracing::error_span!("reconcile", platform = &*turn.key));
-        let taken = async move {
-            let started = std::time::Instant::now();
-            let between = kept.between.lock().remove(&turn.key).unwrap_or_default();
-            let (between, timers) = reconcile(&cx, &turn, *between, &kept.warm).await;
-            kept.between.lock().extend(between.map(|between| (turn.key, Box::new(between))));
-            cx.metrics.reconciled(started.elapsed());
-            timers
+    /// Reconciles the queued Platforms for ever.
+    pub async fn run(self) {
+        let (queue, workers) = (self.cache.platform_queue.clone(), self.cache.options.concurrency);
+        let shared = Arc::new(self);
+        let reconcile = |request: Request| {
+            // A span at the error level is never filtered out, so every log line names its Platform.
+            let (shared, span) = (shared.clone(), tracing::error_span!("reconcile", platform = &*request.key));
+            async move {
+                let started = Instant::now();
+                let requeue = shared.reconcile(&request).instrument(span).await;
+                shared.metrics.reconcile_duration.observe(started.elapsed().as_secs_f64());
+                requeue
+            }
         };
-        taken.instrument(span)
-    };
-    workers::dispatch(&cx.queue, cx.options.concurrency, take).await;
+        queue.run(workers, reconcile).await;
+    }
+
+    async fn reconcile(&self, request: &Request) -> Requeue {
+        let Some(cached) = self.cache.platforms.get(&request.key) else { return self.forget(request).await };
+        let Some(mut reconcile) = self.load(request, &cached) else { return Requeue::default() };
+        let result = reconcile.run().await;
+        reconcile.requeue(result)
+    }
 }
 
-/// Runs a turn, and gives what to keep until the next one: nothing, if the Platform is no longer ours.
-async fn reconcile(
-    cx: &Arc<Context>,
-    turn: &Turn,
-    mut between: Between,
-    warm: &Warm<(Subject, Unpacked)>,
-) -> (Option<Between>, Timers) {
-    let key = &turn.key;
-    let (subject, unpacked) = warm.take(key).unzip();
-    let Some(stored) = cx.platforms.get(key) else {
-        between.followed.drain(..).for_each(|topic| cx.topics.unfollow(topic, key));
-        if !between.released && claim::release(cx, key).await.is_err() {
-            let retry = between.retry(100);
-            return (Some(between), Timers { retry, report: None });
-        }
-        return (None, Timers::default());
-    };
-    let subject = subject.filter(|subject| subject.version == stored.version);
-    let mut subject = match subject.map_or_else(|| Subject::new(cx, key, &stored), Ok) {
-        Ok(subject) => subject,
-        Err(error) => {
-            tracing::error!(%error, "cannot read the Platform; are the CRDs of this release installed?");
-            return (Some(between), Timers::default());
-        }
-    };
-    if between.uid != subject.platform.metadata.uid {
-        between =
-            Between { uid: subject.platform.metadata.uid.clone(), followed: between.followed, ..Between::default() };
-    }
-    let unstored = between.unstored.take().filter(|it| it.follows == subject.status_mark());
-    let (newest, unstored_since) = unstored.map(|it| (it.status, it.since)).unzip();
-    subject.platform.status = newest.or_else(|| subject.stored_status.clone());
+/// One reconcile.
+struct Reconcile<'a> {
+    shared: &'a Reconciler,
+    request: &'a Request,
+    loaded: Loaded,
+    state: State,
+    view: CacheView<'a>,
+}
 
-    let followed = std::mem::take(&mut between.followed);
-    let view = Observer::new(cx, key, &subject.platform, &followed, unpacked.unwrap_or_default());
-    let mut pass = Pass { cx, turn, subject, view, between: &mut between, unstored_since };
-    let result = pass.run().await;
-    let Pass { mut subject, view, unstored_since, .. } = pass;
-    let (followed, unpacked) = view.finish(result.is_ok());
-    between.followed = followed;
-
-    let mut timers = Timers::default();
-    match result {
-        Ok(wake_at) => {
-            between.failures = 0;
-            timers.retry = wake_at;
-            if subject.has_unstored_status() && !between.released {
-                let due = unstored_since.unwrap_or_else(Instant::now) + REPORT_DELAY;
-                timers.report = between.may_report_at().max(Some(due));
+impl Reconcile<'_> {
+    /// Gives the time at which to reconcile again even if nothing changes.
+    async fn run(&mut self) -> Result<Option<Instant>, Interrupt> {
+        if self.state.finalized {
+            return Ok(None);
+        }
+        if let Some(retry_at) = self.take_over_from_other_shard().await? {
+            return Ok(Some(retry_at));
+        }
+        let mut rounds = children::Rounds::default();
+        for _ in 0..MAX_ROUNDS {
+            self.view.forget_responses_if_dirty();
+            let source = self.resolve_source()?;
+            let plan = self.plan(&source).await?;
+            if plan.release {
+                self.remove_finalizer().await?;
+                return Ok(None);
+            }
+            self.write_inventory(&plan).await?;
+            if plan.writes.is_empty() {
+                self.write_status_if_due().await?;
+                return Ok(plan.wake_at.and_then(instant_of));
+            }
+            let next = self.write_children(plan.writes, &mut rounds).await?;
+            // Another round would change only the status. The operators' updates queue the Platform again.
+            if next == Next::AwaitOperators && self.has_pending_status() && !self.is_status_due() {
+                return Ok(plan.wake_at.and_then(instant_of));
             }
         }
-        // Only a safety net: while a large fleet is being listed, each earlier try would be a wasted plan.
-        Err(Halt::Waiting) => timers.retry = between.retry(30_000),
-        Err(Halt::Yield) => cx.queue.wake(key, Lane::Step),
-        Err(Halt::Outdated) => timers.retry = between.retry(50),
-        Err(Halt::Failed(error)) => {
-            tracing::warn!(%error, "will try again");
-            timers.retry = between.retry(250);
+        if self.request.status_due && self.has_pending_status() {
+            self.write_status().await?;
         }
+        Err(rounds.endless_write().map_or(Interrupt::Requeue, Interrupt::Failed))
     }
-    if subject.has_unstored_status() {
-        let (follows, since) = (subject.status_mark(), unstored_since.unwrap_or_else(Instant::now));
-        between.unstored = subject.platform.status.take().map(|status| Box::new(Unstored { status, follows, since }));
-    }
-    if timers != Timers::default() {
-        warm.keep(key, cx.platforms.get(key).map_or(0, |it| it.size()) + unpacked.size(), (subject, unpacked));
-    }
-    (Some(between), timers)
 }

@@ -1,7 +1,9 @@
-//! What the Platforms that are moving have parsed, so that their next turns need not parse it again.
+//! An LRU cache of the Platforms that are changing, parsed, so that their next reconciles need not parse them again.
 
-use std::collections::VecDeque;
+use std::hash::RandomState;
+use std::num::NonZeroUsize;
 
+use clru::{CLruCache, WeightScale};
 use parking_lot::Mutex;
 
 use crate::queue::Key;
@@ -9,32 +11,28 @@ use crate::queue::Key;
 /// The bytes of JSON that may be held. Parsed, they take about ten times as much.
 const BUDGET: usize = 1 << 20;
 
-/// The entries with their sizes, the oldest first.
-pub struct Warm<T>(Mutex<VecDeque<(Key, usize, T)>>);
+/// Each value comes with the size of its JSON.
+pub struct Warm<T>(Mutex<CLruCache<Key, (usize, T), RandomState, BySize>>);
 
-impl<T> Default for Warm<T> {
-    fn default() -> Self {
-        Self(Mutex::default())
+struct BySize;
+
+impl<T> WeightScale<Key, (usize, T)> for BySize {
+    fn weight(&self, _: &Key, (size, _): &(usize, T)) -> usize {
+        *size
     }
 }
 
 impl<T> Warm<T> {
+    pub fn new() -> Self {
+        Self(CLruCache::with_scale(const { NonZeroUsize::new(BUDGET).unwrap() }, BySize).into())
+    }
+
     pub fn take(&self, key: &Key) -> Option<T> {
-        let mut entries = self.0.lock();
-        let place = entries.iter().rposition(|(other, ..)| other == key)?;
-        entries.remove(place).map(|(.., value)| value)
+        self.0.lock().pop(key).map(|(_, value)| value)
     }
 
     pub fn keep(&self, key: &Key, size: usize, value: T) {
-        let Some(room) = BUDGET.checked_sub(size) else { return };
-        let mut entries = self.0.lock();
-        let mut used: usize = entries.iter().map(|(_, size, _)| size).sum();
-        while used > room
-            && let Some((_, size, _)) = entries.pop_front()
-        {
-            used -= size;
-        }
-        entries.push_back((key.clone(), size, value));
+        _ = self.0.lock().put_with_weight(key.clone(), (size, value));
     }
 }
 
@@ -44,7 +42,7 @@ mod tests {
 
     #[test]
     fn the_oldest_make_room_and_one_too_large_displaces_none() {
-        let (warm, keys) = (Warm::default(), ["a", "b", "c", "huge"].map(Key::from));
+        let (warm, keys) = (Warm::new(), ["a", "b", "c", "huge"].map(Key::from));
         for (key, size) in keys.iter().zip([BUDGET / 2, BUDGET / 2, 1, BUDGET + 1]) {
             warm.keep(key, size, size);
         }

@@ -1,0 +1,78 @@
+//! Stage 5: write the children. A plan's writes are independent of each other, so they are sent in parallel.
+
+mod secret;
+mod send;
+
+use futures::StreamExt;
+use jiff::Timestamp;
+use platform_engine::BUILT_IN;
+use platform_engine::model::{Op, Write};
+
+use self::send::{Outcome, send};
+use super::view::PARALLEL_REQUESTS;
+use super::{Interrupt, Reconcile};
+use crate::client::ApiError;
+
+/// What follows from a round of writes.
+#[derive(PartialEq, Eq)]
+pub enum Next {
+    PlanAgain,
+    /// Nothing can follow until other operators have acted on the objects.
+    AwaitOperators,
+}
+
+/// The step and the intent of each write, for each round of one reconcile.
+#[derive(Default)]
+pub struct Rounds(Vec<Vec<(String, String)>>);
+
+impl Rounds {
+    /// An error if the last round only repeated earlier ones. Without a backoff it would loop for ever.
+    pub fn endless_write(&self) -> Option<ApiError> {
+        let (last, earlier) = self.0.split_last()?;
+        let (step, _) = last.first().filter(|_| earlier.iter().filter(|it| *it == last).count() > 2)?;
+        Some(ApiError::other(format!("writing {step} again and again has no effect")))
+    }
+}
+
+impl Reconcile<'_> {
+    pub(super) async fn write_children(&mut self, writes: Vec<Write>, rounds: &mut Rounds) -> Result<Next, Interrupt> {
+        rounds.0.push(writes.iter().map(|write| (write.step.clone(), write.intent.clone())).collect());
+        let this = &*self;
+        let sends = futures::stream::iter(writes).map(|write| async move {
+            // A long list of writes stops when the Platform is edited, or moves to another shard.
+            let outcome = if this.is_outdated() { Outcome::Conflict } else { send(&this.view, &write).await };
+            (write, outcome)
+        });
+        let results: Vec<_> = sends.buffer_unordered(PARALLEL_REQUESTS).collect().await;
+
+        let kinds = &*BUILT_IN.kinds;
+        let all_wait = results.iter().all(|(write, outcome)| {
+            matches!(outcome, Outcome::Done { object: Some(object), .. } if write.waits_for_operator(kinds, object, &self.view))
+        });
+        let (mut next, now) = (Ok(if all_wait { Next::AwaitOperators } else { Next::PlanAgain }), Timestamp::now());
+        for (write, outcome) in results {
+            let (step, key) = (&write.step, &write.target.key);
+            match outcome {
+                Outcome::Done { object, conflict } => {
+                    let done = match write.op {
+                        Op::Create(_) => "created",
+                        Op::Update { repair: true, .. } => "restored",
+                        Op::Update { .. } | Op::Patch { .. } => "updated",
+                        Op::Delete { .. } => "deleted",
+                    };
+                    tracing::info!(step, "{done} {key}");
+                    let status = self.loaded.platform.status.get_or_insert_default();
+                    self.state.memory.succeeded(status, &write, object.as_deref(), conflict, now);
+                    write.note.iter().for_each(|note| self.shared.events.publish(&self.loaded.platform, note));
+                }
+                Outcome::AlreadyExists => {}
+                Outcome::Conflict => next = Err(Interrupt::Conflict),
+                Outcome::Failed(failure) => {
+                    tracing::warn!(step, error = failure.message, "cannot write {key}");
+                    self.state.memory.failed(&write, failure, now);
+                }
+            }
+        }
+        next
+    }
+}

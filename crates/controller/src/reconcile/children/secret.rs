@@ -1,0 +1,74 @@
+//! The only code that holds secret values, for the length of one request.
+
+use std::collections::BTreeMap;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use platform_engine::kube::edit;
+use serde_json::Value;
+
+/// The characters of a generated value. They are safe in a URL, a shell and a properties file.
+const ALPHABET: &[u8] = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789";
+
+/// Copies a generated Secret's live values into its manifest, even of keys that have left the spec, and makes the rest.
+pub fn fill(manifest: &mut Value, live: &Value, lengths: &BTreeMap<String, u32>) -> Result<(), getrandom::Error> {
+    for (key, value) in live["data"].as_object().into_iter().flatten() {
+        if manifest["data"][key].is_null() {
+            edit::set(manifest, &["data", key], value.clone());
+        }
+    }
+    for (key, length) in lengths {
+        if manifest["data"][key].is_null() {
+            edit::set(manifest, &["data", key], BASE64_STANDARD.encode(random(*length as usize)?));
+        }
+    }
+    Ok(())
+}
+
+fn random(length: usize) -> Result<Vec<u8>, getrandom::Error> {
+    let mut value = Vec::with_capacity(length);
+    while value.len() < length {
+        let mut bytes = [0; 64];
+        getrandom::fill(&mut bytes)?;
+        // Dropping what falls outside the alphabet keeps every character equally likely.
+        value.extend(bytes.iter().filter_map(|byte| ALPHABET.get(usize::from(byte & 63))));
+    }
+    value.truncate(length);
+    Ok(value)
+}
+
+/// A Secret's values, in both of the forms in which a webhook might quote them.
+pub fn values(manifest: &Value) -> Vec<String> {
+    let texts = |field: &str| manifest[field].as_object().into_iter().flatten().filter_map(|(_, value)| value.as_str());
+    let decoded = texts("data").filter_map(|text| String::from_utf8(BASE64_STANDARD.decode(text).ok()?).ok());
+    let encoded = texts("stringData").map(|text| BASE64_STANDARD.encode(text));
+    texts("data").chain(texts("stringData")).map(Into::into).chain(decoded).chain(encoded).collect()
+}
+
+/// Cuts values out of a message, except those of up to three characters, which would match ordinary words.
+pub fn redact(message: String, values: &[String]) -> String {
+    values.iter().filter(|value| value.len() > 3).fold(message, |message, value| message.replace(value, "(redacted)"))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn keeps_every_value_and_makes_only_the_missing() {
+        let (mut manifest, live) = (json!({}), json!({"data": {"kept": "b2xk", "dropped": "eA=="}}));
+        fill(&mut manifest, &live, &[("kept".into(), 40), ("new".into(), 300)].into()).unwrap();
+        assert_eq!((&manifest["data"]["kept"], &manifest["data"]["dropped"]), (&json!("b2xk"), &json!("eA==")));
+        let new = BASE64_STANDARD.decode(manifest["data"]["new"].as_str().unwrap()).unwrap();
+        assert!(new.len() == 300 && new.iter().all(u8::is_ascii_alphanumeric));
+    }
+
+    #[test]
+    fn a_quoted_value_is_redacted_in_either_form() {
+        let values = values(&json!({"data": {"a": "Y2FuYXJ5"}, "stringData": {"b": "hunter2"}}));
+        let said = redact("denied: canary, Y2FuYXJ5, hunter2, aHVudGVyMg==".into(), &values);
+        assert_eq!(said, "denied: (redacted), (redacted), (redacted), (redacted)");
+    }
+}

@@ -1,0 +1,140 @@
+//! Sending one write of a plan.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use platform_engine::kube::{Object, edit, kinds};
+use platform_engine::model::{Failure, Op, Precondition, Write};
+use serde_json::{Value, json};
+
+use super::secret;
+use crate::client::{ApiError, ApiResult, Client, Verb};
+use crate::reconcile::view::CacheView;
+
+pub enum Outcome {
+    Done {
+        /// `None` once it is gone.
+        object: Option<Arc<Object>>,
+        /// The fields that a repair took back, with their managers.
+        conflict: Option<String>,
+    },
+    AlreadyExists,
+    /// The object is no longer what the plan saw.
+    Conflict,
+    Failed(Failure),
+}
+
+/// Sends the write as the Platform's account, and tells the view its result.
+pub async fn send(view: &CacheView<'_>, write: &Write) -> Outcome {
+    let key = &write.target.key;
+    let Ok(endpoint) = view.endpoint(&key.kind, write.target.api_version.rsplit('/').next()) else {
+        return Outcome::Conflict;
+    };
+    let (path, sent_at) = (endpoint.object(&key.namespace, &key.name), Instant::now());
+    let mut request = Request { client: view.client(), path, write, secret_values: Vec::new(), conflict: None };
+    match (&write.op, request.send().await) {
+        (Op::Delete { precondition, .. }, result) if is_gone(&result) => {
+            view.record_deletion(key, precondition.resource_version.parse().unwrap_or(u64::MAX));
+            Outcome::Done { object: None, conflict: None }
+        }
+        (_, Ok(json)) => {
+            let object = view.record_response(&endpoint, key, Some(json), sent_at, None);
+            Outcome::Done { object, conflict: request.conflict }
+        }
+        (Op::Create(_), Err(error)) if error.is_conflict() => {
+            view.bypass_cache_for(key);
+            Outcome::AlreadyExists
+        }
+        (Op::Update { .. } | Op::Patch { .. }, Err(error)) if error.is_not_found() => Outcome::Conflict,
+        (_, Err(error)) if error.is_conflict() => Outcome::Conflict,
+        (_, Err(error)) => {
+            if error.is_not_found() {
+                view.cache.discovery.invalidate(&key.kind.group);
+            }
+            let message = secret::redact(error.message, &request.secret_values);
+            Outcome::Failed(Failure::classify(error.code.map(|code| code.as_u16()), &message))
+        }
+    }
+}
+
+/// A delete answers with a Status or with the object, which has a `deletionTimestamp` only if a finalizer holds it.
+fn is_gone(result: &ApiResult<Value>) -> bool {
+    result.as_ref().map_or_else(ApiError::is_not_found, |json| json["metadata"]["deletionTimestamp"].is_null())
+}
+
+struct Request<'a> {
+    client: Client,
+    path: String,
+    write: &'a Write,
+    /// The values that were sent in a Secret, to be cut out of any error.
+    secret_values: Vec<String>,
+    conflict: Option<String>,
+}
+
+impl Request<'_> {
+    async fn send(&mut self) -> ApiResult<Value> {
+        let (verb, body) = match &self.write.op {
+            Op::Create(manifest) => {
+                let mut body = self.with_secret_values(manifest, &Value::Null)?;
+                // No object has this version, so the apply either creates or meets a conflict.
+                edit::set(&mut body, &["metadata", "resourceVersion"], "1");
+                (Verb::ForceApply, body)
+            }
+            Op::Update { manifest, precondition, repair } => {
+                // A generated Secret keeps its live values. The precondition fails the apply if they change meanwhile.
+                let live =
+                    if self.write.generate.is_empty() { Value::Null } else { self.client.get(&self.path).await? };
+                let body = guarded(self.with_secret_values(manifest, &live)?, precondition);
+                // A repair first applies without force, because only that refusal names the other manager and field.
+                match self.client.send(if *repair { Verb::Apply } else { Verb::ForceApply }, &self.path, &body).await {
+                    Err(error) if error.is_conflict() && error.message.starts_with("Apply failed") => {
+                        self.conflict = Some(conflict(&error.message));
+                        (Verb::ForceApply, body)
+                    }
+                    result => return result,
+                }
+            }
+            Op::Patch { patch, precondition } => (Verb::MergePatch, guarded(patch.clone(), precondition)),
+            Op::Delete { precondition: Precondition { uid, resource_version }, foreground } => {
+                let policy = if *foreground { "Foreground" } else { "Background" };
+                let preconditions = json!({"uid": uid, "resourceVersion": resource_version});
+                (Verb::Delete, json!({"preconditions": preconditions, "propagationPolicy": policy}))
+            }
+        };
+        self.client.send(verb, &self.path, &body).await
+    }
+
+    fn with_secret_values(&mut self, manifest: &Value, live: &Value) -> ApiResult<Value> {
+        let mut body = manifest.clone();
+        if self.write.target.key.kind == kinds::SECRET {
+            secret::fill(&mut body, live, &self.write.generate)
+                .map_err(|error| ApiError::other(format!("cannot get random bytes: {error}")))?;
+            self.secret_values = secret::values(&body);
+        }
+        Ok(body)
+    }
+}
+
+fn guarded(mut body: Value, precondition: &Precondition) -> Value {
+    edit::set(&mut body, &["metadata", "uid"], &*precondition.uid);
+    edit::set(&mut body, &["metadata", "resourceVersion"], &*precondition.resource_version);
+    body
+}
+
+/// The managers and fields that a refused apply names, on one line.
+pub fn conflict(message: &str) -> String {
+    let named = message.split_once(": ").map_or(message, |(_, named)| named);
+    named.replace(":\n- ", ": ").replace("\n- ", ", ").replace('\n', "; ")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_the_other_manager_and_its_fields() {
+        let refusal =
+            "Apply failed with 2 conflicts: conflicts with \"hpa\" using apps/v1:\n- .spec.replicas\n- .spec.paused";
+        assert_eq!(conflict(refusal), "conflicts with \"hpa\" using apps/v1: .spec.replicas, .spec.paused");
+    }
+}

@@ -1,0 +1,79 @@
+//! Stage 7: decide when to reconcile the Platform again, and keep what the next reconcile needs.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::status::{PendingStatus, STATUS_DELAY};
+use super::{Reconcile, Reconciler};
+use crate::client::ApiError;
+use crate::queue::{Priority, Request, Requeue};
+
+/// Why a reconcile ended early.
+pub enum Interrupt {
+    /// A cache that it needs is still being filled, and will queue it when that is done.
+    NotSynced,
+    /// It has more to do at once.
+    Requeue,
+    /// An object is no longer what the plan saw. The watch will soon show what it is.
+    Conflict,
+    Failed(ApiError),
+}
+
+impl From<ApiError> for Interrupt {
+    fn from(error: ApiError) -> Self {
+        if error.is_conflict() || error.is_not_found() { Self::Conflict } else { Self::Failed(error) }
+    }
+}
+
+impl Reconcile<'_> {
+    pub(super) fn requeue(self, result: Result<Option<Instant>, Interrupt>) -> Requeue {
+        let has_pending_status = self.has_pending_status();
+        let Self { shared, request, mut loaded, mut state, mut view } = self;
+        let mut status_at = None;
+        if has_pending_status {
+            let due = *state.pending_since.get_or_insert_with(Instant::now) + STATUS_DELAY;
+            status_at = state.status_limit.next_token_at().filter(|at| *at > Instant::now()).max(Some(due));
+            let base = loaded.stored_status_hash();
+            state.pending_status = loaded.platform.status.take().map(|status| Box::new(PendingStatus { status, base }));
+        }
+        let requeue = match result {
+            Ok(at) => {
+                // Only a reconcile that ran to its end shows which dependencies the Platform no longer has.
+                view.untrack_unread();
+                Requeue { at, status_at: status_at.filter(|_| !state.finalized), ..Requeue::default() }
+            }
+            // Only a safety net, and a late one: while a large fleet is being listed, each retry is a wasted plan.
+            Err(Interrupt::NotSynced) => request.retry(Duration::from_secs(30)),
+            Err(Interrupt::Conflict) => request.retry(Duration::from_millis(50)),
+            Err(Interrupt::Failed(error)) => {
+                tracing::warn!(%error, "will try again");
+                request.retry(Duration::from_millis(250))
+            }
+            Err(Interrupt::Requeue) => {
+                shared.cache.platform_queue.add(&request.key, Priority::Dependency);
+                Requeue { backoff: request.backoff, ..Requeue::default() }
+            }
+        };
+        let mut unpacked = std::mem::take(view.unpacked.get_mut());
+        if requeue.at.or(requeue.status_at).is_some() {
+            unpacked.forget_replaced();
+            let size = shared.cache.platforms.get(&request.key).map_or(0, |it| it.json.size()) + unpacked.size();
+            shared.warm.keep(&request.key, size, (loaded, unpacked));
+        }
+        state.dependencies = view.dependencies();
+        shared.states.lock().insert(request.key.clone(), Box::new(state));
+        requeue
+    }
+}
+
+impl Reconciler {
+    /// Drops what is kept of a Platform that is gone, or has moved to another shard.
+    pub(super) async fn forget(&self, request: &Request) -> Requeue {
+        self.warm.take(&request.key);
+        let state = self.states.lock().remove(&request.key).unwrap_or_default();
+        state.dependencies.iter().for_each(|dependency| self.cache.tracker.untrack(*dependency, &request.key));
+        let is_done = state.finalized || self.hand_over(&request.key).await.is_ok();
+        if is_done { Requeue::default() } else { request.retry(Duration::from_millis(100)) }
+    }
+}

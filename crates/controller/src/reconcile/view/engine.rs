@@ -1,0 +1,95 @@
+//! The engine's [`View`] trait.
+
+use std::collections::HashMap;
+use std::hash::Hash;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use platform_engine::kube::{Kind, Object, ObjectKey, Seen, Selection, Served, Trouble, View, kinds};
+use serde_json::Value;
+
+use super::find::{Found, Miss};
+use super::lookup::Lookup;
+use super::{CacheView, Objects};
+use crate::queue::Dependency;
+
+/// The answers given to one run of the engine. Watches go on changing the caches, and a plan must not see two states.
+#[derive(Default)]
+pub struct Snapshot {
+    served: Mutex<HashMap<Kind, Served>>,
+    children: Mutex<HashMap<ObjectKey, Seen>>,
+    named: Mutex<HashMap<ObjectKey, Seen>>,
+    selections: Mutex<HashMap<Selection, Option<Objects>>>,
+}
+
+fn once<K: Clone + Eq + Hash, V: Clone>(answers: &Mutex<HashMap<K, V>>, key: &K, find: impl FnOnce() -> V) -> V {
+    let mut answers = answers.lock();
+    answers.get(key).cloned().unwrap_or_else(|| answers.entry(key.clone()).or_insert(find()).clone())
+}
+
+fn seen(found: Found<Option<Arc<Object>>>) -> Seen {
+    match found {
+        Ok(Some(object)) => Seen::Present(object),
+        Ok(None) | Err(Miss::NoSuchKind) => Seen::Absent,
+        Err(Miss::Unknown) => Seen::Unknown,
+    }
+}
+
+impl View for CacheView<'_> {
+    fn served(&self, kind: &Kind) -> Served {
+        once(&self.snapshot.served, kind, || {
+            self.track(Dependency::api_group(&kind.group));
+            let served = self.cache.discovery.served(kind);
+            if matches!(served, Served::Unknown) {
+                self.miss(kind, Lookup::Discover(kind.clone()));
+            }
+            served
+        })
+    }
+
+    fn child(&self, key: &ObjectKey) -> Seen {
+        // Secrets are watched by metadata only. The watch of children would bring every value into the process.
+        if key.kind == kinds::SECRET {
+            return self.get(key);
+        }
+        once(&self.snapshot.children, key, || seen(self.find_child(key)))
+    }
+
+    fn get(&self, key: &ObjectKey) -> Seen {
+        once(&self.snapshot.named, key, || seen(self.find_named(key)))
+    }
+
+    fn read(&self, key: &ObjectKey) -> Seen {
+        seen(self.find_live(key))
+    }
+
+    fn select(&self, selection: &Selection) -> Option<Objects> {
+        once(&self.snapshot.selections, selection, || match self.find_all(selection) {
+            Err(Miss::NoSuchKind) => Some(Vec::new()),
+            found => found.ok(),
+        })
+    }
+
+    fn warnings(&self, about: &Object) -> Option<Objects> {
+        let known = self.reads.lock().warnings.get(about.uid()).cloned();
+        if known.is_none() {
+            self.miss(&kinds::EVENT, Lookup::Warnings { namespace: about.namespace().into(), uid: about.uid().into() });
+        }
+        known
+    }
+
+    fn schema(&self, kind: &Kind, version: &str) -> Option<Arc<Value>> {
+        let endpoint = match self.endpoint(kind, Some(version)) {
+            // The group of a CRD always has a dot.
+            Ok(endpoint) if kind.group.contains('.') => endpoint,
+            Ok(_) | Err(Miss::NoSuchKind) => return Some(Arc::default()),
+            Err(Miss::Unknown) => return None,
+        };
+        self.cache.discovery.schema(&endpoint).ok_or_else(|| self.miss(kind, Lookup::Schema(endpoint))).ok()
+    }
+
+    fn trouble(&self, kind: &Kind) -> Option<Trouble> {
+        let error = self.reads.lock().errors.get(kind)?.clone();
+        Some(Trouble { forbidden: error.is_forbidden(), message: error.message })
+    }
+}

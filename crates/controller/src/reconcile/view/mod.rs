@@ -1,0 +1,190 @@
+//! The engine's view of the cluster during one reconcile.
+//!
+//! Reads are answered from the shared caches (`find`), and whatever is read becomes a dependency of the Platform. A
+//! cache miss is noted. The plan stage then fetches the misses (`lookup`), and runs the engine again.
+
+mod engine;
+mod find;
+mod lookup;
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
+use std::time::Instant;
+
+use parking_lot::Mutex;
+use platform_api::Platform;
+use platform_engine::kube::{Kind, Object, ObjectKey};
+use serde_json::Value;
+
+use self::lookup::Lookup;
+pub use self::lookup::PARALLEL_REQUESTS;
+use crate::client::{Account, ApiError, Client, Endpoint};
+use crate::queue::{Dependency, Key, Priority};
+use crate::watch::objects::{Epoch, Packed, Unpacked, Watch, WatchKey, sanitize};
+use crate::watch::{Cache, Query};
+
+type Objects = Vec<Arc<Object>>;
+
+pub struct CacheView<'a> {
+    pub cache: &'a Arc<Cache>,
+    key: &'a Key,
+    namespace: &'a str,
+    name: &'a str,
+    account: Option<Account>,
+    /// The Platform's dependencies from earlier reconciles, sorted.
+    tracked_before: Vec<Dependency>,
+    /// The dependencies that are tracked for as long as it exists.
+    always_tracked: [Dependency; 2],
+    /// The version at which each kind is read, where the steps name one.
+    versions: HashMap<Kind, String>,
+    snapshot: engine::Snapshot,
+    reads: Mutex<Reads>,
+    pub unpacked: Mutex<Unpacked>,
+}
+
+/// What this reconcile has read, or has tried to.
+#[derive(Default)]
+struct Reads {
+    dependencies: HashSet<Dependency>,
+    /// Each with the kind that its failure is reported for.
+    misses: HashMap<Lookup, Kind>,
+    failed: HashSet<Lookup>,
+    errors: HashMap<Kind, ApiError>,
+    /// A watch that it needs has yet to finish its first list.
+    awaits_sync: bool,
+    watches: Vec<Arc<Watch>>,
+    /// Responses from the API server. They are newer than the caches until the Platform is queued again.
+    live: HashMap<ObjectKey, Option<Arc<Object>>>,
+    lists: HashMap<Query, Objects>,
+    /// Objects that we deleted, with the last resource version that they had.
+    deleted: HashMap<ObjectKey, u64>,
+    /// Objects about which a cache has proved wrong.
+    uncached: HashSet<ObjectKey>,
+    /// Warning Events, by the UID of their object.
+    warnings: HashMap<String, Objects>,
+}
+
+impl<'a> CacheView<'a> {
+    pub fn new(
+        cache: &'a Arc<Cache>,
+        key: &'a Key,
+        platform: &Platform,
+        tracked_before: Vec<Dependency>,
+        unpacked: Option<Unpacked>,
+    ) -> Self {
+        let unpacked = unpacked.unwrap_or_default().into();
+        let (namespace, name) = key.split_once('/').unwrap_or_default();
+        let account = platform.spec.service_account_name.as_ref().map(|it| Account::new(namespace, it));
+        let (always_tracked, (versions, snapshot, reads)) = (Dependency::partitions_of(key), Default::default());
+        Self {
+            cache,
+            key,
+            namespace,
+            name,
+            account,
+            tracked_before,
+            always_tracked,
+            versions,
+            snapshot,
+            reads,
+            unpacked,
+        }
+    }
+
+    /// The client with the Platform's rights.
+    pub fn client(&self) -> Client {
+        self.cache.client.impersonating(self.account.as_ref())
+    }
+
+    /// Queues the Platform when a dependency changes. Call it before reading, or a change in between would be missed.
+    pub fn track(&self, dependency: Dependency) {
+        let is_new = !self.always_tracked.contains(&dependency) && self.reads.lock().dependencies.insert(dependency);
+        if is_new && self.tracked_before.binary_search(&dependency).is_err() {
+            self.cache.tracker.track(dependency, self.key);
+        }
+    }
+
+    /// Stops tracking what earlier reconciles read and this one did not.
+    pub fn untrack_unread(&mut self) {
+        let read = &self.reads.get_mut().dependencies;
+        let unread = self.tracked_before.drain(..).filter(|it| !read.contains(it));
+        unread.for_each(|dependency| self.cache.tracker.untrack(dependency, self.key));
+    }
+
+    /// All that is tracked for the Platform, sorted.
+    pub fn dependencies(self) -> Vec<Dependency> {
+        Vec::from_iter(BTreeSet::from_iter(self.reads.into_inner().dependencies.into_iter().chain(self.tracked_before)))
+    }
+
+    /// Prepares a run of the engine.
+    pub fn begin_plan(&mut self, platform: &Platform) {
+        (self.snapshot, self.versions) = Default::default();
+        let steps = platform.status.iter().flat_map(|status| &status.steps);
+        for object in steps.filter_map(|step| step.object.as_ref()) {
+            let version = object.api_version.rsplit('/').next().unwrap_or_default();
+            self.versions.entry(Kind::new(&object.api_version, &object.kind)).or_insert_with(|| version.into());
+        }
+    }
+
+    /// If the Platform has been queued again meanwhile, a cache may be newer than the responses so far.
+    pub fn forget_responses_if_dirty(&mut self) {
+        if self.cache.platform_queue.take_dirty(self.key) {
+            let reads = self.reads.get_mut();
+            (reads.live, reads.lists) = Default::default();
+        }
+    }
+
+    pub fn awaits_sync(&self) -> bool {
+        self.reads.lock().awaits_sync
+    }
+
+    /// The error of a lookup that may succeed if it is retried.
+    pub fn transient_error(&self) -> Option<ApiError> {
+        self.reads.lock().errors.values().find(|error| !error.is_forbidden()).cloned()
+    }
+
+    /// Reads an object from the API server for the rest of this reconcile.
+    pub fn bypass_cache_for(&self, key: &ObjectKey) {
+        let mut reads = self.reads.lock();
+        reads.live.remove(key);
+        reads.deleted.remove(key);
+        reads.uncached.insert(key.clone());
+    }
+
+    pub fn record_deletion(&self, key: &ObjectKey, last_version: u64) {
+        let mut reads = self.reads.lock();
+        reads.live.remove(key);
+        reads.deleted.insert(key.clone(), last_version);
+    }
+
+    /// Records what the API server said of an object, here and in the shared caches, and gives it sanitized.
+    pub fn record_response(
+        &self,
+        endpoint: &Endpoint,
+        key: &ObjectKey,
+        json: Option<Value>,
+        sent_at: Instant,
+        sent_in: Option<Epoch>,
+    ) -> Option<Arc<Object>> {
+        let object = json.map(|json| Arc::new(sanitize(endpoint, json)));
+        let mut reads = self.reads.lock();
+        let covers = |it: &WatchKey| it.endpoint == *endpoint && ["", &key.namespace].contains(&&*it.namespace);
+        for watch in reads.watches.iter().filter(|watch| covers(&watch.key)) {
+            let changed = match (watch.key.label, &object) {
+                (Some(_), Some(object)) => watch.labelled.lock().record_response(object, sent_at),
+                (Some(_), None) => continue,
+                (None, _) => {
+                    let dependency = Dependency::object(&key.kind, &key.namespace, &key.name);
+                    [watch.named.lock().record_response(dependency, object.as_deref().map(Packed::of), sent_in), None]
+                }
+            };
+            for changed in changed.into_iter().flatten() {
+                self.cache.tracker.enqueue_dependents_except(self.key, changed, Priority::Dependency);
+            }
+            self.cache.report_lag(watch);
+        }
+        reads.deleted.remove(key);
+        reads.live.insert(key.clone(), object.clone());
+        object
+    }
+}

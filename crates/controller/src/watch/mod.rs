@@ -1,0 +1,60 @@
+//! Watches, and the [`Cache`] that they fill. Each event updates the cache, and then queues the keys that it concerns.
+//!
+//! - `platforms`: an edit queues its Platform.
+//! - `blueprints`: a rollout's move queues the Platform that moves.
+//! - `objects`, `crds`: a change queues the Platforms whose last reconcile read that object, or used that API group.
+
+mod access_reviews;
+pub mod blueprints;
+mod compressed;
+mod crds;
+mod discovery;
+pub mod informer;
+mod list_watch;
+pub mod objects;
+pub mod platforms;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use self::access_reviews::Right;
+pub use self::compressed::Compressed;
+pub use self::informer::{Change, Origin, Running, SyncState};
+pub use self::list_watch::{Event, Events, Query, Raw, key_of, list_watch, version_of};
+use crate::client::Client;
+use crate::options::Options;
+use crate::queue::{Dependency, Tracker, WorkQueue};
+
+const SWEEP_EVERY: Duration = Duration::from_secs(30);
+
+/// What the controller knows of the cluster, with the client that reads it and the queue that its changes feed.
+pub struct Cache {
+    pub client: Client,
+    pub options: Options,
+    pub platforms: platforms::Platforms,
+    pub blueprints: blueprints::Blueprints,
+    pub objects: objects::Objects,
+    pub discovery: discovery::Discovery,
+    pub access_reviews: access_reviews::AccessReviews,
+    pub tracker: Tracker,
+    pub platform_queue: Arc<WorkQueue>,
+}
+
+impl Cache {
+    pub fn new(client: Client, options: Options) -> Self {
+        let platform_queue = Arc::new(WorkQueue::with_max_in_flight(options.concurrency.into()));
+        let (platforms, blueprints, objects, discovery, access_reviews) = Default::default();
+        let tracker = Tracker::new(platform_queue.clone());
+        Self { client, options, platforms, blueprints, objects, discovery, access_reviews, tracker, platform_queue }
+    }
+
+    /// Drops, from time to time, what no Platform depends on any more. Runs for ever.
+    pub async fn sweep(self: Arc<Self>) {
+        loop {
+            tokio::time::sleep(SWEEP_EVERY).await;
+            self.objects.sweep(&self.tracker);
+            self.discovery.sweep(|group| self.tracker.is_tracked(Dependency::api_group(group)));
+            self.access_reviews.sweep();
+        }
+    }
+}
