@@ -35,7 +35,10 @@ enum Stop {
 impl Run {
     pub fn pass(&mut self) -> Result<Activity, Violation> {
         self.coverage.count("pass");
-        match self.try_pass() {
+        let distrusted = self.cluster.distrusted.clone();
+        let result = self.try_pass();
+        self.cluster.distrusted.retain(|key| !distrusted.contains(key));
+        match result {
             Ok(activity) => Ok(activity),
             Err(Stop::Interrupted) => Ok(Activity::Busy),
             Err(Stop::Violated(violation)) => Err(violation),
@@ -55,7 +58,6 @@ impl Run {
             let same = format!("{plan:?}") == format!("{afresh:?}");
             ensure(same, Check::ShortCut, || "reusing expansions has changed a plan".into()).map_err(Stop::Violated)?;
         }
-        self.cluster.distrusted.clear();
         self.oracle.planning(&self.spec, &self.cluster);
         let mut status = plan.status;
         let idle = plan.writes.is_empty()
@@ -93,7 +95,8 @@ impl Run {
         Ok(if idle { Activity::Idle } else { Activity::Busy })
     }
 
-    /// The controller does not plan again after writes that all await operators. Doing so must find nothing new to write.
+    /// The controller does not plan again after writes that all await operators. Doing so must find nothing new to
+    /// write.
     fn check_early_end(&mut self, sent: &[Write], access: &Access) -> Result<(), Violation> {
         self.coverage.count("awaited");
         self.cluster.answered = sent.iter().map(|write| write.target.key.clone()).collect();

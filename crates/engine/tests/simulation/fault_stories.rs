@@ -109,7 +109,7 @@ fn a_restore_reads_the_archive_that_an_override_named() -> Result<(), Violation>
 }
 
 #[test]
-#[ignore = "RestoreSourceIsLostWithStatus: with no status, a restore reads the first Cluster's archive, and loses later data"]
+#[ignore = "RestoreSourceIsLostWithStatus: the restore reads the first Cluster's archive, and loses later data"]
 fn a_second_restore_reads_the_first_one_even_if_status_is_lost() -> Result<(), Violation> {
     let mut run = settled([database()])?;
     run.change(0, |it| it.restore = Some(1));
@@ -120,7 +120,7 @@ fn a_second_restore_reads_the_first_one_even_if_status_is_lost() -> Result<(), V
 }
 
 #[test]
-#[ignore = "RestoreReadsFailedRestore: a Cluster whose creation went unanswered counts as used, though it never came up"]
+#[ignore = "RestoreReadsFailedRestore: a Cluster that never came up counts as used if its create went unanswered"]
 fn a_restore_passes_over_a_failed_one_whose_creation_went_unanswered() -> Result<(), Violation> {
     let mut run = settled([database()])?;
     run.change(0, |it| (it.restore, it.version) = (Some(1), BAD));

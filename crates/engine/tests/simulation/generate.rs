@@ -137,7 +137,8 @@ impl Spec {
         self.components.values_mut().for_each(|it| it.needs.retain(|other| *other != id));
     }
 
-    /// Moves most components into the Blueprint as they are, so that they need no patch. The rest are the Platform's own.
+    /// Moves most components into the Blueprint as they are, so that they need no patch. The rest are the Platform's
+    /// own.
     fn release_blueprint(&mut self, random: &mut Rng) {
         let shared = self.components.keys().filter(|_| !one_in(4, random));
         self.blueprint = Some(shared.map(|id| (*id, self.component_json(*id))).collect::<BTreeMap<_, _>>());

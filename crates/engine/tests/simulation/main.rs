@@ -1,9 +1,9 @@
 //! A seeded simulation of the planner.
 //!
 //! A [`run`] takes a random Platform through three stages. First come edits and faults: slow and failing operators,
-//! lagging caches, failed and unanswered requests, other people's changes, crashes, and restores from a backup. Then the
-//! faults stop, and the Platform has to become Ready. Last, it is deleted. The [`oracle`] judges every write by what is
-//! really in the simulated cluster, never by what the planner believes.
+//! lagging caches, failed and unanswered requests, other people's changes, crashes, and restores from a backup. Then
+//! the faults stop, and the Platform has to become Ready. Last, it is deleted. The [`oracle`] judges every write by
+//! what is really in the simulated cluster, never by what the planner believes.
 //!
 //! | Variable | Effect |
 //! |---|---|
@@ -69,7 +69,8 @@ fn the_promises_hold() {
 
 #[test]
 fn each_check_can_fail() {
-    // The number is a seed that shows it, so that the search is short. After a change of the generator, it is only slower.
+    // The search starts at a seed that shows the fault. If a change to the generator spoils that seed, the search only
+    // takes longer.
     for (sabotage, check, first) in [
         (Sabotage::OperatorsLie, Check::Order, 6),
         (Sabotage::EdgesAreHidden, Check::RemovalOrder, 10),

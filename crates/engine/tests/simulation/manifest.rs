@@ -108,7 +108,9 @@ fn body(id: Id, it: &Component, env: &BTreeMap<String, &str>) -> Value {
         }}),
         Type::ResourceJob => json!({"resource": {
             "apiVersion": "batch/v1", "kind": "Job", "metadata": metadata,
-            "spec": {"template": {"spec": {"restartPolicy": "Never", "containers": [{"name": "main", "image": image}]}}},
+            "spec": {"template": {"spec": {
+                "restartPolicy": "Never", "containers": [{"name": "main", "image": image}],
+            }}},
         }}),
         Type::App if it.replicas == 1 => json!({"app": {"image": image, "env": env}}),
         Type::App => json!({"app": {"image": image, "env": env, "replicas": it.replicas}}),
@@ -138,7 +140,8 @@ fn with_backups(mut fields: Value, id: Id, it: &Component) -> Value {
     fields
 }
 
-/// The patch that turns `from` into `to`, by the documented rules: `null` removes a field, and named items merge by name.
+/// The patch that turns `from` into `to`, by the documented rules: `null` removes a field, and named items merge by
+/// name.
 pub fn merge_patch(from: &Value, to: &Value) -> Value {
     let is_named = |items: &[Value]| !items.is_empty() && items.iter().all(|item| item["name"].is_string());
     match (from, to) {

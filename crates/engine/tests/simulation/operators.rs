@@ -69,7 +69,8 @@ pub fn work(cluster: &mut Cluster, object: &Object, behaviour: Behaviour) {
         "Kafka" => return kafka(cluster, object, behaviour),
         "Widget" if version == BAD => json!({"conditions": condition("Stalled", true)}),
         "Widget" => {
-            json!({"conditions": condition("Ready", done || behaviour == Behaviour::FalselyReady), "token": format!("t{version}")})
+            let says_ready = done || behaviour == Behaviour::FalselyReady;
+            json!({"conditions": condition("Ready", says_ready), "token": format!("t{version}")})
         }
         "Deployment" => {
             let (wanted, rolled_out) = (object.int("/spec/replicas").unwrap_or(1), "NewReplicaSetAvailable");
@@ -146,8 +147,8 @@ fn pod_set(pool: &Object) -> ObjectKey {
     key(kinds::STRIMZI_POD_SET, &format!("{}-{}", kafka_of(pool).name, pool.name()))
 }
 
-/// One stage of Strimzi's pass: the pools' status and pod sets, their pods, and then the Kafka's status. Strimzi writes a
-/// pool's status and its pod set together, so the controller sees one without the other only through a lagging watch.
+/// One stage of Strimzi's pass: the pools' status and pod sets, their pods, and then the Kafka's status. Strimzi writes
+/// a pool's status and its pod set together, so the controller sees one without the other only through a lagging watch.
 fn kafka(cluster: &mut Cluster, kafka: &Object, behaviour: Behaviour) {
     let (namespace, value) = (NAMESPACE.into(), kafka.name().into());
     let pools = cluster.actual.select(&Selection {
@@ -187,7 +188,8 @@ fn pool_status(cluster: &mut Cluster, pool: &Object, _: Behaviour) {
     });
     cluster.merge(&key(kinds::PERSISTENT_VOLUME_CLAIM, &format!("data-{}-0", pod_set(pool).name)), &claim);
     let status = json!({
-        "observedGeneration": pool.generation(), "replicas": 1, "roles": pool.at("/spec/roles"), "nodeIds": [0], "clusterId": "id",
+        "observedGeneration": pool.generation(), "replicas": 1, "roles": pool.at("/spec/roles"),
+        "nodeIds": [0], "clusterId": "id",
     });
     cluster.merge(&pool.key(), &json!({"status": status}));
     let metadata = json!({"labels": pool_labels(pool), "ownerReferences": owned_by(pool)});

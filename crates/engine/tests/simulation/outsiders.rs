@@ -37,7 +37,8 @@ impl Run {
         let phase = self.stored_step(child).map(|step| step.phase);
         let may_delete = match &*key.kind.name {
             "ConfigMap" | "Deployment" => true,
-            // A teardown keeps what retained data depends on. If the data went at its very end, that would look like a leak.
+            // A teardown keeps what retained data depends on. If the data went at its very end, that would look like a
+            // leak.
             "Widget" | "Secret" => self.platform.metadata.deletion_timestamp.is_none(),
             // As a TTL would. A Job that goes before the controller has seen how it ended has to run again.
             "Job" if child.is("Complete") => phase == Some(Phase::Ready),

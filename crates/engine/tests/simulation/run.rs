@@ -28,7 +28,8 @@ const MOST_ROUNDS: u32 = 400;
 /// The chance of each fault, at each request of the controller.
 #[derive(Default)]
 pub struct Odds {
-    /// The controller crashes after a write that changed something. In some runs it does so after every one, to the end.
+    /// The controller crashes after a write that changed something. In some runs it does so after every one, to the
+    /// end.
     pub crash: f32,
     /// A request fails before it has any effect.
     pub failure: f32,

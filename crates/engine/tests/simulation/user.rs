@@ -89,7 +89,9 @@ impl Run {
 
     /// Runs [`Self::kubectl_replace`], unless that would run into a known fault.
     pub fn replace_platform(&mut self) {
-        if !(KnownFault::ReplaceRerunsJobs.is_excluded() && self.oracle.jobs.any_has_completed()) {
+        // A Platform that has lost both its status and its annotations cannot know where its objects are.
+        let has_status = self.stored.as_ref().is_some_and(|status| !status.steps.is_empty());
+        if has_status && !(KnownFault::ReplaceRerunsJobs.is_excluded() && self.oracle.jobs.any_has_completed()) {
             self.kubectl_replace();
         }
     }

@@ -1,7 +1,7 @@
 //! The product's promises, as checks on every write and on the state at rest.
 //!
-//! The oracle knows the user's spec and what is really in the cluster. It shares no code with the planner, and reads the
-//! Platform's status only where a promise is about what a user can see there.
+//! The oracle knows the user's spec and what is really in the cluster. It shares no code with the planner, and reads
+//! the Platform's status only where a promise is about what a user can see there.
 
 mod adoptions;
 mod end_state;
@@ -31,8 +31,8 @@ pub enum Check {
     Order,
     /// An object is deleted only after those that use it.
     RemovalOrder,
-    /// Data is deleted only where the user wrote `Delete`. Lost data is replaced only with approval, and data that never
-    /// existed is not called lost.
+    /// Data is deleted only where the user wrote `Delete`. Lost data is replaced only with approval, and data that
+    /// never existed is not called lost.
     Data,
     /// A completed run is not repeated, a running one is not replaced, and a failed one waits for an edit or a retry.
     JobOnce,
@@ -40,7 +40,8 @@ pub enum Check {
     Backup,
     /// A restore reads the archive of the Cluster that was in use.
     Restore,
-    /// Someone else's object is written only with `adopt`. It is then kept in place, with the fields that cannot change.
+    /// Someone else's object is written only with `adopt`. It is then kept in place, with the fields that cannot
+    /// change.
     Adoption,
     /// Nothing is left behind but data and what it depends on.
     Leak,

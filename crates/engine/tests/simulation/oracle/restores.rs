@@ -14,8 +14,8 @@ use crate::spec::Spec;
 pub struct Restores {
     /// The Clusters that have run at some time.
     came_up: BTreeSet<ObjectKey>,
-    /// For each database, the Clusters that may have its latest data, with their archives: the last one that status showed
-    /// as Ready, and those that have been in the spec and up since.
+    /// For each database, the Clusters that may have its latest data, with their archives: the last one that status
+    /// showed as Ready, and those that have been in the spec and up since.
     in_use: BTreeMap<Instance, BTreeMap<ObjectKey, String>>,
 }
 
