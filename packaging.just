@@ -7,13 +7,18 @@ release := `sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml`
 generate: (_bin "platform-operator")
     scripts/generate "{{ build_dir }}/debug/platform-operator"
 
-# Check that generated files are current, and test the chart, the Argo CD health checks and the workflows
-packaging-check: (_bin "platform-operator")
+# Check that generated files are current, and test the chart, the Argo CD health checks, the workflows and the packages
+packaging-check: (_bin "platform-operator") (_bin "demo")
     scripts/generate "{{ build_dir }}/debug/platform-operator" --check
     scripts/check-chart
     kubectl kustomize deploy >/dev/null
     lua deploy/argocd/health_test.lua
     actionlint
+    scripts/check-packages "{{ build_dir }}/debug/demo" --quick
+
+# Bring examples/shop.yaml up with programs installed from the packaged crates, and with those from `cargo install --git`
+install-test: (_bin "demo")
+    scripts/check-packages "{{ build_dir }}/debug/demo"
 
 # Build the controller's image into dist/image.tar with no container engine; the profile is release or debug
 image name=("localhost/platform-operator:" + release) profile="release":
