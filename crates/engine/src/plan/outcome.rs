@@ -14,6 +14,9 @@ pub struct Outcome {
     pub message: String,
 }
 
+/// Whether a step may go on. `Err` is the outcome at which it stops.
+pub type Permit<T = ()> = Result<T, Outcome>;
+
 impl Outcome {
     /// An outcome with the phase and severity that the table gives a reason.
     pub fn new(reason: Reason, message: impl Into<String>) -> Self {

@@ -4,9 +4,9 @@ use jiff::{SignedDuration, Timestamp};
 use platform_api::{Phase, Platform, StepStatus, names};
 
 use super::memory::Memory;
-use super::outcome::Outcome;
+use super::outcome::{Outcome, Permit};
 use crate::kube::time::later;
-use crate::kube::{Kind, Object, ObjectKey, Seen, Served, View};
+use crate::kube::{Kind, Object, ObjectKey, Seen, Served, View, digest};
 use crate::model::{ANY_OPERATOR, Access, Cause, Kinds, Ledger, Note, Op, Reason, Record, Write, ledger};
 use crate::render::Inputs;
 
@@ -76,26 +76,22 @@ impl<'a> Pass<'a> {
         self.annotation_lists(names::SKIP_WAIT, &self.skip_wait_token(component))
     }
 
-    /// `None` if the token has been approved; otherwise an outcome that asks for that. `purpose` starts the request.
-    pub fn unless_approved(
-        &self,
-        status: &mut StepStatus,
-        token: &str,
-        reason: Reason,
-        purpose: &str,
-    ) -> Option<Outcome> {
+    /// Asks a person to approve `token`, unless they have. `request` is the start of the message.
+    pub fn require_approval(&self, step: &mut StepStatus, token: &str, reason: Reason, request: &str) -> Permit {
         if self.annotation_lists(names::APPROVE, token) {
-            return None;
+            return Ok(());
         }
-        status.approval = Some(token.into());
-        Some(Outcome::new(reason, format!("{purpose} annotate the Platform with {}={token}", names::APPROVE)))
+        step.approval = Some(token.into());
+        Err(Outcome::new(reason, format!("{request} annotate the Platform with {}={token}", names::APPROVE)))
     }
 
-    /// As [`Self::unless_approved`], for going on although that loses data.
-    pub fn unless_risk_accepted(&mut self, status: &mut StepStatus, token: &str, risk: Risk) -> Option<Outcome> {
-        let outcome = self.unless_approved(status, token, risk.reason, &format!("{}; {}", risk.harm, risk.purpose))?;
-        self.memory.risks.insert(status.name.clone(), risk.harm);
-        Some(outcome)
+    /// Asks a person to accept a loss of data. The token is a digest of `id`, so it approves no later loss.
+    pub fn accept_loss(&mut self, step: &mut StepStatus, reason: Reason, id: &str, harm: String) -> Permit {
+        let token = format!("{}@{}", step.unit(), &digest::of_bytes(id)[..10]);
+        let choice =
+            if reason == Reason::DataLost { "put it back from a backup or, to start afresh," } else { "to go ahead," };
+        let permit = self.require_approval(step, &token, reason, &format!("{harm}; {choice}"));
+        permit.inspect_err(|_| drop(self.memory.risks.insert(step.name.clone(), harm)))
     }
 
     /// Adds a write to the plan, unless the Platform is suspended or the same write is backing off after a failure.
@@ -121,7 +117,7 @@ impl<'a> Pass<'a> {
         outcome
     }
 
-    /// The outcome for a step that needs an answer about a kind which the view does not have.
+    /// The outcome of a step whose question about a kind the view cannot answer.
     pub fn cannot_read(&mut self, kind: &Kind) -> Outcome {
         self.poll(None);
         match self.view.trouble(kind) {
@@ -131,20 +127,20 @@ impl<'a> Pass<'a> {
         }
     }
 
-    /// `None` if the cluster serves a kind, and at `api_version` if one is given.
-    pub fn unless_served(&mut self, kind: &Kind, api_version: Option<&str>) -> Option<Outcome> {
+    /// Checks that the cluster serves a kind, and at `api_version` if one is given.
+    pub fn require_served(&mut self, kind: &Kind, api_version: Option<&str>) -> Permit {
         let message = match (self.view.served(kind), api_version) {
-            (Served::Unknown, _) => return Some(self.cannot_read(kind)),
+            (Served::Unknown, _) => return Err(self.cannot_read(kind)),
             (Served::As(api), Some(asked)) if !api.versions.iter().any(|it| kind.api_version(it) == asked) => {
                 format!("this cluster serves {kind} at {}, not at {asked}; change apiVersion", api.versions.join(", "))
             }
-            (Served::As(_), _) => return None,
+            (Served::As(_), _) => return Ok(()),
             (Served::Missing, _) => {
                 let installer = self.kinds.group(kind).map_or(ANY_OPERATOR, |group| group.installed_by);
                 format!("this cluster does not serve {kind}; install {installer}")
             }
         };
-        Some(Outcome::new(Reason::MissingCRD, message))
+        Err(Outcome::new(Reason::MissingCRD, message))
     }
 
     /// Checks that the Platform may read and write an object.
@@ -199,15 +195,6 @@ impl<'a> Pass<'a> {
         let is_redundant = outcome.reason == Reason::BackoffLimitExceeded || message.contains(&outcome.message);
         Outcome { message: if is_redundant { message } else { format!("{}: {message}", outcome.message) }, ..outcome }
     }
-}
-
-/// A loss of data that a person may accept.
-pub struct Risk {
-    pub reason: Reason,
-    /// What would be lost.
-    pub harm: String,
-    /// The start of the request for approval.
-    pub purpose: &'static str,
 }
 
 /// The UID of a step's object, once that has been seen.

@@ -32,15 +32,7 @@ pub fn same_release(a: &Value, b: &Value) -> bool {
     release(a) == release(b)
 }
 
-/// An object as the cluster has it, with our record on it.
-#[derive(Clone, Copy)]
-pub struct Live<'a> {
-    pub object: &'a Object,
-    pub record: Option<&'a Record>,
-}
-
 /// A manifest that could be applied, and the record that goes with it.
-#[derive(Clone)]
 pub struct Payload<'a> {
     pub desired: &'a Desired,
     pub manifest: Cow<'a, Value>,
@@ -48,15 +40,15 @@ pub struct Payload<'a> {
 }
 
 impl<'a> Payload<'a> {
-    /// The step's current spec; `None` while a Secret that it uses cannot be read.
+    /// The step's current spec; `None` while a Secret that it uses cannot be read. `old` is the record on `live`.
     pub fn current(
         pass: &Pass,
         step: &Step,
         status: &StepStatus,
         desired: &'a Desired,
-        live: Option<Live>,
+        live: Option<&Object>,
+        old: Option<&Record>,
     ) -> Option<Self> {
-        let old = live.and_then(|live| live.record);
         let mut record = Record {
             platform: pass.ledger.platform.clone(),
             object: desired.target.key.short(),
@@ -78,7 +70,7 @@ impl<'a> Payload<'a> {
             Role::App(keys) if !keys.is_empty() => {
                 record.secret_keys.clone_from(keys);
                 let values = secrets_digest(pass, &desired.target.key.namespace, keys)?;
-                let stamp = live.and_then(|live| edit::get(&live.object.json, SECRETS_STAMP).as_str());
+                let stamp = live.and_then(|live| edit::get(&live.json, SECRETS_STAMP).as_str());
                 // Running pods with no stamp get one only when the values change: adding it would restart them.
                 if live.is_some() && stamp.is_none() {
                     record.secrets = old.and_then(|old| old.secrets.clone()).or_else(|| values.clone());
@@ -101,6 +93,7 @@ impl<'a> Payload<'a> {
             Cow::Borrowed(_) => desired.digest().into(),
             Cow::Owned(stamped) => digest::of(stamped),
         };
+        // Until a new spec is Ready, pods of the old one may still use what that depended on.
         if let Some(old) = old {
             let changes = old.hash != record.hash;
             let ready = status.applied.as_ref().is_some_and(|applied| applied.ready && applied.hash == old.hash);
@@ -164,10 +157,8 @@ impl<'a> Payload<'a> {
         let mut manifest = self.manifest.clone().into_owned();
         let copy = manifest.to_string();
         // The copy is for repairs. A Job is never repaired, and a copy of a Secret's manifest could leak its values.
-        if self.desired.target.key.kind != kinds::SECRET
-            && self.record.run.is_none()
-            && copy.len() <= LAST_APPLIED_LIMIT
-        {
+        let keeps_copy = self.desired.target.key.kind != kinds::SECRET && self.record.run.is_none();
+        if keeps_copy && copy.len() <= LAST_APPLIED_LIMIT {
             edit::set(&mut manifest, &["metadata", "annotations", names::LAST_APPLIED], copy);
         }
         edit::set(&mut manifest, &["metadata", "annotations", names::RECORD], json!(self.record).to_string());
@@ -181,14 +172,10 @@ pub fn for_update(mut manifest: Value, ignore: &[String], live: &Object) -> Valu
     // neither scales to zero nor wakes a Deployment from there.
     let sleeps = is_hibernated(&manifest) || is_hibernated(&live.json);
     for text in ignore.iter().filter(|text| !(sleeps && *text == "spec.replicas")) {
-        match Field::parse(text) {
-            // We hold only digests of a Secret's values, and must not write those.
-            Some(field) if live.kind() == kinds::SECRET && !text.starts_with("metadata") => {
-                field.copy(&Value::Null, &mut manifest)
-            }
-            Some(field) => field.copy(&live.json, &mut manifest),
-            None => {}
-        }
+        let Some(field) = Field::parse(text) else { continue };
+        // We hold only digests of a Secret's values, and must not write those.
+        let is_secret = live.kind() == kinds::SECRET && !text.starts_with("metadata");
+        field.copy(if is_secret { &Value::Null } else { &live.json }, &mut manifest);
     }
     manifest
 }
@@ -201,7 +188,7 @@ fn secrets_digest(pass: &Pass, namespace: &str, keys: &[SecretKey]) -> Option<Op
     }
     let seen: Vec<Seen> =
         keys.iter().map(|key| pass.view.get(&ObjectKey::new(kinds::SECRET, namespace, &key.secret))).collect();
-    if seen.iter().any(|seen| matches!(seen, Seen::Unknown)) {
+    if seen.contains(&Seen::Unknown) {
         return None;
     }
     let digests = keys.iter().zip(&seen).map(|(key, seen)| seen.object()?.json["data"].get(&key.key).cloned());

@@ -1,16 +1,17 @@
 //! Second stage: refusing changes that would destroy data or silently do nothing.
 //!
-//! One refusal holds back the whole of a new spec, so that half a release is never out. So does hibernation.
+//! One refusal holds back the whole edit, so that half a release is never out. Hibernation holds it back too.
 
 use std::collections::HashMap;
 
-use platform_api::{Phase, StepStatus};
+use platform_api::StepStatus;
 
 use super::inventory::{Diff, Inventory};
 use super::outcome::{Entry, Outcome};
-use super::pass::{Pass, Risk, uid_of};
+use super::pass::{Pass, uid_of};
 use super::payload::for_update;
-use crate::kube::{ObjectKey, Seen, Served, digest, kinds};
+use super::removal::is_decided;
+use crate::kube::{ObjectKey, Seen, Served, kinds};
 use crate::model::{Desired, Objection, Reason, Record, Role, Severity, Step, Target};
 use crate::render::Rendering;
 
@@ -30,8 +31,8 @@ impl Refusals {
 
     fn add(&mut self, step: &str, outcome: Outcome) {
         if outcome.severity == Severity::Stalled && self.platform.is_none() {
-            self.platform =
-                Some(Outcome::new(Reason::ChangeRefused, format!("no change is made while {step} is refused")));
+            let message = format!("no change is made while {step} is refused");
+            self.platform = Some(Outcome::new(Reason::ChangeRefused, message));
         }
         self.steps.insert(step.into(), outcome);
     }
@@ -52,9 +53,7 @@ pub fn check(pass: &mut Pass, rendering: &Rendering, diff: &mut Diff) -> Refusal
     let key_of = |step| Target::owned_by(step, pass.platform).map(|target| target.key);
     let leaving: Vec<ObjectKey> = diff.dropped.iter().filter_map(key_of).collect();
     let dropped_data: Vec<DroppedData> = (diff.dropped.iter())
-        .filter(|step| {
-            !matches!(step.phase, Phase::Retained | Phase::Deleting) && step.retention.is_some_and(|it| it.data)
-        })
+        .filter(|step| !is_decided(step) && step.retention.is_some_and(|it| it.data))
         .filter(|step| rendering.groups.iter().all(|group| group.complete || group.name != step.component()))
         .filter_map(|step| Some(DroppedData { step, key: key_of(step)? }))
         .collect();
@@ -97,15 +96,13 @@ fn check_replacement(
     let was_used = |old: &StepStatus| old.applied.as_ref().is_some_and(|applied| !applied.unused);
     let old = dropped_data.iter().find(|old| old.key.kind == key.kind && was_used(old.step))?;
     let uid = uid_of(old.step).unwrap_or_default();
-    let token = format!("{}@{}", step.unit(), &digest::of_bytes(format!("{uid} {key}"))[..10]);
     let fix = if old.step.unit() != step.unit() && old.step.component.is_none() {
         format!("for a rename, set renamedFrom: {}", old.step.component())
     } else {
         "to keep the data, undo the change of name".into()
     };
     let harm = format!("{key} would take the place of {}, without its data; {fix}", old.key);
-    let risk = Risk { reason: Reason::DataReplaced, harm, purpose: "to go ahead," };
-    let outcome = pass.unless_risk_accepted(&mut entry.status, &token, risk)?;
+    let outcome = pass.accept_loss(&mut entry.status, Reason::DataReplaced, &format!("{uid} {key}"), harm).err()?;
     // The spec may have come back to a retained object. Keep that marked as dropped, or the next pass would take it
     // for in use and no longer ask.
     entry.status.former_dependents = before.and_then(|before| before.former_dependents.clone());
@@ -116,8 +113,8 @@ fn check_replacement(
 fn check_write(pass: &mut Pass, step: &Step, desired: &Desired, entry: &Entry) -> Option<Outcome> {
     let (key, view) = (&desired.target.key, pass.view);
     let handler = pass.kinds.handler(&key.kind);
-    if !handler.traits(&key.kind).guarded || step.waiting.is_some() || !matches!(view.served(&key.kind), Served::As(_))
-    {
+    let can_check = || step.waiting.is_none() && matches!(view.served(&key.kind), Served::As(_));
+    if !handler.traits(&key.kind).guarded || !can_check() {
         return None;
     }
     let adopts = step.rules.adopt.is_some();

@@ -18,15 +18,9 @@ use crate::model::{Step, Target, ledger};
 use crate::render::Rendering;
 
 fn reference(target: &Target, platform: &Platform, uid: Option<String>) -> ObjectRef {
-    let Target { key, api_version } = target;
-    let namespace = (key.namespace != ledger::namespace(platform)).then(|| key.namespace.clone());
-    ObjectRef {
-        api_version: api_version.clone(),
-        kind: key.kind.name.to_string(),
-        namespace,
-        name: key.name.clone(),
-        uid,
-    }
+    let Target { key, api_version } = target.clone();
+    let namespace = Some(key.namespace).filter(|it| it != ledger::namespace(platform));
+    ObjectRef { api_version, kind: key.kind.name.into(), namespace, name: key.name, uid }
 }
 
 /// The inventory before this pass; `None` while it is being rebuilt.
@@ -66,7 +60,7 @@ fn rebuild(pass: &Pass) -> Option<Vec<StepStatus>> {
     Some(edges::in_order(steps))
 }
 
-/// The inventory beside the spec.
+/// The inventory compared with the spec.
 pub struct Diff<'a> {
     pub before: Inventory<'a>,
     /// One for each step of the rendering.

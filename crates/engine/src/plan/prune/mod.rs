@@ -21,19 +21,13 @@ pub fn run(
     let incomplete = rendering.groups.iter().find(|group| !group.complete).map(|group| &group.name);
     let is_unready =
         |name: &&String| rendering.groups.iter().zip(unready).any(|(it, unready)| it.name == **name && *unready);
+    let unknown = incomplete.map(|name| format!("stays until it is known which objects {name} has"));
     let wait = |step: &StepStatus| {
-        refusals.on(&step.name).or_else(|| {
-            match (incomplete, step.former_dependents.iter().flatten().find(is_unready)) {
-                (Some(name), _) => Some(Outcome::new(
-                    Reason::AwaitingRender,
-                    format!("stays until it is known which objects {name} has"),
-                )),
-                (_, Some(name)) => {
-                    Some(Outcome::new(Reason::AwaitingDependents, format!("stays until {name} is Ready without it")))
-                }
-                (None, None) => None,
-            }
-        })
+        let dependent = step.former_dependents.iter().flatten().find(is_unready);
+        let in_use = dependent.map(|name| format!("stays until {name} is Ready without it"));
+        (refusals.on(&step.name))
+            .or(unknown.as_ref().map(|message| Outcome::new(Reason::AwaitingRender, message)))
+            .or(in_use.map(|message| Outcome::new(Reason::AwaitingDependents, message)))
     };
     dropped.iter_mut().for_each(|step| inherit_policy(rendering, step));
     removal::sweep(pass, dropped, &|step, retention| is_retained(rendering, step, retention), &wait)

@@ -22,50 +22,47 @@ pub fn run(pass: &mut Pass, step: &StepStatus, key: &ObjectKey, doomed: &[&StepS
     let (view, handler) = (pass.view, pass.kinds.handler(&key.kind));
     let seen = match (view.served(&key.kind), pass.may_touch(key)) {
         (Served::Missing, _) => return Progress::Gone,
-        (_, Err(message)) => return Progress::Going(deleting(Outcome::new(Reason::NotAllowed, message))),
+        (_, Err(message)) => return going(Outcome::new(Reason::NotAllowed, message)),
         (Served::Unknown, _) => Seen::Unknown,
         _ => view.confirmed_child(key),
     };
     let live = match seen {
-        Seen::Unknown => return Progress::Going(deleting(pass.cannot_read(&key.kind))),
+        Seen::Unknown => return going(pass.cannot_read(&key.kind)),
         Seen::Absent => {
             // Claims that merely share the name of an object which we never made, or never deleted, are not ours.
             let deleted_by_us = step.phase == Phase::Deleting && uid_of(step).is_some();
             let left_behind = if deleted_by_us { handler.after_delete(key, view) } else { Vec::new() };
-            return clean_up(pass, step, left_behind).map_or(Progress::Gone, |it| Progress::Going(deleting(it)));
+            return clean_up(pass, step, left_behind).map_or(Progress::Gone, going);
         }
         Seen::Present(live) => live,
     };
-    if !pass.owns(&live, Record::of(&live).as_ref(), step) {
+    let record = Record::of(&live);
+    if !pass.owns(&live, record.as_ref(), step) {
         return Progress::Gone;
     }
     // A job that leaves the spec may come back, and must not run again then.
-    pass.note_completion(&live, Record::of(&live).as_ref());
+    pass.note_completion(&live, record.as_ref());
     if live.is_terminating() {
-        let progress = if handler.needs_dependency_deleted(&live, view) {
-            Progress::NeedsDependencyDeleted
-        } else {
-            Progress::Going
-        };
         let finalizers: Vec<&str> = live.items("/metadata/finalizers").iter().filter_map(|it| it.as_str()).collect();
         let held =
             if finalizers.is_empty() { String::new() } else { format!(" (finalizers: {})", finalizers.join(", ")) };
         pass.poll(live.time("/metadata/deletionTimestamp"));
-        return progress(
-            pass.with_root_cause(Outcome::new(Reason::Deleting, format!("waiting for {key} to go{held}")), &live),
-        );
+        let outcome = Outcome::new(Reason::Deleting, format!("waiting for {key} to go{held}"));
+        let outcome = pass.with_root_cause(outcome, &live);
+        let is_stuck = handler.needs_dependency_deleted(&live, view);
+        return if is_stuck { Progress::NeedsDependencyDeleted(outcome) } else { Progress::Going(outcome) };
     }
     let first = handler.before_delete(&live, &|kind| own_objects(pass, doomed, kind), view);
-    Progress::Going(deleting(clean_up(pass, step, first).unwrap_or_else(|| {
+    going(clean_up(pass, step, first).unwrap_or_else(|| {
         let note = (!pass.is_deleting()).then(|| Note::normal(Reason::Pruned, format!("{}: deleted {key}", step.name)));
         pass.memory.update(key, |it| it.previous = None);
         pass.request(Write { note, leaves: true, ..Write::delete(&step.name, &live) })
-    })))
+    }))
 }
 
-fn deleting(outcome: Outcome) -> Outcome {
+fn going(outcome: Outcome) -> Progress {
     let reason = if outcome.reason == Reason::Progressing { Reason::Deleting.into() } else { outcome.reason };
-    Outcome { phase: Phase::Deleting, reason, ..outcome }
+    Progress::Going(Outcome { phase: Phase::Deleting, reason, ..outcome })
 }
 
 /// The objects of one kind that some steps have, as far as they exist and are still ours.

@@ -13,6 +13,11 @@ use super::outcome::{Entry, Outcome};
 use super::pass::Pass;
 use crate::model::{Content, Reason, Target};
 
+/// Whether an earlier pass has retained a step's object or begun to delete it.
+pub fn is_decided(step: &StepStatus) -> bool {
+    matches!(step.phase, Phase::Retained | Phase::Deleting)
+}
+
 /// Deletes or retains each step's object, and returns the steps that still have one. `wait` says why a step may not go
 /// yet.
 pub fn sweep(
@@ -33,8 +38,7 @@ pub fn sweep(
     let mut outcomes = vec![None; steps.len()];
     for (index, step) in steps.iter().enumerate().rev() {
         let mut user = needed_by.get(step);
-        let is_decided = matches!(step.phase, Phase::Retained | Phase::Deleting);
-        let wait_to_decide = || if is_decided { None } else { wait(step) };
+        let wait_to_decide = || if is_decided(step) { None } else { wait(step) };
         let is_backup = |it: &Target| pass.kinds.traits(&it.key.kind).content == Content::Backup;
         outcomes[index] = match (&dispositions[index], Target::owned_by(step, pass.platform)) {
             (_, None) => None,
@@ -53,12 +57,10 @@ pub fn sweep(
                     waiting(format!("waiting until {name} can be read"))
                 });
                 let progress = match wait(step).or(for_user).or(for_unreadable) {
-                    // The deletion may have been sent already. If status forgot that, the absence would look like a loss.
-                    Some(outcome) if step.phase == Phase::Deleting => {
-                        Progress::Going(outcome.in_phase(Phase::Deleting))
-                    }
-                    Some(outcome) => Progress::Going(outcome),
                     None => delete::run(pass, step, &target.key, &doomed),
+                    Some(outcome) if step.phase != Phase::Deleting => Progress::Going(outcome),
+                    // The deletion may have been sent. If status forgot that, the object's absence would look like a loss.
+                    Some(outcome) => Progress::Going(outcome.in_phase(Phase::Deleting)),
                 };
                 match progress {
                     Progress::Gone => None,

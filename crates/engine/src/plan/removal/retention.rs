@@ -21,7 +21,8 @@ pub enum Disposition {
 /// Whether a policy leaves a step's object in place.
 pub type Policy<'a> = &'a dyn Fn(&StepStatus, Retention) -> bool;
 
-/// Gives a dropped step the current policy of its component, unless the step had an explicit one of its own.
+/// Gives a dropped step the current policy of its component, unless its list entry said `Delete`, or it was
+/// explicitly retained.
 pub fn inherit_policy(rendering: &Rendering, step: &mut StepStatus) {
     let current = rendering.main_step_of(step).and_then(Step::desired).map(|main| main.retention).filter(|it| it.data);
     let inherits = |it: &&mut Retention| !(it.delete_with_entry || it.explicit && it.policy == DeletionPolicy::Retain);
@@ -42,9 +43,8 @@ pub fn dispositions(pass: &Pass, steps: &[StepStatus], retains: Policy) -> Vec<D
                 Some(format!("{key} is left in place"))
             } else {
                 // A retained object has no use for a finished Job that it once waited for.
-                user.as_ref()
-                    .filter(|_| key.kind != kinds::JOB)
-                    .map(|user| format!("{key} is left in place for {user}"))
+                let user = user.as_ref().filter(|_| key.kind != kinds::JOB);
+                user.map(|user| format!("{key} is left in place for {user}"))
             };
             *disposition = match message {
                 Some(message) if may_exist(pass, step, &key) => Disposition::Retain(message),

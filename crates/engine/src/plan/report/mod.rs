@@ -117,10 +117,9 @@ fn held(pass: Pass, steps: Vec<StepStatus>, outcome: &Outcome) -> Plan {
     // A component's Ready condition may have become false, and nothing has checked it.
     let components = before.iter().filter(|it| it.type_.ends_with("/Ready"));
     let unknown = components.map(|it| own_condition(&pass, &it.type_, ConditionStatus::Unknown, (&outcome.reason, "")));
-    let deleting = before.iter().filter(|it| it.type_ == DELETING);
-    status
-        .conditions
-        .extend(unknown.chain(deleting.map(|it| Condition { observed_generation: pass.generation(), ..it.clone() })));
+    let deleting = before.iter().find(|it| it.type_ == DELETING);
+    let deleting = deleting.map(|it| Condition { observed_generation: pass.generation(), ..it.clone() });
+    status.conditions.extend(unknown.chain(deleting));
     finish(pass, status)
 }
 
@@ -137,16 +136,13 @@ fn most_severe<'a>(entries: impl Iterator<Item = &'a Entry>) -> Option<Outcome> 
     Some(Outcome { reason, message: format!("{}: {}", status.name, outcome.message), ..*outcome })
 }
 
-/// A step that rests on a stopped app or database cannot be Ready, so only the steps that must stop can hold this up.
+/// The outcome of a hibernating Platform. The steps that must stop come first: others may be unready only because of them.
 fn hibernation(pass: &Pass, rendering: &Rendering, entries: &[Entry]) -> Outcome {
     let must_stop =
         |step: &Step| step.desired().is_some_and(|it| pass.kinds.traits(&it.target.key.kind).hibernation.stops());
-    let awake = rendering
-        .steps
-        .iter()
-        .zip(entries)
-        .filter(|(step, it)| must_stop(step) && it.outcome.reason != Reason::Hibernated);
-    most_severe(awake.map(|(_, entry)| entry)).unwrap_or_else(|| match most_severe(entries.iter()) {
+    let stopping = rendering.steps.iter().zip(entries).filter(|(step, _)| must_stop(step)).map(|(_, entry)| entry);
+    let awake = stopping.filter(|entry| entry.outcome.reason != Reason::Hibernated);
+    most_severe(awake).unwrap_or_else(|| match most_severe(entries.iter()) {
         Some(rest) => Outcome::waiting(Reason::Hibernated, format!("apps and databases are stopped; {}", rest.message)),
         None => Outcome::new(Reason::Hibernated, "apps and databases are stopped"),
     })
@@ -213,20 +209,15 @@ fn own_condition(pass: &Pass, type_: &str, status: impl Into<ConditionStatus>, w
 /// A status with the three conditions of kstatus, and otherwise as it was.
 fn summary(pass: &Pass, steps: Vec<StepStatus>, outcome: &Outcome) -> PlatformStatus {
     let (ready, stalled) = (outcome.phase == Phase::Ready, outcome.severity == Severity::Stalled);
-    let conditions =
-        [("Ready", ready), ("Reconciling", !ready && !stalled), ("Stalled", stalled)].map(|(type_, holds)| {
-            own_condition(
-                pass,
-                type_,
-                holds,
-                (&outcome.reason, if holds || type_ == "Ready" { &outcome.message } else { "" }),
-            )
-        });
+    let condition = |(type_, holds)| {
+        let message = if holds || type_ == "Ready" { &outcome.message } else { "" };
+        own_condition(pass, type_, holds, (&outcome.reason, message))
+    };
     let before = pass.platform.status.as_ref();
     PlatformStatus {
         observed_generation: pass.generation(),
         progress: before.map(|it| it.progress.clone()).unwrap_or_default(),
-        conditions: conditions.into(),
+        conditions: [("Ready", ready), ("Reconciling", !ready && !stalled), ("Stalled", stalled)].map(condition).into(),
         steps,
         outputs: before.map(|it| it.outputs.clone()).unwrap_or_default(),
         revision: before.and_then(|it| it.revision.clone()),

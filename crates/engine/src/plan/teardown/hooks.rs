@@ -14,17 +14,15 @@ use crate::render::Rendering;
 pub fn run(pass: &mut Pass, steps: &mut Vec<StepStatus>, rendering: Option<&Rendering>) -> Option<Outcome> {
     let before = steps.clone();
     let inventory = Inventory::new(&before, pass.platform);
-    let hooks = rendering
-        .iter()
-        .flat_map(|it| it.steps.iter().filter(|step| step.is_deletion_hook()).map(move |step| (*it, step)));
     let mut ran = Vec::new();
-    for (rendering, step) in hooks {
+    let all = rendering.into_iter().flat_map(|it| it.steps.iter().map(move |step| (it, step)));
+    for (rendering, step) in all.filter(|(_, step)| step.is_deletion_hook()) {
         let component = &rendering.groups[step.group].name;
         if pass.skips_wait(component) || !dependencies_came_up(rendering, step, &inventory) {
             continue;
         }
         if step.waiting.is_some() {
-            // A value is missing. If a lookup has failed, that does not show that its source is gone, so wait.
+            // A hook that lacks a value is skipped, unless a lookup has failed: the value may then still exist.
             let mut kinds = rendering.steps.iter().filter_map(Step::target).map(|target| &target.key.kind);
             match kinds.find(|kind| pass.view.trouble(kind).is_some_and(|it| !it.forbidden)) {
                 Some(kind) => return Some(pass.cannot_read(kind)),
@@ -41,8 +39,8 @@ pub fn run(pass: &mut Pass, steps: &mut Vec<StepStatus>, rendering: Option<&Rend
         if outcome.phase != Phase::Ready {
             outcome.message = format!("{}: {}", step.name, outcome.message);
             if outcome.severity == Severity::Stalled {
-                outcome.message +=
-                    &format!("; to delete without it, set {}={}", names::SKIP_WAIT, pass.skip_wait_token(component));
+                let token = pass.skip_wait_token(component);
+                outcome.message += &format!("; to delete without it, set {}={token}", names::SKIP_WAIT);
             }
             return Some(outcome);
         }

@@ -11,6 +11,8 @@ mod task;
 mod timeout;
 mod writer;
 
+use std::convert::identity;
+
 use platform_api::Phase;
 
 pub use self::writer::Gate;
@@ -39,13 +41,10 @@ pub fn run(pass: &mut Pass, rendering: &Rendering, refusals: &Refusals, entries:
                 Wait::Applied => (!entries[*other].applied).then(|| blockers[*other].unwrap_or(*other)),
             });
             let blocker = upstream.or(within_component);
-            // A refused step still runs, behind its gate, so that it is repaired to the spec that it has.
-            let gate = Gate {
-                dependency: blocker.map(|root| waiting_for(&entries[root])),
-                hold: refusals.on(&step.name),
-                awake,
-            };
+            let dependency = blocker.map(|root| waiting_for(&entries[root]));
+            let gate = Gate { dependency, hold: refusals.on(&step.name), awake };
             let (entry, earlier_writes) = (&mut entries[index], pass.writes.len());
+            // A refused step is still visited, to repair the spec that it has. One that awaits an approval is not.
             match refusals.steps.get(&step.name).filter(|_| entry.status.approval.is_some()) {
                 Some(request) => entry.outcome = timeout::apply(pass, step, &mut entry.status, request.clone()),
                 None => visit(pass, rendering, step, entry, gate),
@@ -80,7 +79,7 @@ fn waiting_for(root: &Entry) -> Outcome {
 
 /// Gives one entry its outcome.
 pub fn visit(pass: &mut Pass, rendering: &Rendering, step: &Step, entry: &mut Entry, gate: Gate) {
-    // What a step only waits for may well be made by a dependency, which is then the better explanation.
+    // A dependency may be what makes the awaited object or kind, so an unready one is the better explanation.
     let or_dependency = |outcome: Outcome| {
         gate.dependency.clone().filter(|_| !matches!(outcome.phase, Phase::Ready | Phase::Degraded)).unwrap_or(outcome)
     };
@@ -90,7 +89,8 @@ pub fn visit(pass: &mut Pass, rendering: &Rendering, step: &Step, entry: &mut En
             Outcome::new(Reason::BeforeDelete, "runs when the Platform is deleted")
         }
         Body::Write(desired) => {
-            let mut outcome = object::reconcile(&mut Writer { pass, rendering, step, desired, entry, gate });
+            let mut writer = Writer { pass, rendering, step, desired, entry, gate };
+            let mut outcome = object::reconcile(&mut writer).unwrap_or_else(identity);
             if !desired.unset.is_empty() {
                 outcome.message += &format!("; could not set {}", desired.unset.join(", "));
             }
@@ -101,7 +101,7 @@ pub fn visit(pass: &mut Pass, rendering: &Rendering, step: &Step, entry: &mut En
         }
         Body::Await(target) => or_dependency(await_object(pass, rendering, step, target, entry)),
         Body::Kinds(kinds) => {
-            let missing = kinds.iter().find_map(|kind| pass.unless_served(kind, None));
+            let missing = kinds.iter().find_map(|kind| pass.require_served(kind, None).err());
             or_dependency(missing.unwrap_or_else(|| Outcome::new(Reason::Ready, "served")))
         }
     };
@@ -111,18 +111,15 @@ pub fn visit(pass: &mut Pass, rendering: &Rendering, step: &Step, entry: &mut En
 /// Judges an object that someone else makes.
 fn await_object(pass: &mut Pass, rendering: &Rendering, step: &Step, target: &Target, entry: &mut Entry) -> Outcome {
     let key = &target.key;
-    if let Some(outcome) = pass.unless_served(&key.kind, Some(&target.api_version)) {
+    if let Err(outcome) = pass.require_served(&key.kind, Some(&target.api_version)) {
         return outcome;
     }
     match pass.view.get(key) {
         Seen::Unknown => pass.cannot_read(&key.kind),
         Seen::Absent => {
+            let was_ready = matches!(entry.status.phase, Phase::Ready | Phase::Degraded);
             let outcome = Outcome::new(Reason::NotFound, format!("waiting for {key} to exist"));
-            if matches!(entry.status.phase, Phase::Ready | Phase::Degraded) {
-                outcome.in_phase(Phase::Degraded)
-            } else {
-                outcome
-            }
+            if was_ready { outcome.in_phase(Phase::Degraded) } else { outcome }
         }
         Seen::Present(live) => {
             // A Secret's UID salts the digests of its values. In status it would help a reader to guess them.

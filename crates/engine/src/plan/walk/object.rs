@@ -1,6 +1,5 @@
 //! One step that keeps an object: create it, adopt it, update it, repair it, or hold back.
 
-use std::convert::identity;
 use std::sync::Arc;
 
 use platform_api::{Adopt, Phase};
@@ -11,39 +10,35 @@ use super::{hibernate, task};
 use crate::kube::{Object, ObjectKey, Seen, View, digest, edit, kinds, naming, text};
 use crate::model::{DELETE, FailureKind, Note, Prerequisite, Reason, Record, Role, Severity, Target, Write, record};
 use crate::plan::memory::PreviousSpec;
-use crate::plan::outcome::Outcome;
-use crate::plan::pass::{Risk, uid_of};
-use crate::plan::payload::{Live, Payload, REPLICAS, is_hibernated, same_release};
+use crate::plan::outcome::{Outcome, Permit};
+use crate::plan::pass::uid_of;
+use crate::plan::payload::{Payload, REPLICAS, is_hibernated, same_release};
 
-pub fn reconcile(writer: &mut Writer) -> Outcome {
+/// `Err` is as much the step's outcome as `Ok` is: it says what stopped the step early.
+pub fn reconcile(writer: &mut Writer) -> Permit<Outcome> {
     let Target { key, api_version } = &writer.desired.target;
-    if let Some(outcome) = writer.pass.unless_served(&key.kind, Some(api_version)) {
-        return outcome;
-    }
-    let live = match observe(writer) {
-        Seen::Unknown => return writer.pass.cannot_read(&key.kind),
-        Seen::Absent => match &writer.desired.role {
-            Role::Job(run) | Role::Backup(run) => return task::start(writer, run),
-            _ => return create(writer).unwrap_or_else(identity),
-        },
-        Seen::Present(live) => live,
+    writer.pass.require_served(&key.kind, Some(api_version))?;
+    let live = match (observe(writer), &writer.desired.role) {
+        (Seen::Unknown, _) => return Err(writer.pass.cannot_read(&key.kind)),
+        (Seen::Absent, Role::Job(run) | Role::Backup(run)) => return task::start(writer, run),
+        (Seen::Absent, _) => return create(writer),
+        (Seen::Present(live), _) => live,
     };
     let record = Record::of(&live);
     writer.pass.memory.update(key, |it| it.may_have_unrecorded_write = false);
     if !writer.pass.owns(&live, record.as_ref(), &writer.entry.status) {
-        return adopt(writer, &live, record.as_ref()).unwrap_or_else(identity);
+        return adopt(writer, &live, record.as_ref());
     }
     writer.pass.note_completion(&live, record.as_ref());
     if live.is_terminating() {
         let outcome = Outcome::new(Reason::Terminating, format!("waiting for the old {key} to go"));
-        return writer.pass.with_root_cause(outcome, &live);
+        return Err(writer.pass.with_root_cause(outcome, &live));
     }
     writer.record_uid(&live);
     match &writer.desired.role {
         Role::Job(run) | Role::Backup(run) => task::follow(writer, run, &live, record.as_ref()),
         _ => hibernate::stop(writer, &live, record.as_ref()).map_or_else(|| maintain(writer, &live, record), Ok),
     }
-    .unwrap_or_else(identity)
 }
 
 fn observe(writer: &Writer) -> Seen {
@@ -63,28 +58,28 @@ fn poll(writer: &mut Writer) {
     writer.pass.poll(writer.entry.status.ready().map(|it| it.last_transition_time));
 }
 
-/// Why a new spec may not be written now: the gate is shut, or the spec names something that is not there.
-fn blocked(writer: &mut Writer, live: Option<&Object>, old: Option<&Record>) -> Option<Outcome> {
-    writer.blocked(old).or_else(|| {
-        let (object, pass) = (writer.key(), &mut *writer.pass);
-        let needed = pass.kinds.handler(&object.kind).prerequisites(&writer.desired.manifest, live);
-        needed.iter().find_map(|Prerequisite { key, reason }| {
-            pass.unless_served(&key.kind, None).or_else(|| match pass.view.get(key) {
-                Seen::Present(_) => None,
-                // A Platform's account need not be able to read what only the operator uses.
-                Seen::Unknown if pass.view.trouble(&key.kind).is_some_and(|it| it.forbidden) => None,
-                Seen::Unknown => Some(pass.cannot_read(&key.kind)),
-                Seen::Absent => {
-                    let message = format!("waiting for {key}, which does not exist: {object} would halt without it");
-                    Some(Outcome::new(*reason, message))
-                }
-            })
-        })
-    })
+/// Checks that a new spec may be written now: the gate is open, and all that the spec names exists.
+fn may_change(writer: &mut Writer, live: Option<&Object>, old: Option<&Record>) -> Permit {
+    writer.pass_gate(old)?;
+    let (object, pass) = (writer.key(), &mut *writer.pass);
+    for Prerequisite { key, reason } in pass.kinds.handler(&object.kind).prerequisites(&writer.desired.manifest, live) {
+        pass.require_served(&key.kind, None)?;
+        match pass.view.get(&key) {
+            Seen::Present(_) => {}
+            // A Platform's account need not be able to read what only the operator uses.
+            Seen::Unknown if pass.view.trouble(&key.kind).is_some_and(|it| it.forbidden) => {}
+            Seen::Unknown => return Err(pass.cannot_read(&key.kind)),
+            Seen::Absent => {
+                let message = format!("waiting for {key}, which does not exist: {object} would halt without it");
+                return Err(Outcome::new(reason, message));
+            }
+        }
+    }
+    Ok(())
 }
 
 /// The object does not exist. `Err` says why it is not created.
-fn create(writer: &mut Writer) -> Result<Outcome, Outcome> {
+fn create(writer: &mut Writer) -> Permit<Outcome> {
     let (key, step) = (writer.key(), writer.step);
     let uid = uid_of(&writer.entry.status).map(str::to_owned);
     if writer.desired.retention.data && (uid.is_some() || writer.pass.ledger.data.contains(&key.short())) {
@@ -99,12 +94,12 @@ fn create(writer: &mut Writer) -> Result<Outcome, Outcome> {
         return Err(Outcome::new(Reason::NothingToAdopt, message));
     }
     let applied = writer.entry.status.applied.as_ref().map(|applied| applied.hash.clone());
-    let blocked = blocked(writer, None, None);
+    let blocked = may_change(writer, None, None).err();
     // Working out the payload reads the Secrets that it uses, which is wasted until the steps that make them are Ready.
     if let (Some(blocked), None) = (&blocked, &applied) {
         return Err(blocked.clone());
     }
-    let current = writer.payload(None)?;
+    let current = writer.payload(None, None)?;
     // Putting back the spec that the object is known to have had is a repair, and so may pass the gate.
     let memory = &*writer.pass.memory;
     let had = |hash: &str| !memory.may_have_other_spec(key, hash);
@@ -125,16 +120,14 @@ fn create(writer: &mut Writer) -> Result<Outcome, Outcome> {
     Ok(writer.back_off("deleting it").unwrap_or_else(|| writer.pass.request(write)))
 }
 
-/// Asks a person before data that has vanished is made again empty. `incarnation` ties the approval to this one loss.
-fn accept_loss(writer: &mut Writer, what: &str, incarnation: &str) -> Result<(), Outcome> {
-    let token = format!("{}@{}", writer.step.unit(), &digest::of_bytes(format!("{what} {incarnation}"))[..10]);
+/// Asks a person before data that has vanished is made again empty. `version` ties the approval to this one loss.
+fn accept_loss(writer: &mut Writer, what: &str, version: &str) -> Permit {
     let harm = format!("{what}, and would come back without its data");
-    let risk = Risk { reason: Reason::DataLost, harm, purpose: "put it back from a backup or, to start afresh," };
-    writer.pass.unless_risk_accepted(&mut writer.entry.status, &token, risk).map_or(Ok(()), Err)
+    writer.pass.accept_loss(&mut writer.entry.status, Reason::DataLost, &format!("{what} {version}"), harm)
 }
 
 /// The object exists and is not ours. `Err` says why it is not taken over.
-fn adopt(writer: &mut Writer, live: &Object, record: Option<&Record>) -> Result<Outcome, Outcome> {
+fn adopt(writer: &mut Writer, live: &Object, record: Option<&Record>) -> Permit<Outcome> {
     let (key, step) = (writer.key(), writer.step);
     let controller = live.items("/metadata/ownerReferences").iter().find(|owner| owner["controller"] == true);
     let may_adopt = step.rules.adopt.is_some() && !matches!(writer.desired.role, Role::Job(_) | Role::Backup(_));
@@ -158,8 +151,8 @@ fn adopt(writer: &mut Writer, live: &Object, record: Option<&Record>) -> Result<
         poll(writer);
         return Err(Outcome::new(Reason::NotOurs, message));
     }
-    blocked(writer, Some(live), None).map_or(Ok(()), Err)?;
-    let write = writer.payload(Some(Live { object: live, record: None }))?.update(step, live);
+    may_change(writer, Some(live), None)?;
+    let write = writer.payload(Some(live), None)?.update(step, live);
     Ok(writer.pass.request(write.noting(Note::normal(Reason::Adopted, format!("{}: took over {key}", step.name)))))
 }
 
@@ -173,27 +166,27 @@ fn is_still_used_by(platform: &str, key: &ObjectKey, view: &dyn View) -> Option<
     match view.read(&ObjectKey::new(kinds::PLATFORM, namespace, name)) {
         Seen::Unknown => None,
         Seen::Absent => Some(false),
-        Seen::Present(other) => {
-            Some(other.items("/status/steps").is_empty() || other.items("/status/steps").iter().any(uses))
-        }
+        // A Platform with no steps in its status may just have been restored, and will find its objects again.
+        Seen::Present(other) if other.items("/status/steps").is_empty() => Some(true),
+        Seen::Present(other) => Some(other.items("/status/steps").iter().any(uses)),
     }
 }
 
 /// The object exists and is ours.
-fn maintain(writer: &mut Writer, live: &Arc<Object>, old: Option<Record>) -> Result<Outcome, Outcome> {
+fn maintain(writer: &mut Writer, live: &Arc<Object>, old: Option<Record>) -> Permit<Outcome> {
     let key = writer.key();
     if let (Role::Generated(keys), Some(old)) = (&writer.desired.role, &old)
         && let Some(lost) = old.keys.iter().find(|it| keys.contains_key(*it) && live.json["data"][it].is_null())
     {
         accept_loss(writer, &format!("key {lost} of {key} is gone"), live.resource_version())?;
     }
-    let payload = writer.payload(Some(Live { object: live, record: old.as_ref() }))?;
+    let payload = writer.payload(Some(live), old.as_ref())?;
     // If someone has removed the record, status still knows which spec we last wrote.
     let applied = old.as_ref().map(|old| &old.hash).or(writer.entry.status.applied.as_ref().map(|it| &it.hash));
     if writer.step.waiting.is_some() || applied != Some(&payload.record.hash) {
-        return Ok(match blocked(writer, Some(live), old.as_ref()) {
-            Some(blocked) => keep_old_spec(writer, live, old, &payload).unwrap_or(blocked),
-            None => update(writer, live, &payload),
+        return Ok(match may_change(writer, Some(live), old.as_ref()) {
+            Err(blocked) => keep_old_spec(writer, live, old, &payload).unwrap_or(blocked),
+            Ok(()) => update(writer, live, &payload),
         });
     }
     writer.pass.memory.update(key, |it| it.previous = None);
@@ -213,7 +206,7 @@ fn maintain(writer: &mut Writer, live: &Arc<Object>, old: Option<Record>) -> Res
     Ok(outcome)
 }
 
-/// Looks after the running spec while a new one is blocked. `Some` if that says more than the block does.
+/// Looks after the running spec while a new one is blocked. `Some` if that meets a problem worse than the wait.
 fn keep_old_spec(writer: &mut Writer, live: &Object, old: Option<Record>, new: &Payload) -> Option<Outcome> {
     let (key, step, desired) = (writer.key(), writer.step, writer.desired);
     let (mut running, old) = record::last_applied(live).zip(old)?;
@@ -248,6 +241,7 @@ fn update(writer: &mut Writer, live: &Object, payload: &Payload) -> Outcome {
     let (key, step) = (writer.key(), writer.step);
     // Once the new spec has been sent, putting the old one back after a deletion would be a downgrade.
     writer.pass.memory.update(key, |it| it.previous = None);
+    // A deletion that failed has replaced the refusal in memory, so it stands for that refusal.
     let needs_recreating = writer.pass.memory.get(key).and_then(|it| it.failed.as_ref()).is_some_and(|failed| {
         failed.intent == DELETE || failed.intent == payload.record.hash && failed.failure.kind == FailureKind::Immutable
     });

@@ -17,7 +17,7 @@ use crate::plan::pass::Pass;
 use crate::render::Rendering;
 use crate::render::scope::Locals;
 
-/// How often an operator is nudged about one change. The last nudge comes after its own two-minute resync.
+/// How many times an operator is nudged about one change. The last nudge comes after its own two-minute resync.
 const NUDGES: u32 = 6;
 
 /// Judges an object that has its current spec.

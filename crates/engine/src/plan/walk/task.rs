@@ -7,7 +7,7 @@ use platform_api::{Phase, names};
 use super::writer::Writer;
 use crate::kube::{Object, ObjectKey, Seen, kinds};
 use crate::model::{Note, Reason, Record, Role, Run, State, Write};
-use crate::plan::outcome::Outcome;
+use crate::plan::outcome::{Outcome, Permit};
 use crate::plan::pass::Pass;
 
 fn is_job(writer: &Writer) -> bool {
@@ -24,35 +24,38 @@ fn completed(writer: &mut Writer) -> Outcome {
 }
 
 /// The step's object does not exist.
-pub fn start(writer: &mut Writer, run: &Run) -> Outcome {
+pub fn start(writer: &mut Writer, run: &Run) -> Permit<Outcome> {
     // With its UID in status, every pass would spend a request on confirming that the object is gone.
     writer.forget_object();
     if is_done(writer, run) {
-        return completed(writer);
+        return Ok(completed(writer));
     }
-    let blocked = if is_job(writer) { None } else { earlier_run(writer, run) };
-    match blocked.or_else(|| writer.blocked(None)).map_or_else(|| writer.payload(None), Err) {
-        Ok(payload) => writer.pass.request(payload.create(writer.step)),
-        Err(outcome) => outcome,
+    if !is_job(writer) {
+        let job = ObjectKey::new(kinds::JOB, &writer.key().namespace, &run.job);
+        require_no_active_run(writer.pass, &job)?;
     }
+    writer.pass_gate(None)?;
+    let write = writer.payload(None, None)?.create(writer.step);
+    Ok(writer.pass.request(write))
 }
 
-/// Holds a backup while the job's earlier run is active: a backup of a half-migrated database is none to go back to.
-fn earlier_run(writer: &mut Writer, run: &Run) -> Option<Outcome> {
-    let (key, pass) = (ObjectKey::new(kinds::JOB, &writer.key().namespace, &run.job), &mut *writer.pass);
-    let job = match pass.view.child(&key) {
-        Seen::Unknown => return Some(pass.cannot_read(&key.kind)),
-        seen => seen.object()?.clone(),
-    };
-    let is_active = !job.is("Complete") && !job.is("Failed") && !pass.kinds.cannot_start(&job, pass.view, pass.now);
-    is_active.then(|| Outcome::waiting(Reason::EarlierRunActive, format!("waiting for {key} to finish")))
+/// Holds a backup while the job's earlier run is active: nobody could go back to a half-migrated database.
+fn require_no_active_run(pass: &mut Pass, key: &ObjectKey) -> Permit {
+    let is_active = |job: &Object| !job.is("Complete") && !job.is("Failed");
+    match pass.view.child(key) {
+        Seen::Unknown => Err(pass.cannot_read(&key.kind)),
+        Seen::Present(job) if is_active(&job) && !pass.kinds.cannot_start(&job, pass.view, pass.now) => {
+            Err(Outcome::waiting(Reason::EarlierRunActive, format!("waiting for {key} to finish")))
+        }
+        Seen::Present(_) | Seen::Absent => Ok(()),
+    }
 }
 
 /// The step's object exists, for this run or an earlier one. `Err` says why it cannot be dealt with yet.
-pub fn follow(writer: &mut Writer, run: &Run, live: &Arc<Object>, old: Option<&Record>) -> Result<Outcome, Outcome> {
+pub fn follow(writer: &mut Writer, run: &Run, live: &Arc<Object>, old: Option<&Record>) -> Permit<Outcome> {
     let (is_job, is_done) = (is_job(writer), is_done(writer, run));
     let Pass { kinds, view, now, .. } = *writer.pass;
-    let new = writer.payload(None)?.record;
+    let new = writer.payload(None, None)?.record;
     let same_run =
         writer.step.waiting.is_none() && (!is_job || old.and_then(|old| old.run.as_ref()) == new.run.as_ref());
     let same_spec = same_run && old.is_some_and(|old| old.hash == new.hash);
@@ -80,7 +83,7 @@ pub fn follow(writer: &mut Writer, run: &Run, live: &Arc<Object>, old: Option<&R
     // If the spec has gone back to a run that is done, the abandoned Job is deleted at once. Left in place, its failure
     // would stand when the spec comes to that run again.
     if !is_done {
-        writer.blocked(old).map_or(Ok(()), Err)?;
+        writer.pass_gate(old)?;
     }
     let name = &writer.step.name;
     let note =

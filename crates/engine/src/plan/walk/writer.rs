@@ -6,9 +6,9 @@ use super::readiness;
 use crate::kube::time::later;
 use crate::kube::{Object, ObjectKey, kinds};
 use crate::model::{Desired, Note, Reason, Record, Step};
-use crate::plan::outcome::{Entry, Outcome};
+use crate::plan::outcome::{Entry, Outcome, Permit};
 use crate::plan::pass::{Pass, set_uid, uid_of};
-use crate::plan::payload::{Live, Payload};
+use crate::plan::payload::Payload;
 use crate::render::Rendering;
 
 /// What stands between a step and its new spec. Repairs of the spec that it has do not wait for this.
@@ -51,25 +51,23 @@ impl<'w> Writer<'w, '_> {
         set_uid(&mut self.entry.status, None);
     }
 
-    /// Why a new spec may not be written now. `old` is the record of the spec that it would replace.
-    pub fn blocked(&mut self, old: Option<&Record>) -> Option<Outcome> {
-        let token = self.step.rules.approval.as_ref().filter(|_| self.step.waiting.is_none());
-        let unapproved =
-            token.filter(|token| old.is_none_or(|old| old.approved.as_ref() != Some(token))).and_then(|token| {
-                self.pass.unless_approved(
-                    &mut self.entry.status,
-                    token,
-                    Reason::ApprovalRequired,
-                    "to approve this change,",
-                )
-            });
-        let unknown_value = || self.step.waiting.as_ref().map(|why| Outcome::new(Reason::AwaitingValue, why));
-        self.gate.hold.clone().or_else(|| self.gate.dependency.clone()).or_else(unknown_value).or(unapproved)
+    /// Checks that a new spec may be written now. `old` is the record of the spec that it would replace.
+    pub fn pass_gate(&mut self, old: Option<&Record>) -> Permit {
+        // Ask for approval even behind a shut gate, so that a person can give it in advance.
+        let own = match (&self.step.waiting, &self.step.rules.approval) {
+            (Some(why), _) => Err(Outcome::new(Reason::AwaitingValue, why)),
+            (None, Some(token)) if old.is_none_or(|old| old.approved.as_ref() != Some(token)) => {
+                let status = &mut self.entry.status;
+                self.pass.require_approval(status, token, Reason::ApprovalRequired, "to approve this change,")
+            }
+            (None, _) => Ok(()),
+        };
+        self.gate.hold.clone().or_else(|| self.gate.dependency.clone()).map_or(own, Err)
     }
 
     /// The current spec, or why it cannot be worked out yet.
-    pub fn payload(&mut self, live: Option<Live>) -> Result<Payload<'w>, Outcome> {
-        Payload::current(self.pass, self.step, &self.entry.status, self.desired, live)
+    pub fn payload(&mut self, live: Option<&Object>, old: Option<&Record>) -> Permit<Payload<'w>> {
+        Payload::current(self.pass, self.step, &self.entry.status, self.desired, live, old)
             .ok_or_else(|| self.pass.cannot_read(&kinds::SECRET))
     }
 
