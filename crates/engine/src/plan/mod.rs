@@ -24,6 +24,8 @@ pub(crate) mod outcome;
 pub(crate) mod pass;
 pub(crate) mod payload;
 mod removal;
+#[cfg(test)]
+mod testing;
 
 pub use self::memory::Memory;
 use self::pass::Pass;

@@ -145,3 +145,6 @@ fn outcome_of(pass: &mut Pass, key: &ObjectKey, objection: Objection) -> Outcome
         }
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -150,3 +150,6 @@ fn dropped(pass: &Pass, stored: &[StepStatus], rendering: &Rendering) -> Vec<Ste
     }
     dropped
 }
+
+#[cfg(test)]
+mod tests;

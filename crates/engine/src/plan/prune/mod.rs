@@ -44,3 +44,6 @@ fn is_retained(rendering: &Rendering, step: &StepStatus, retention: Retention) -
     // only the entry's own policy can delete that, never the component's.
     retention.data && (!retention.delete_with_entry || is_still_listed)
 }
+
+#[cfg(test)]
+mod tests;

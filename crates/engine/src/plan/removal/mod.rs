@@ -92,3 +92,6 @@ fn remaining(steps: Vec<StepStatus>, outcomes: Vec<Option<Outcome>>) -> Vec<Entr
     }
     entries
 }
+
+#[cfg(test)]
+mod tests;

@@ -251,3 +251,6 @@ fn update_ledger(Pass { ledger, platform, kinds, .. }: &mut Pass, status: &Platf
     }
     ledger.data = data;
 }
+
+#[cfg(test)]
+mod tests;

@@ -76,3 +76,6 @@ fn terminating_namespace(pass: &mut Pass, removing_since: Option<Timestamp>) -> 
         seen => seen,
     }
 }
+
+#[cfg(test)]
+mod tests;

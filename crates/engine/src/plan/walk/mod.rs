@@ -130,3 +130,6 @@ fn await_object(pass: &mut Pass, rendering: &Rendering, step: &Step, target: &Ta
         }
     }
 }
+
+#[cfg(test)]
+mod tests;
