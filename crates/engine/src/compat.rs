@@ -2,7 +2,6 @@
 #![allow(missing_docs)]
 
 pub use crate::fleet::{blueprint, rollout};
-pub(crate) use crate::kube::time;
 pub use crate::kube::{digest, edit, field, fixed_view, naming, object, quantity, view};
 pub use crate::model::{ledger, record};
 

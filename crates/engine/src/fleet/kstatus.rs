@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use platform_api::Condition;
 
-use crate::plan::condition;
+use crate::model::condition;
 
 /// Which of the three conditions is true.
 #[derive(Clone, Copy, PartialEq)]
@@ -21,8 +21,8 @@ pub struct Summary {
 }
 
 impl State {
-    pub fn because(self, reason: &str, message: impl Into<String>) -> Summary {
-        Summary { state: self, reason: reason.into(), message: message.into() }
+    pub fn because(self, reason: impl Into<String>, message: String) -> Summary {
+        Summary { state: self, reason: reason.into(), message }
     }
 }
 

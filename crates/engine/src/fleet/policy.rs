@@ -7,7 +7,8 @@ use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kube::core::{Selector, SelectorExt};
 use platform_api::{Duration, Rollout, Wave};
 
-use crate::problem::{Path, Problem};
+use crate::kube::Path;
+use crate::model::Problem;
 
 /// The most Platforms that change at once, whatever `maxConcurrent` says. Each is listed in status.
 const MAX_CONCURRENT: usize = 500;

@@ -4,9 +4,11 @@ use platform_api::BlueprintSpec;
 
 use super::version::{self, Range};
 use super::{own_kind, parameters, source, trial};
-use crate::compile::{Program, compile};
+use crate::BUILT_IN;
+use crate::compile::Program;
 use crate::fleet::policy::Policy;
-use crate::problem::{Path, Problem};
+use crate::kube::Path;
+use crate::model::Problem;
 
 /// Compiles a Blueprint, or returns all that is wrong with it.
 pub fn check(spec: &BlueprintSpec) -> Result<Program, Vec<Problem>> {
@@ -29,11 +31,9 @@ pub fn check(spec: &BlueprintSpec) -> Result<Program, Vec<Problem>> {
     let mut source = source::of_release(release, &root);
     let faults = source.schema.as_ref().map(|it| parameters::check_schema(it, &root.key("schema"))).unwrap_or_default();
     let schema_is_valid = faults.is_empty();
-    if !schema_is_valid {
-        source.schema = None;
-    }
+    source.schema = source.schema.filter(|_| schema_is_valid);
     problems.extend(faults);
-    match compile(&source) {
+    match BUILT_IN.compile(&source) {
         Ok(program) => {
             if schema_is_valid {
                 problems.extend(trial::run(&program, source.schema.as_ref()));

@@ -5,11 +5,11 @@ use std::collections::BTreeSet;
 use platform_api::{Blueprint, DeletionPolicy, Platform, PlatformStatus, Purpose, Retention};
 
 use super::revisions::Revisions;
-use crate::ledger::{self, Ledger};
-use crate::problem::{Path, Problem};
+use crate::kube::Path;
+use crate::model::{Ledger, Problem, Reason, ledger};
 
 /// The reason while the Blueprint's controller has yet to make a revision. The Platform waits, and is not Stalled.
-pub const AWAITING_BLUEPRINT: &str = "AwaitingBlueprint";
+pub const AWAITING_BLUEPRINT: &str = Reason::AwaitingBlueprint.as_str();
 
 /// The revision that a Platform is to follow.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -75,7 +75,7 @@ fn stable(name: &str, blueprint: Option<&Blueprint>, lost: Option<&str>, all: &R
     let field = Path::of("spec.blueprint");
     let Some(blueprint) = blueprint else {
         let message = format!("there is no Blueprint `{name}`; apply it, or correct the name");
-        return Err(Problem::new("BlueprintNotFound", field.key("name"), message));
+        return Err(Problem::new(Reason::BlueprintNotFound, field.key("name"), message));
     };
     let status = blueprint.status.as_ref();
     let invalid = status.and_then(|it| it.condition("Valid")).filter(|it| !it.is_true() && is_observed(blueprint));
@@ -83,19 +83,19 @@ fn stable(name: &str, blueprint: Option<&Blueprint>, lost: Option<&str>, all: &R
         // Falling back to the stable revision could skip a mandatory release, or go back by several.
         (Some(_), Some(lost), _) => {
             let message = format!("the BlueprintRevision {lost} is gone; restore it, or choose a version here");
-            Err(Problem::new("RevisionNotFound", field.key("version"), message))
+            Err(Problem::new(Reason::RevisionNotFound, field.key("version"), message))
         }
         (Some(stable), ..) if all.get(stable).is_some() => Ok(stable.into()),
         (None, _, Some(why)) => {
             let message = format!("the Blueprint `{name}` has never been valid: {}", why.message);
-            Err(Problem::new("BlueprintInvalid", field, message))
+            Err(Problem::new(Reason::BlueprintInvalid, field, message))
         }
         _ => Err(awaiting(format!("waiting for the Blueprint `{name}` to have a revision"))),
     }
 }
 
 fn awaiting(message: String) -> Problem {
-    Problem::new(AWAITING_BLUEPRINT, Path::of("spec.blueprint"), message)
+    Problem::new(Reason::AwaitingBlueprint, Path::of("spec.blueprint"), message)
 }
 
 fn is_observed(blueprint: &Blueprint) -> bool {
@@ -119,15 +119,14 @@ fn pinned(platform: &Platform, version: &str, current: Option<&str>, revisions: 
         let newest = of_version().max_by_key(|(_, it)| it.spec.number).filter(|_| never_worked);
         return Ok(newest.map_or(current, |(name, _)| name).into());
     }
-    let Some((name, revision)) = revisions.of_version(version).and_then(|name| Some((name, revisions.get(name)?)))
-    else {
+    let Some(name) = revisions.of_version(version) else {
         let known: BTreeSet<&str> = revisions.0.values().map(|it| it.spec.release.version.as_str()).collect();
         let known = Vec::from_iter(known).join(", ");
         let message = format!("the Blueprint has no revision of version {version}; it has {known}");
-        return Err(Problem::new("VersionNotFound", field, message));
+        return Err(Problem::new(Reason::VersionNotFound, field, message));
     };
-    match ready_on.or(current).and_then(|from| revisions.obstacle(from, &revision.release)) {
-        Some(message) => Err(Problem::new("UpgradeBlocked", field, message)),
+    match ready_on.or(current).and_then(|from| revisions.obstacle(from, &revisions.get(name)?.release)) {
+        Some(message) => Err(Problem::new(Reason::UpgradeBlocked, field, message)),
         None => Ok(name.into()),
     }
 }

@@ -4,16 +4,14 @@ use std::borrow::Borrow;
 use std::sync::LazyLock;
 
 use jiff::Timestamp;
-use platform_api::{
-    BLUEPRINT_LABEL, BlueprintSpec, Condition, DRIVEN_BY_ANNOTATION, OwnKind, PlatformStatus, Release, names,
-};
+use platform_api::{BLUEPRINT_LABEL, BlueprintSpec, DRIVEN_BY_ANNOTATION, OwnKind, PlatformStatus, Release, names};
 use serde_json::{Map, Value, json};
 
+use crate::expr::validate::{Checker, Fault};
 use crate::fleet::kstatus::State;
-use crate::object::{at, text};
-use crate::problem::{Path, Problem};
-use crate::schema::{self, Checker, KEEPS_UNKNOWN, RULES};
-use crate::{digest, edit};
+use crate::kube::schema::{self, KEEPS_UNKNOWN, RULES};
+use crate::kube::{Kind, Path, at, digest, edit, text};
+use crate::model::{Problem, Reason};
 
 /// The one version at which an own kind is served.
 pub const VERSION: &str = "v1alpha1";
@@ -121,8 +119,7 @@ pub fn crd(blueprint: &str, api: &OwnKind, release: &Release) -> Value {
 }
 
 fn annotate_digest(manifest: &mut Value) {
-    let digest = digest::of(manifest);
-    edit::set(manifest, &["metadata", "annotations", APPLIED], digest);
+    edit::set(manifest, &["metadata", "annotations", APPLIED], digest::of(manifest));
 }
 
 /// The digest that [`crd`] and [`platform`] put on their manifests.
@@ -197,13 +194,11 @@ pub fn breakage(
         // Ignore faults that the old schema finds too, or one bad instance would block every release.
         let old = before.as_ref().filter(|_| !new.is_empty()).map(|it| faults(instance, it)).unwrap_or_default();
         new.retain(|fault| old.iter().all(|known| (&known.path, &known.message) != (&fault.path, &fault.message)));
-        let fault = new.into_iter().next()?;
+        let Fault { path, message, .. } = new.into_iter().next()?;
         let [kind, namespace, name] = ["/kind", "/metadata/namespace", "/metadata/name"].map(|it| text(instance, it));
-        let message = format!(
-            "this would break {kind} {namespace}/{name} at {} ({}); change that object first, or keep the schema compatible",
-            fault.path, fault.message
-        );
-        Some(Problem::new("SchemaBreaksInstances", Path::of("spec.schema"), message))
+        let fix = "change that object first, or keep the schema compatible";
+        let message = format!("this would break {kind} {namespace}/{name} at {path} ({message}); {fix}");
+        Some(Problem::new(Reason::SchemaBreaksInstances, Path::of("spec.schema"), message))
     });
     broken.collect()
 }
@@ -211,10 +206,9 @@ pub fn breakage(
 /// Whether a GitOps tool tracks its objects by this label. Copied to the Platform, it would make that tool prune it.
 fn is_tracking(label: &str) -> bool {
     let domain = label.split_once('/').map_or("", |(domain, _)| domain);
+    let tools = ["argoproj.io", "fluxcd.io", "applyset.kubernetes.io", "k14s.io", "helm.sh"];
     ["app.kubernetes.io/instance", "app.kubernetes.io/managed-by"].contains(&label)
-        || ["argoproj.io", "fluxcd.io", "applyset.kubernetes.io", "k14s.io", "helm.sh"]
-            .iter()
-            .any(|it| domain.ends_with(it))
+        || tools.iter().any(|it| domain.ends_with(it))
 }
 
 /// The Platform that an instance drives. It gets the instance's labels, which waves and shards select by.
@@ -232,7 +226,7 @@ pub fn platform(blueprint: &str, instance: &Value) -> Value {
         "metadata": {
             "name": metadata["name"],
             "namespace": metadata["namespace"],
-            "annotations": {DRIVEN_BY_ANNOTATION: crate::object::Kind::of(instance).to_string()},
+            "annotations": {DRIVEN_BY_ANNOTATION: Kind::of(instance).to_string()},
         },
         "spec": spec,
     });
@@ -263,17 +257,13 @@ pub enum Report<'a> {
 pub fn status(before: &PlatformStatus, generation: i64, report: Report, now: Timestamp) -> PlatformStatus {
     let summary = match report {
         Report::Mirror(status) => {
-            let own = |it: &Condition| Condition { observed_generation: generation, ..it.clone() };
-            return PlatformStatus {
-                observed_generation: generation,
-                conditions: status.conditions.iter().map(own).collect(),
-                steps: Vec::new(),
-                last_handled_retry: None,
-                ..status.clone()
-            };
+            let mut own = PlatformStatus { steps: Vec::new(), last_handled_retry: None, ..status.clone() };
+            own.observed_generation = generation;
+            own.conditions.iter_mut().for_each(|it| it.observed_generation = generation);
+            return own;
         }
-        Report::Waiting(reason, message) => State::Reconciling.because(reason, message),
-        Report::Stalled(reason, message) => State::Stalled.because(reason, message),
+        Report::Waiting(reason, message) => State::Reconciling.because(reason, message.into()),
+        Report::Stalled(reason, message) => State::Stalled.because(reason, message.into()),
     };
     let conditions = summary.conditions(&before.conditions, generation, now);
     PlatformStatus { observed_generation: generation, conditions: conditions.into(), ..before.clone() }

@@ -4,9 +4,10 @@ use platform_api::{Fields, Release};
 use serde_json::{Map, Value};
 
 use crate::expr::Template;
-use crate::object::{items, text};
-use crate::problem::{Path, Problem, suggest};
-use crate::schema::{self, Checker, INT_OR_STRING, KEEPS_UNKNOWN, RULES};
+use crate::expr::validate::{Checker, Fault};
+use crate::kube::schema::{self, INT_OR_STRING, KEEPS_UNKNOWN, RULES};
+use crate::kube::{Path, items, nearest, suggest, text};
+use crate::model::{Problem, Reason};
 
 const MAX_DEPTH: usize = 16;
 const TYPES: [&str; 6] = ["object", "array", "string", "integer", "number", "boolean"];
@@ -18,10 +19,11 @@ pub fn parameters(release: &Release, given: &Fields) -> Result<Value, Vec<Proble
     let schema = Value::Object(schema.0.clone());
     schema::settle(&mut value, &schema);
     let faults = Checker::default().check(&value, &schema, &Path::of("spec.parameters"));
-    match faults.is_empty() {
-        true => Ok(value),
-        false => Err(faults.into_iter().map(|it| Problem::new("InvalidParameters", it.path, it.message)).collect()),
-    }
+    if faults.is_empty() { Ok(value) } else { Err(problems(Reason::InvalidParameters, faults)) }
+}
+
+fn problems(reason: Reason, faults: Vec<Fault>) -> Vec<Problem> {
+    faults.into_iter().map(|it| Problem { in_key: it.in_key, ..Problem::new(reason, it.path, it.message) }).collect()
 }
 
 /// Checks that a schema is one that a CRD could have, and that its defaults fit it.
@@ -29,7 +31,7 @@ pub(super) fn check_schema(schema: &Value, path: &Path) -> Vec<Problem> {
     let mut validator = SchemaValidator::default();
     validator.node(schema, path, 0, Role::Structural);
     if schema["type"] != "object" && validator.problems.is_empty() {
-        validator.problem(path.key("type"), "parameters are a map; set this to object");
+        validator.problem(&path.key("type"), "parameters are a map; set this to object");
     }
     validator.problems
 }
@@ -80,16 +82,16 @@ struct SchemaValidator {
 }
 
 impl SchemaValidator {
-    fn problem(&mut self, path: Path, message: impl Into<String>) {
-        self.problems.push(Problem::new("InvalidSchema", path, message));
+    fn problem(&mut self, path: &Path, message: impl Into<String>) {
+        self.problems.push(Problem::new(Reason::InvalidSchema, path.clone(), message));
     }
 
     fn node(&mut self, schema: &Value, path: &Path, depth: usize, role: Role) {
         let Some(keywords) = schema.as_object() else {
-            return self.problem(path.clone(), "this must be a schema, such as {type: string}");
+            return self.problem(path, "this must be a schema, such as {type: string}");
         };
         if depth > MAX_DEPTH {
-            return self.problem(path.clone(), format!("a schema may be {MAX_DEPTH} levels deep at most"));
+            return self.problem(path, format!("a schema may be {MAX_DEPTH} levels deep at most"));
         }
         let before = self.problems.len();
         self.keywords(keywords, path);
@@ -110,9 +112,8 @@ impl SchemaValidator {
         }
         if let Some(mut default) = schema.get("default").cloned().filter(|_| self.problems.len() == before) {
             schema::settle(&mut default, schema);
-            for fault in self.checker.check(&default, schema, &path.key("default")) {
-                self.problem(fault.path, fault.message);
-            }
+            let faults = self.checker.check(&default, schema, &path.key("default"));
+            self.problems.extend(problems(Reason::InvalidSchema, faults));
         }
     }
 
@@ -120,19 +121,19 @@ impl SchemaValidator {
         for (keyword, value) in keywords {
             match KEYWORDS.iter().find(|(names, _)| names.contains(&keyword.as_str())) {
                 Some((_, takes)) if (takes.accepts)(value) => {}
-                Some((_, takes)) => self.problem(path.key(keyword), format!("this must be {}", takes.in_words)),
+                Some((_, takes)) => self.problem(&path.key(keyword), format!("this must be {}", takes.in_words)),
                 None => {
-                    let hint = suggest(keyword, KEYWORDS.iter().flat_map(|(names, _)| names.iter().copied()));
-                    let hint = if hint.contains("did you mean") { &hint } else { "; fields go under properties" };
-                    self.problem(path.key(keyword), format!("a schema has no keyword `{keyword}`{hint}"));
+                    let known = nearest(keyword, KEYWORDS.iter().flat_map(|(names, _)| names.iter().copied()));
+                    let hint = known.map_or("; fields go under properties".into(), |it| suggest(keyword, [it]));
+                    self.problem(&path.key(keyword), format!("a schema has no keyword `{keyword}`{hint}"));
                 }
             }
         }
         if keywords.get("pattern").and_then(Value::as_str).is_some_and(|it| regex::Regex::new(it).is_err()) {
-            self.problem(path.key("pattern"), "this is not a regular expression in RE2's syntax");
+            self.problem(&path.key("pattern"), "this is not a regular expression in RE2's syntax");
         }
         for (index, rule) in keywords.get(RULES).and_then(Value::as_array).into_iter().flatten().enumerate() {
-            let path = path.key(RULES).index(index).key("rule");
+            let path = &path.key(RULES).index(index).key("rule");
             if let Err(error) = Template::parse_bare(text(rule, "/rule")) {
                 self.problem(path, error.to_string());
             } else if text(rule, "/rule").contains("oldSelf") {
@@ -144,21 +145,19 @@ impl SchemaValidator {
     fn structure(&mut self, schema: &Value, path: &Path) {
         match text(schema, "/type") {
             "" if schema[KEEPS_UNKNOWN] == true || schema[INT_OR_STRING] == true => {}
-            "" => self.problem(path.clone(), format!("set type to one of {}", TYPES.join(", "))),
-            "array" if schema["items"].is_null() => {
-                self.problem(path.clone(), "a list needs items, such as {type: string}")
-            }
+            "" => self.problem(path, format!("set type to one of {}", TYPES.join(", "))),
+            "array" if schema["items"].is_null() => self.problem(path, "a list needs items, such as {type: string}"),
             known if TYPES.contains(&known) => {}
-            other => self.problem(path.key("type"), format!("there is no type `{other}`{}", suggest(other, TYPES))),
+            other => self.problem(&path.key("type"), format!("there is no type `{other}`{}", suggest(other, TYPES))),
         }
         let Some(fields) = schema["properties"].as_object() else { return };
         if schema["additionalProperties"].is_object() {
-            self.problem(path.key("additionalProperties"), "a map has either properties or additionalProperties");
+            self.problem(&path.key("additionalProperties"), "a map has either properties or additionalProperties");
         }
         for (index, name) in items(schema, "/required").iter().filter_map(Value::as_str).enumerate() {
             if !fields.contains_key(name) {
                 let hint = suggest(name, fields.keys().map(String::as_str));
-                self.problem(path.key("required").index(index), format!("there is no property `{name}`{hint}"));
+                self.problem(&path.key("required").index(index), format!("there is no property `{name}`{hint}"));
             }
         }
     }

@@ -10,7 +10,7 @@ use platform_api::{
 use serde_json::json;
 
 use super::version;
-use crate::{digest, naming};
+use crate::kube::{digest, naming};
 
 /// How many of the latest revisions are kept although nothing uses them.
 pub const HISTORY: usize = 10;
@@ -76,10 +76,10 @@ impl Revisions {
         if version::may_move(from, to) {
             return None;
         }
-        let releases = self.0.values().map(|it| &it.spec.release);
-        let between =
-            |it: &&Release| (version::parse(from)..version::parse(&to.version)).contains(&version::parse(&it.version));
-        let reachable = releases.filter(between).filter(|it| it.version != *from && version::may_move(from, it));
+        let between = version::parse(from)..version::parse(&to.version);
+        let releases = self.0.values().map(|it| &it.spec.release).filter(|it| it.version != *from);
+        let reachable =
+            releases.filter(|it| between.contains(&version::parse(&it.version)) && version::may_move(from, it));
         let advice = match reachable.max_by_key(|it| version::parse(&it.version)) {
             Some(next) => format!("pin it to {} first", next.version),
             None => "publish a version in that range, and pin it to that first".into(),

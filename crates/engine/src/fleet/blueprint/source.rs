@@ -4,8 +4,8 @@ use platform_api::{PlatformSpec, Release};
 use serde_json::Value;
 
 use crate::compile::Source;
-use crate::edit;
-use crate::problem::{Path, Problem, suggest};
+use crate::kube::{Path, edit, suggest};
+use crate::model::{Problem, Reason};
 
 /// The first key of a path that leads into the Blueprint rather than into the Platform.
 pub const BLUEPRINT_ROOT: &str = "blueprint";
@@ -32,7 +32,7 @@ pub fn standalone(spec: &PlatformSpec) -> Result<Source, Vec<Problem>> {
         return Ok(Source::of(spec));
     }
     let message = "patches change a Blueprint's components; set spec.blueprint, or edit the component itself";
-    Err(vec![Problem::new("InvalidPatch", Path::of("spec.patches"), message)])
+    Err(vec![Problem::new(Reason::InvalidPatch, Path::of("spec.patches"), message)])
 }
 
 /// What to compile for a Platform on a release.
@@ -41,20 +41,19 @@ pub fn source(release: &Release, spec: &PlatformSpec) -> Result<Source, Vec<Prob
     let mut problems = Vec::new();
     for (index, entry) in spec.patches.iter().enumerate() {
         let path = Path::of("spec.patches").index(index);
-        let Some((place, component)) = source.components.iter_mut().find(|(_, it)| it["name"] == entry.component)
-        else {
+        let Some((at, component)) = source.components.iter_mut().find(|(_, it)| it["name"] == entry.component) else {
             let hint = suggest(&entry.component, release.components.iter().filter_map(|it| it.0.get("name")?.as_str()));
             let message = format!("version {} has no component `{}`{hint}", release.version, entry.component);
-            problems.push(Problem::new("InvalidPatch", path.key("component"), message));
+            problems.push(Problem::new(Reason::InvalidPatch, path.key("component"), message));
             continue;
         };
         if entry.patch.0.get("name").is_some_and(|name| *name != entry.component) {
             let message = "a patch cannot rename a component; to name its object, set objectName";
-            problems.push(Problem::new("InvalidPatch", path.key("patch").key("name"), message));
+            problems.push(Problem::new(Reason::InvalidPatch, path.key("patch").key("name"), message));
         }
         edit::merge(component, &Value::Object(entry.patch.0.clone()));
         // The component was checked without the patch, so report any problem in it at the patch.
-        *place = path.key("patch");
+        *at = path.key("patch");
     }
 
     let own = Source::of(spec);

@@ -4,8 +4,8 @@ use serde_json::{Value, json};
 
 use super::revisions::{self, Revisions};
 use super::*;
-use crate::compile::compile;
-use crate::problem::Problem;
+use crate::BUILT_IN;
+use crate::model::Problem;
 
 pub fn yaml<T: DeserializeOwned>(text: &str) -> T {
     serde_json::from_value(serde_saphyr::from_str::<Value>(text).unwrap()).unwrap()
@@ -242,7 +242,7 @@ fn one_customer_may_differ() {
     let merged = source(&release, &spec).unwrap();
     assert_eq!(merged.components[0].1, json!({"name": "api", "app": {"image": "z", "port": 80}}));
     assert_eq!(merged.outputs.iter().map(|it| &it.2).collect::<Vec<_>>(), [&json!("${api.url}"), &json!(2)]);
-    assert!(compile(&merged).is_ok() && !is_plain(&spec));
+    assert!(BUILT_IN.compile(&merged).is_ok() && !is_plain(&spec));
 
     for (spec, expected) in [
         (
@@ -259,7 +259,7 @@ fn one_customer_may_differ() {
             "spec.components[0].name: the Blueprint has a component named \"api\"",
         ),
     ] {
-        let found = said(source(&release, &yaml(spec)).and_then(|it| compile(&it)));
+        let found = said(source(&release, &yaml(spec)).and_then(|it| BUILT_IN.compile(&it)));
         assert!(found.starts_with(expected), "{found}");
     }
 }
@@ -275,7 +275,10 @@ fn a_revision_is_named_by_its_content() {
     let odd = Release { version: "1.0.0+Build 7".into(), ..Release::default() };
     assert_eq!(
         revisions::name("shop", &odd),
-        format!("shop-{}", &crate::digest::of_bytes(r#"["shop",{"components":[],"version":"1.0.0+Build 7"}]"#)[..10])
+        format!(
+            "shop-{}",
+            &crate::kube::digest::of_bytes(r#"["shop",{"components":[],"version":"1.0.0+Build 7"}]"#)[..10]
+        )
     );
 }
 

@@ -9,9 +9,8 @@ use platform_api::{Blueprint, BlueprintStatus, Move, OwnKind, Purpose, names};
 use super::member::{Health, Member};
 use crate::fleet::blueprint::revisions::{Revisions, proved_at};
 use crate::fleet::policy::Policy;
-use crate::ledger;
-use crate::problem::Problem;
-use crate::time::{later, whole_seconds};
+use crate::kube::time::{later, whole_seconds};
+use crate::model::{Problem, ledger};
 
 /// Nothing times out this soon after the controller starts: the statuses that it sees may date from before an outage.
 const STARTUP_GRACE: SignedDuration = SignedDuration::from_secs(60);

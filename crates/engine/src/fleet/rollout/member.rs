@@ -6,29 +6,9 @@ use jiff::Timestamp;
 use platform_api::{Move, Phase, Platform, Release};
 
 use crate::fleet::blueprint::revisions::Revisions;
-use crate::ledger::{self, Ledger};
-use crate::plan::clean;
+use crate::model::{Category, Ledger, Reason, clean, ledger};
 
 const MESSAGE_LIMIT: usize = 400;
-
-/// The reasons with which the planner refuses a change that would harm data.
-const DATA_RULES: [&str; 15] = [
-    "BootstrapChange",
-    "ControllerChange",
-    "DataReplaced",
-    "FewerPartitions",
-    "KafkaDowngrade",
-    "MajorDowngrade",
-    "OldClaims",
-    "PoolNotEmpty",
-    "StorageClassChange",
-    "StorageNotExpandable",
-    "StorageShrink",
-    "StorageTypeChange",
-    "TopicRename",
-    "TopicReplicasChange",
-    "VolumeRemoval",
-];
 
 /// A Platform that names a Blueprint.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -91,28 +71,34 @@ impl Health {
     }
 }
 
+/// Whether the planner gives this reason when it refuses a change that would harm data.
+fn protects_data(reason: Reason) -> bool {
+    reason == Reason::DataReplaced
+        || reason.info().category == Category::UnsafeChange && reason != Reason::AdoptionShrinks
+}
+
 impl Member {
     /// Reads a Platform.
     pub fn of(platform: &Platform) -> Self {
         let (spec, status) = (&platform.spec, platform.status.as_ref());
         let ready = status.and_then(|status| status.condition("Ready"));
-        let reason = ready.map_or("Progressing", |ready| &ready.reason);
+        let reason = ready.map_or(Some(Reason::Progressing), |ready| Reason::parse(&ready.reason));
         let has = |phase| status.is_some_and(|status| status.steps.iter().any(|step| step.phase == phase));
         let health = match status {
             Some(status) if status.is("Ready") => Health::Ready,
             Some(status) if status.is("Stalled") => {
                 let in_a_step = has(Phase::Failed) || has(Phase::AwaitingApproval);
-                if in_a_step && !DATA_RULES.contains(&reason) { Health::Failed } else { Health::Refused }
+                if in_a_step && !reason.is_some_and(protects_data) { Health::Failed } else { Health::Refused }
             }
             _ if has(Phase::AwaitingApproval) => Health::AwaitingApproval,
-            _ if reason == "Progressing" => Health::Working,
+            _ if reason == Some(Reason::Progressing) => Health::Working,
             _ => Health::Troubled,
         };
         let rest = match () {
             () if platform.metadata.deletion_timestamp.is_some() => Some(Rest::Deleting),
             () if spec.suspend => Some(Rest::Suspended),
             // Just after `hibernate` is unset, status still describes the stopped Platform and says nothing of health.
-            () => (spec.hibernate || reason == "Hibernated").then_some(Rest::Hibernated),
+            () => (spec.hibernate || reason == Some(Reason::Hibernated)).then_some(Rest::Hibernated),
         };
         let unready = ready.filter(|_| health != Health::Ready);
         let recorded = Ledger::of(platform).revision;

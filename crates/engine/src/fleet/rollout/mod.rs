@@ -8,8 +8,6 @@
 //! The *target* is the newest valid revision. Until it is stable or rolled back it is a *candidate*, and goes through
 //! waves, approvals and soaks. Moves to the stable revision are limited by the budget alone.
 
-mod budget;
-mod conditions;
 mod context;
 mod member;
 mod moves;
@@ -44,10 +42,9 @@ pub fn decide(inputs: Inputs) -> Decision {
     let empty = BlueprintStatus::default();
     let previous = inputs.blueprint.status.as_ref().unwrap_or(&empty);
     let Some(mut cx) = Context::new(inputs, previous) else {
-        return Decision { status: conditions::status(inputs, previous, conditions::invalid(&[])), wake_at: None };
+        return Decision { status: report::conditions(inputs, previous, None), wake_at: None };
     };
-    let active_moves = moves::carry_over(&cx);
-    let mut progress = waves::assess(&cx, state::classify(&cx, active_moves));
+    let mut progress = waves::assess(&cx, state::classify(&cx, moves::carry_over(&cx)));
 
     let mut at_verdict = None;
     if cx.has_candidate() && !cx.is_frozen {
@@ -58,7 +55,7 @@ pub fn decide(inputs: Inputs) -> Decision {
         }
     }
     if !cx.is_frozen {
-        budget::start_moves(&cx, &mut progress);
+        moves::start_next(&cx, &mut progress);
         progress = waves::assess(&cx, progress.members);
     }
     Decision { status: report::status(&cx, &progress, at_verdict.as_ref()), wake_at: cx.wake_at.get() }

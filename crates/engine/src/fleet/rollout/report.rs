@@ -1,15 +1,19 @@
-//! The rollout's part of a Blueprint's status.
+//! A Blueprint's status.
 
-use platform_api::{BlueprintStatus, Finding, WavePhase, WaveStatus, names};
+use kube::ResourceExt;
+use platform_api::ConditionStatus::{False, True};
+use platform_api::names::{APPROVE, RETRY};
+use platform_api::{BlueprintStatus, Finding, WavePhase, WaveStatus};
 
-use super::conditions::{self, platforms};
-use super::context::Context;
-use super::member::Rest;
+use super::context::{Context, Inputs, Served};
+use super::member::{Member, Rest};
 use super::state::MemberPhase::{Degraded, Failed, Moving, Skipped, Updated, Waiting};
 use super::state::Skip;
 use super::waves::Progress;
+use crate::fleet::blueprint::own_kind::qualified;
 use crate::fleet::kstatus::State::{Ready, Reconciling, Stalled};
 use crate::fleet::kstatus::Summary;
+use crate::model::{Problem, Reason, condition};
 
 /// The longest that `status.failures` and `status.skipped` get.
 const MAX_FINDINGS: usize = 20;
@@ -53,34 +57,34 @@ pub fn status(cx: &Context, progress: &Progress, at_verdict: Option<&Progress>) 
         rolled_back: cx.rolled_back,
         status_lost: cx.status_lost,
         moves: progress.moves(),
-        ..conditions::status(cx.inputs, cx.previous, summary)
+        ..conditions(cx.inputs, cx.previous, Some(summary))
     }
 }
 
 fn list_failures(progress: &Progress) -> Vec<Finding> {
     let present = progress.members.iter().filter(|it| it.phase == Failed).map(|state| {
         let member = state.member;
-        let (reason, message) = match &state.active_move {
-            Some(it) if !member.follows(&it.revision) => {
-                ("NotPickedUp", "no controller has acted on its move; is its shard running?".into())
-            }
-            _ if member.health.is_stalled() => (member.reason.as_str(), member.message.clone()),
-            _ => ("Timeout", format!("not Ready within rollout.timeout: {}", member.message)),
+        let (reason, message) = if state.active_move.as_ref().is_some_and(|it| !member.follows(&it.revision)) {
+            (Reason::NotPickedUp.as_str(), "no controller has acted on its move; is its shard running?".into())
+        } else if member.health.is_stalled() {
+            (member.reason.as_str(), member.message.clone())
+        } else {
+            (Reason::Timeout.as_str(), format!("not Ready within rollout.timeout: {}", member.message))
         };
-        let reason = if state.is_going_back() { "CannotGoBack" } else { reason };
+        let reason = if state.is_going_back() { Reason::CannotGoBack.as_str() } else { reason };
         Finding { platform: member.id.clone(), reason: reason.into(), message }
     });
     progress.departed_failures.iter().cloned().chain(present).take(MAX_FINDINGS).collect()
 }
 
 fn cannot_go_back(failure: &Finding) -> bool {
-    failure.reason == "CannotGoBack"
+    failure.reason == Reason::CannotGoBack
 }
 
 fn list_skipped(cx: &Context, progress: &Progress) -> Vec<Finding> {
-    let behind = progress.members.iter().filter(|it| it.member.following.is_some() && !it.member.follows(cx.desired()));
-    let mut found = Vec::from_iter(behind.filter_map(|it| match &it.phase {
-        Skipped(skip) if *skip != Skip::Inactive(Rest::Deleting) => Some((skip, it.member)),
+    let is_behind = |it: &Member| it.following.is_some() && !it.follows(cx.desired());
+    let mut found = Vec::from_iter(progress.members.iter().filter_map(|it| match &it.phase {
+        Skipped(skip) if is_behind(it.member) && *skip != Skip::Inactive(Rest::Deleting) => Some((skip, it.member)),
         _ => None,
     }));
     found.sort_by_key(|(skip, _)| *skip);
@@ -91,72 +95,127 @@ fn version<'a>(cx: &Context<'a>, revision: &'a str) -> &'a str {
     cx.inputs.revisions.get(revision).map_or(revision, |it| &it.release.version)
 }
 
-fn describe(failure: Option<&Finding>) -> String {
-    failure.map(|it| format!("{}: {}", it.platform, it.message)).unwrap_or_default()
+fn describe(failure: &Finding) -> String {
+    format!("{}: {}", failure.platform, failure.message)
 }
 
 fn rollback_summary(cx: &Context, progress: &Progress, cause: Option<&Finding>, failures: &[Finding]) -> Summary {
     let stable = version(cx, cx.stable);
-    let why = format!("{} failed on {}", version(cx, cx.target), describe(cause));
+    let why = format!("{} failed on {}", version(cx, cx.target), cause.map(describe).unwrap_or_default());
     let left = progress.count(|it| matches!(it.phase, Moving | Waiting(_)));
     if left > 0 && !progress.halted {
         let paused = if cx.is_frozen { ", paused" } else { "" };
-        Reconciling.because("RollingBack", format!("returning {} to {stable}{paused}; {why}", platforms(left)))
-    } else if failures.is_empty() {
-        Stalled.because("RolledBack", format!("went back to {stable}; {why}"))
+        Reconciling.because(Reason::RollingBack, format!("returning {} to {stable}{paused}; {why}", platforms(left)))
+    } else if let Some(first) = failures.first().map(describe) {
+        let stuck = platforms(progress.count(|it| it.phase == Failed));
+        Stalled.because(Reason::RollbackIncomplete, format!("{stuck} cannot go back to {stable}; {first}; {why}"))
     } else {
-        let (stuck, first) = (platforms(progress.count(|it| it.phase == Failed)), describe(failures.first()));
-        Stalled.because("RollbackIncomplete", format!("{stuck} cannot go back to {stable}; {first}; {why}"))
+        Stalled.because(Reason::RolledBack, format!("went back to {stable}; {why}"))
     }
 }
 
 fn rollout_summary(cx: &Context, progress: &Progress, failures: &[Finding]) -> Summary {
     let version = version(cx, cx.target);
     let failed = progress.count(|it| it.phase == Failed);
-    let retry = format!("set {} to a new value", names::RETRY);
+    let retry = format!("set {RETRY} to a new value");
     if cx.status_lost {
-        let fix = format!("to go on once every Platform is back, {retry}");
-        return Stalled.because("StatusLost", format!("the status was lost before {version} had proved good; {fix}"));
+        let why = format!("the status was lost before {version} had proved good");
+        return Stalled.because(Reason::StatusLost, format!("{why}; to go on once every Platform is back, {retry}"));
     }
     if progress.halted {
         let fix = if failed == 0 { format!("; to go on, {retry}") } else { String::new() };
         let failed = platforms(failed + progress.departed_failures.len());
-        return Stalled.because("Halted", format!("{version} failed on {failed}{fix}; {}", describe(failures.first())));
+        let first = failures.first().map(describe).unwrap_or_default();
+        return Stalled.because(Reason::Halted, format!("{version} failed on {failed}{fix}; {first}"));
     }
     if let Some(index) = progress.current {
         return wave_summary(cx, progress, index);
     }
-    if let stuck @ Some(_) = failures.iter().find(|it| cannot_go_back(it)) {
-        return Stalled.because("RollbackIncomplete", format!("cannot go back to {version}: {}", describe(stuck)));
+    if let Some(stuck) = failures.iter().find(|it| cannot_go_back(it)).map(describe) {
+        return Stalled.because(Reason::RollbackIncomplete, format!("cannot go back to {version}: {stuck}"));
     }
     let mention = |count: usize, what: &str| if count > 0 { format!(", {count} {what}") } else { String::new() };
     let others = mention(failed, "failed") + &mention(progress.count(|it| it.is_skipped()), "skipped");
     if !cx.has_candidate() {
         let updated = platforms(progress.count(|it| it.phase == Updated));
-        Ready.because("RolledOut", format!("{version} is on {updated}{others}"))
+        Ready.because(Reason::RolledOut, format!("{version} is on {updated}{others}"))
     } else if cx.is_frozen {
-        Reconciling.because("Paused", format!("{version} is not stable yet, and rollout.paused is set"))
+        Reconciling.because(Reason::Paused, format!("{version} is not stable yet, and rollout.paused is set"))
     } else {
-        Ready.because("Unproven", format!("no Platform can take {version} yet{others}"))
+        Ready.because(Reason::Unproven, format!("no Platform can take {version} yet{others}"))
     }
 }
 
 /// What the current wave waits for.
 fn wave_summary(cx: &Context, progress: &Progress, index: usize) -> Summary {
-    let wave = &progress.waves[index];
-    let approve =
-        format!("annotate the Blueprint with {}={}", names::APPROVE, wave.approval.as_deref().unwrap_or_default());
+    let wave @ WaveStatus { updated, updating, total, .. } = &progress.waves[index];
+    let approve = format!("annotate the Blueprint with {APPROVE}={}", wave.approval.as_deref().unwrap_or_default());
     let degraded = progress.members.iter().find(|it| it.phase == Degraded);
     let degraded = degraded.filter(|it| progress.has_unready_member || it.wave == index).map(|it| it.member);
     let (reason, detail) = match (wave.phase, degraded) {
-        _ if cx.is_frozen => ("Paused", "rollout.paused is set".into()),
-        (_, Some(it)) => ("Progressing", format!("waiting for {} to recover: {}", it.id, it.message)),
-        (WavePhase::AwaitingApproval, _) => ("AwaitingApproval", format!("to start it, {approve}")),
-        (WavePhase::Soaking, _) => ("Soaking", format!("soaking until {}", wave.soak_until.unwrap_or_default())),
-        _ => match progress.members.iter().find(|it| it.uses_budget()).filter(|_| wave.updating == 0) {
-            Some(it) => ("Progressing", format!("waiting for {} to finish an earlier move", it.member.id)),
-            None => ("Progressing", format!("{}/{} updated, {} updating", wave.updated, wave.total, wave.updating)),
+        _ if cx.is_frozen => (Reason::Paused, "rollout.paused is set".into()),
+        (_, Some(it)) => (Reason::Progressing, format!("waiting for {} to recover: {}", it.id, it.message)),
+        (WavePhase::AwaitingApproval, _) => (Reason::AwaitingApproval, format!("to start it, {approve}")),
+        (WavePhase::Soaking, _) => (Reason::Soaking, format!("soaking until {}", wave.soak_until.unwrap_or_default())),
+        _ => match progress.members.iter().find(|it| it.uses_budget()).filter(|_| *updating == 0) {
+            Some(it) => (Reason::Progressing, format!("waiting for {} to finish an earlier move", it.member.id)),
+            None => (Reason::Progressing, format!("{updated}/{total} updated, {updating} updating")),
         },
     };
     Reconciling.because(reason, format!("{}, wave {}: {detail}", version(cx, cx.target), wave.name))
+}
+
+fn platforms(count: usize) -> String {
+    if count == 1 { "1 Platform".into() } else { format!("{count} Platforms") }
+}
+
+/// The part of status that a Blueprint has even with no revision, and so no `rollout`.
+pub fn conditions(inputs: Inputs, previous: &BlueprintStatus, rollout: Option<Summary>) -> BlueprintStatus {
+    let generation = inputs.blueprint.metadata.generation.unwrap_or(0);
+    let make = |type_: &str, status, reason: &str, message: &str| {
+        condition(previous.condition(type_), (type_, status), (reason, message), generation, inputs.now)
+    };
+    let valid = match inputs.revision.map_err(invalid) {
+        Ok(_) => make("Valid", True, Reason::Valid.as_str(), ""),
+        Err(why) => make("Valid", False, &why.reason, &why.message),
+    };
+    let served = inputs.served.map(|served| match served {
+        Served::Yes(api) => make("Served", True, Reason::Served.as_str(), &format!("as {}", qualified(api))),
+        Served::Soon(_) => make("Served", False, Reason::Progressing.as_str(), "the API server is taking up the CRD"),
+        Served::No(reason, message) => make("Served", False, reason, message),
+    });
+    let kstatus = blueprint_summary(inputs, rollout).conditions(&previous.conditions, generation, inputs.now);
+    BlueprintStatus {
+        observed_generation: generation,
+        conditions: kstatus.into_iter().chain([valid]).chain(served).collect(),
+        last_handled_retry: inputs.blueprint.annotations().get(RETRY).cloned(),
+        api: inputs.served.and_then(|served| match served {
+            Served::Yes(api) | Served::Soon(api) => Some(api.clone()),
+            Served::No(..) => previous.api.clone(),
+        }),
+        ..BlueprintStatus::default()
+    }
+}
+
+/// A fault in the Blueprint itself outranks the state of its rollout.
+fn blueprint_summary(inputs: Inputs, rollout: Option<Summary>) -> Summary {
+    if inputs.blueprint.metadata.deletion_timestamp.is_some() {
+        let example = inputs.members.iter().map(|it| &it.id).min().map(|id| format!(", such as {id}"));
+        let users = platforms(inputs.members.len()) + &example.unwrap_or_default();
+        return Stalled.because(Reason::InUse, format!("it is deleted once nothing uses it; in use by {users}"));
+    }
+    let rollout = inputs.revision.err().map(invalid).or(rollout).unwrap_or_else(|| invalid(&[]));
+    match inputs.served.filter(|_| rollout.state == Ready) {
+        Some(Served::Soon(api)) => {
+            Reconciling.because(Reason::Progressing, format!("waiting for {} to be served", qualified(api)))
+        }
+        Some(Served::No(_, why)) => Summary { message: format!("{}; {why}", rollout.message), ..rollout },
+        _ => rollout,
+    }
+}
+
+fn invalid(problems: &[Problem]) -> Summary {
+    let mut shown: Vec<String> = problems.iter().take(3).map(Problem::to_string).collect();
+    shown.extend((problems.len() > 3).then(|| format!("and {} more", problems.len() - 3)));
+    Stalled.because(problems.first().map_or(Reason::InvalidSpec.as_str(), |problem| problem.reason), shown.join(" | "))
 }

@@ -8,7 +8,8 @@ use platform_api::{Finding, Move, Purpose};
 use self::MemberPhase::{Degraded, Failed, Moving, Skipped, Updated, Waiting};
 use super::context::Context;
 use super::member::{Health, Member, Rest};
-use crate::time::later;
+use crate::kube::time::later;
+use crate::model::Reason;
 
 /// How long a wave waits for a Platform that is busy with a change of its own. One commit often edits both the
 /// Blueprint and a canary, and skipping that canary would let the release through untested.
@@ -60,14 +61,14 @@ pub enum Skip {
 impl Skip {
     pub fn explain(&self, member: &Member) -> Finding {
         let (reason, message) = match self {
-            Self::UpgradeBlocked(why) => ("UpgradeBlocked", why.as_str()),
+            Self::UpgradeBlocked(why) => (Reason::UpgradeBlocked, why.as_str()),
             Self::AlreadyBroken => {
-                ("NotReady", "it is not Ready; it follows once it is, or once the revision is stable")
+                (Reason::NotReady, "it is not Ready; it follows once it is, or once the revision is stable")
             }
-            Self::Inactive(Rest::Suspended) => ("Suspended", "it follows once it is resumed"),
-            Self::Inactive(Rest::Hibernated) => ("Hibernated", "it follows once it wakes"),
-            Self::Inactive(Rest::Deleting) => ("Deleting", "it is being deleted"),
-            Self::Pinned => ("Pinned", &*format!("pinned to {}", member.pin.as_deref().unwrap_or_default())),
+            Self::Inactive(Rest::Suspended) => (Reason::Suspended, "it follows once it is resumed"),
+            Self::Inactive(Rest::Hibernated) => (Reason::Hibernated, "it follows once it wakes"),
+            Self::Inactive(Rest::Deleting) => (Reason::Deleting, "it is being deleted"),
+            Self::Pinned => (Reason::Pinned, &*format!("pinned to {}", member.pin.as_deref().unwrap_or_default())),
         };
         Finding { platform: member.id.clone(), reason: reason.into(), message: message.into() }
     }

@@ -6,7 +6,8 @@ use super::context::Context;
 use super::state::MemberPhase::{Degraded, Failed, Skipped, Updated};
 use super::state::{MemberState, Skip, all_failed_or_skipped};
 use crate::fleet::policy::WavePolicy;
-use crate::time::later;
+use crate::kube::time::later;
+use crate::model::Reason;
 
 /// How far the rollout has come.
 #[derive(Default)]
@@ -61,7 +62,7 @@ pub fn assess<'a>(cx: &Context, members: Vec<MemberState<'a>>) -> Progress<'a> {
 /// Pinning a failed canary to its old version mends one customer. Its failure must still count, or the halt would lift
 /// and the bad release would reach the others.
 fn departed_failures(cx: &Context, members: &[MemberState]) -> Vec<Finding> {
-    let was_halted = cx.previous.condition("Stalled").is_some_and(|it| it.is_true() && it.reason == "Halted")
+    let was_halted = cx.previous.condition("Stalled").is_some_and(|it| it.is_true() && it.reason == Reason::Halted)
         || cx.previous.waves.iter().any(|wave| wave.phase == WavePhase::Halted);
     if !was_halted || !cx.has_candidate() || cx.is_new_attempt || cx.retry_requested {
         return Vec::new();

@@ -9,7 +9,8 @@ use platform_api::{Blueprint, BlueprintStatus, PROVED_ANNOTATION};
 use super::{Health, Inputs, Member, decide};
 use crate::fleet::blueprint::revisions::Revisions;
 use crate::fleet::blueprint::tests::{revisions, yaml};
-use crate::problem::{Path, Problem};
+use crate::kube::Path;
+use crate::model::Problem;
 
 struct Fleet {
     blueprint: Blueprint,
