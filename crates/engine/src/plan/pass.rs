@@ -191,7 +191,7 @@ impl<'a> Pass<'a> {
             let severity = reason.info().severity.max(outcome.severity);
             return Outcome { severity, reason: reason.into(), message, ..outcome };
         }
-        // "Has reached the backoff limit" adds nothing to a failed Job's cause, nor does a phrase that the cause quotes.
+        // "Has reached the backoff limit" adds nothing to a Job's cause, nor does a phrase that the cause quotes.
         let is_redundant = outcome.reason == Reason::BackoffLimitExceeded || message.contains(&outcome.message);
         Outcome { message: if is_redundant { message } else { format!("{}: {message}", outcome.message) }, ..outcome }
     }

@@ -1,6 +1,8 @@
 use super::super::testing::*;
 use super::*;
 
+const REST_OF_RECORD: &str = "retention: {policy: Delete}, hash: ''";
+
 fn describe(step: &StepStatus) -> String {
     let object = step.object.as_ref().map_or("no object".into(), |it| format!("{} {}", it.kind, it.name));
     format!("{}: {object}, after [{}]", step.name, step.depends_on.join(" "))
@@ -20,8 +22,7 @@ fn the_inventory_is_the_status_or_is_rebuilt_from_records() {
     let both = ["db.object: Widget a-db, after []", "web.object: ConfigMap a-web, after [db.object]"];
     let lost = || web_on_db().platform("status: null");
     let stray = |world: World, namespace: &str, platform: &str, object: &str| {
-        let retention = yaml("policy: Delete");
-        let record = serde_json::json!({"platform": platform, "object": object, "step": "x.object", "retention": retention, "hash": ""});
+        let record = yaml(&format!("platform: {platform}, object: {object}, step: x.object, {REST_OF_RECORD}"));
         let (labels, annotations) = (format!("{}: a", names::PLATFORM), format!("{}: '{record}'", names::RECORD));
         let metadata = format!("namespace: {namespace}, labels: {{{labels}}}, annotations: {{{annotations}}}");
         world.add("v1", "ConfigMap x", &format!("metadata: {{{metadata}}}"))

@@ -47,7 +47,7 @@ pub fn sweep(
             (Disposition::Retain(message), _) => {
                 wait_to_decide().or_else(|| Some(Outcome::new(Reason::Retained, message)))
             }
-            // Keep a vanished database in the inventory until the Platform settles: a restore finds its archive by name.
+            // Keep a vanished database listed until the Platform settles: a restore finds its archive by name.
             (Disposition::Vanished, _) => wait_to_decide(),
             (Disposition::Delete, Some(target)) => {
                 let waiting = |message| Outcome::waiting(Reason::Deleting, message).in_phase(Phase::Deleting);
@@ -59,7 +59,7 @@ pub fn sweep(
                 let progress = match wait(step).or(for_user).or(for_unreadable) {
                     None => delete::run(pass, step, &target.key, &doomed),
                     Some(outcome) if step.phase != Phase::Deleting => Progress::Going(outcome),
-                    // The deletion may have been sent. If status forgot that, the object's absence would look like a loss.
+                    // The deletion may have been sent. If status forgot that, the absence would look like a loss.
                     Some(outcome) => Progress::Going(outcome.in_phase(Phase::Deleting)),
                 };
                 match progress {

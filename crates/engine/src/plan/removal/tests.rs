@@ -176,7 +176,11 @@ fn a_kafka_pool_owns_its_claims_before_it_is_deleted() {
     SWEEP.case(
         "and is given time",
         asked().later(29),
-        &[pool_waits, "bus.cluster: Deleting Deleting: waiting for Strimzi to mark the claims of KafkaNodePool a-bus-all for deletion"],
+        &[
+            pool_waits,
+            "bus.cluster: Deleting Deleting: waiting for Strimzi to mark the claims of KafkaNodePool \
+             a-bus-all for deletion",
+        ],
     );
     SWEEP.case(
         "until it has done it",

@@ -136,7 +136,7 @@ fn most_severe<'a>(entries: impl Iterator<Item = &'a Entry>) -> Option<Outcome> 
     Some(Outcome { reason, message: format!("{}: {}", status.name, outcome.message), ..*outcome })
 }
 
-/// The outcome of a hibernating Platform. The steps that must stop come first: others may be unready only because of them.
+/// The outcome of a hibernating Platform. The steps that must stop come first: others may be unready because of them.
 fn hibernation(pass: &Pass, rendering: &Rendering, entries: &[Entry]) -> Outcome {
     let must_stop =
         |step: &Step| step.desired().is_some_and(|it| pass.kinds.traits(&it.target.key.kind).hibernation.stops());
@@ -234,7 +234,7 @@ fn finish(mut pass: Pass, status: PlatformStatus) -> Plan {
     Plan { status, ledger: pass.ledger, writes: pass.writes, notes: pass.notes, release: false, wake_at: pass.wake_at }
 }
 
-/// Brings the ledger in line with the inventory. Each change to it costs a request, so it holds only what rarely changes.
+/// Brings the ledger in line with the inventory. A change to it costs a request, so it holds only what rarely changes.
 fn update_ledger(Pass { ledger, platform, kinds, .. }: &mut Pass, status: &PlatformStatus) {
     // Losing an object's data matters only once a job has worked on it, or the Platform has served from it.
     let in_use = status.is("Ready") || ledger.jobs != Ledger::of(platform).jobs;

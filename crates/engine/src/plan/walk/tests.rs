@@ -170,7 +170,8 @@ fn someone_elses_object_is_adopted_only_when_asked_and_free() {
     let beside = |fields, metadata: &str| {
         World::new(&[web(1, fields)]).add("v1", "ConfigMap a-web", &format!("metadata: {{{metadata}}}"))
     };
-    let record = r#"{"platform": "default/b", "object": "ConfigMap/a-web", "step": "x", "retention": {"policy": "Delete"}, "hash": ""}"#;
+    let record = r#"{"platform": "default/b", "object": "ConfigMap/a-web",
+        "step": "x", "retention": {"policy": "Delete"}, "hash": ""}"#;
     let of_b = || beside("adopt: IfPresent", &format!("annotations: {{{}: '{record}'}}", names::RECORD));
     let listed_by_b = |phase: &str| {
         let status = format!("status: {{steps: [{{object: {{kind: ConfigMap, name: a-web}}, phase: {phase}}}]}}");
@@ -182,8 +183,8 @@ fn someone_elses_object_is_adopted_only_when_asked_and_free() {
     WALK.case(
         "without adopt",
         beside("", &format!("labels: {{{}: a}}", names::PLATFORM)),
-        &["web.object: Failed NotOurs: ConfigMap a-web exists and is not ours; set adopt: IfPresent to take it over, or \
-           give this component another objectName"],
+        &["web.object: Failed NotOurs: ConfigMap a-web exists and is not ours; set adopt: IfPresent to take it over, \
+           or give this component another objectName"],
     );
     WALK.case(
         "a controller owns it",
