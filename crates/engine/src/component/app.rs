@@ -26,20 +26,13 @@ fn expand(context: &Context) -> Result<Expansion, Problem> {
     let name = context.service_name(naming::LABEL);
     let own_selector = json!({"matchLabels": {names::APP: naming::fit(&name, naming::LABEL)}});
     let live = context.pinned(kinds::DEPLOYMENT, &name).live;
-    let adopted = live
-        .as_deref()
-        .filter(|live| live.at("/spec/selector").is_object() && *live.at("/spec/selector") != own_selector);
+    // A selector is immutable, so an adopted Deployment keeps its own.
+    let is_foreign = |selector: &Value| selector.is_object() && *selector != own_selector;
+    let adopted = live.as_deref().filter(|live| is_foreign(live.at("/spec/selector")));
     let selector = adopted.map_or(&own_selector, |live| live.at("/spec/selector"));
 
-    let pod = Pod {
-        path: path.clone(),
-        image: &app.image,
-        command: &app.command,
-        args: &app.args,
-        env: &app.env,
-        files: &app.files,
-        resources: app.resources.as_ref(),
-    };
+    let App { image, command, args, env, files, resources, .. } = app;
+    let pod = Pod { path: path.clone(), image, command, args, env, files, resources };
     let mut template = pod.template(context)?;
     // A named port lets old and new pods serve side by side while the number changes.
     let target_port = if adopted.is_some() { json!(app.port) } else { json!("main") };
@@ -63,9 +56,7 @@ fn expand(context: &Context) -> Result<Expansion, Problem> {
         deployment.ignore = &["spec.replicas"];
     }
     let mut drafts = vec![deployment.main().role(Role::App(secrets))];
-    let mut add = |step: &str, manifest: Value| {
-        drafts.push(Draft::write(step, manifest, Holds::Nothing).after([0], Wait::Applied))
-    };
+    let mut add = |step, manifest| drafts.push(Draft::write(step, manifest, Holds::Nothing).after([0], Wait::Applied));
 
     let service = app.service.clone().unwrap_or_default();
     let port = app.port.map(|port| service.port.unwrap_or(port));
@@ -77,8 +68,7 @@ fn expand(context: &Context) -> Result<Expansion, Problem> {
         add("service", manifest);
     }
     if let Some(autoscale) = &app.autoscale {
-        let ordered = (1..=autoscale.max).contains(&autoscale.min);
-        ensure(ordered, || path.key("autoscale"), "min must be from 1 to max")?;
+        ensure((1..=autoscale.max).contains(&autoscale.min), || path.key("autoscale"), "min must be from 1 to max")?;
         let target = json!({"type": "Utilization", "averageUtilization": autoscale.cpu});
         let spec = json!({
             "scaleTargetRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": name},
@@ -103,7 +93,7 @@ fn expand(context: &Context) -> Result<Expansion, Problem> {
     Ok(Expansion::new(drafts, outputs.into_iter().flatten()))
 }
 
-/// Leaves out what we would add to the pods of a Deployment that someone else made, since any difference restarts them.
+/// Leaves our own additions out of an adopted Deployment's pod template, since any difference restarts its pods.
 fn keep_pods_running(template: &mut Value, app: &App, live: &Object) {
     template["metadata"]["labels"] = live.at("/spec/selector/matchLabels").clone();
     let theirs = live.at("/spec/template/spec/containers/0");
@@ -117,7 +107,7 @@ fn keep_pods_running(template: &mut Value, app: &App, live: &Object) {
     if theirs["ports"].is_null() {
         container["ports"] = Value::Null;
     }
-    // An apply reorders the variables that it shares with their first owner.
+    // Server-side apply puts shared variables in our order, which would restart the pods. So use the live order.
     let place = |variable: &Value| items(theirs, "/env").iter().position(|it| it["name"] == variable["name"]);
     if let Some(env) = container["env"].as_array_mut().filter(|env| env.iter().all(|it| place(it).is_some())) {
         env.sort_by_key(place);

@@ -17,19 +17,10 @@ fn expand(context: &Context) -> Result<Expansion, Problem> {
     let plain_run = job.run == platform_api::Run::OnChange;
     ensure(job.run_key.is_none() || plain_run, || path.key("runKey"), "runKey says when the job runs; leave out run")?;
     let name = context.name(naming::LABEL);
-    // Only what the user wrote: a new default of ours, or a label, must not rerun a migration.
-    let secrets: Vec<_> = context.secrets.iter().collect();
-    let written = json!([
-        job.image,
-        job.command,
-        job.args,
-        job.env,
-        job.files,
-        job.resources,
-        job.retries,
-        secrets,
-        context.component.overrides
-    ]);
+    let platform_api::Job { image, command, args, env, files, resources, retries, .. } = job;
+    // Hash only what the user wrote: a new default of ours, or a label, must not rerun a migration.
+    let (secrets, overrides) = (Vec::from_iter(context.secrets), &context.component.overrides);
+    let written = json!([image, command, args, env, files, resources, retries, secrets, overrides]);
     let id = match (&job.run_key, job.run) {
         (Some(key), _) => RunId::Key(digest::of_bytes(scalar(key, || path.key("runKey"))?)),
         (None, platform_api::Run::Once) => RunId::Once,
@@ -39,22 +30,11 @@ fn expand(context: &Context) -> Result<Expansion, Problem> {
 
     let mut drafts = Vec::new();
     for (index, database) in job.backup_first.iter().enumerate() {
-        drafts.extend(
-            cnpg::backup::backup_before(context, database, &run)
-                .map_err(|message| Problem::invalid(path.key("backupFirst").index(index), message))?,
-        );
+        let backup = cnpg::backup::backup_before(context, database, &run);
+        drafts.extend(backup.map_err(|message| Problem::invalid(path.key("backupFirst").index(index), message))?);
     }
-    let pod = Pod {
-        path,
-        image: &job.image,
-        command: &job.command,
-        args: &job.args,
-        env: &job.env,
-        files: &job.files,
-        resources: job.resources.as_ref(),
-    };
-    let mut template = pod.template(context)?;
-    // A failed pod stays, and with it the log that says why.
+    let mut template = Pod { path, image, command, args, env, files, resources }.template(context)?;
+    // With OnFailure, Kubernetes would delete the failed pod, and with it the log that says why.
     template["spec"]["restartPolicy"] = "Never".into();
     let spec = json!({"backoffLimit": job.retries, "template": template});
     let draft = Draft::write("job", manifest("batch/v1", "Job", &name, spec), Holds::Nothing);

@@ -22,18 +22,12 @@ fn outputs(written: &Value) -> Shape {
 fn resource(context: &Context) -> Result<Expansion, Problem> {
     let mut manifest = Value::Object(given(&context.component.resource, "resource")?.0.clone());
     let metadata = Path::of("resource.metadata");
-    ensure(
-        manifest["metadata"].is_object() || manifest["metadata"].is_null(),
-        || metadata.clone(),
-        "this must be a map",
-    )?;
-    ensure(
-        manifest["metadata"]["generateName"].is_null(),
-        || metadata.key("generateName"),
-        "names must be stable; use name, or leave it out",
-    )?;
+    let written = &manifest["metadata"];
+    ensure(written.is_object() || written.is_null(), || metadata.clone(), "this must be a map")?;
+    let message = "names must be stable; use name, or leave it out";
+    ensure(written["generateName"].is_null(), || metadata.key("generateName"), message)?;
     for field in ["labels", "annotations"] {
-        for (key, value) in manifest["metadata"][field].as_object().into_iter().flatten() {
+        for (key, value) in written[field].as_object().into_iter().flatten() {
             ensure(value.is_string(), || metadata.key(field).key(key), "this must be text; put it in quotes")?;
         }
     }
@@ -41,21 +35,12 @@ fn resource(context: &Context) -> Result<Expansion, Problem> {
     SET_BY_THE_SERVER.iter().for_each(|field| drop(edit::take(&mut manifest, &["metadata", field])));
 
     let kind = Kind::of(&manifest);
-    let name = match (scalar_text(&manifest["metadata"]["name"]), &context.component.object_name) {
-        (Some(name), other) => {
-            ensure(
-                other.as_ref().is_none_or(|other| *other == name),
-                || metadata.key("name"),
-                "this differs from objectName; keep one",
-            )?;
-            name
-        }
-        (None, _) => {
-            let traits = context.kinds.traits(&kind);
-            let limit = traits.name_limit.unwrap_or(naming::LABEL);
-            if traits.names_a_service { context.service_name(limit) } else { context.name(limit) }
-        }
-    };
+    let traits = context.kinds.traits(&kind);
+    let limit = traits.name_limit.unwrap_or(naming::LABEL);
+    let default = if traits.names_a_service { context.service_name(limit) } else { context.name(limit) };
+    let name = scalar_text(&manifest["metadata"]["name"]).unwrap_or(default);
+    let agrees = context.component.object_name.as_ref().is_none_or(|other| *other == name);
+    ensure(agrees, || metadata.key("name"), "this differs from objectName; keep one")?;
     edit::set(&mut manifest, &["metadata", "name"], name);
     let role = if kind == kinds::JOB {
         let id = RunId::Fields(digest::of(&json!([manifest["spec"], context.component.overrides])));
@@ -63,16 +48,16 @@ fn resource(context: &Context) -> Result<Expansion, Problem> {
     } else {
         Role::Plain
     };
-    Ok(live(Draft::write("object", manifest, Holds::Anything).role(role)))
+    Ok(with_live_outputs(Draft::write("object", manifest, Holds::Anything).role(role)))
 }
 
 fn existing(context: &Context) -> Result<Expansion, Problem> {
     let existing = given(&context.component.existing, "existing")?;
     let metadata = json!({"name": existing.name, "namespace": existing.namespace});
     let stub = json!({"apiVersion": existing.api_version, "kind": existing.kind, "metadata": metadata});
-    Ok(live(Draft::new("object", Intent::Await(stub), Holds::Nothing)))
+    Ok(with_live_outputs(Draft::new("object", Intent::Await(stub), Holds::Nothing)))
 }
 
-fn live(draft: Draft) -> Expansion {
+fn with_live_outputs(draft: Draft) -> Expansion {
     Expansion { drafts: vec![draft.main()], outputs: Outputs::Live, composed: Vec::new() }
 }

@@ -1,4 +1,4 @@
-//! The pod of an app or job. Secret outputs become references here, so no value passes through us.
+//! The pod of an app or job. Secret outputs become references here, so the controller never handles their values.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -10,7 +10,7 @@ use crate::kube::{Path, digest, naming};
 use crate::model::{Problem, Reason, SecretKey, UNKNOWN, ledger};
 use crate::render::{Context, ensure, resources, scalar, secret_key, unless_empty};
 
-/// Files given as text travel in the pod's annotations, all of which share 256 KiB.
+/// Text files are stored in the pod's annotations, and Kubernetes limits all annotations together to 256 KiB.
 const TEXT_FILES_LIMIT: usize = 64 * 1024;
 
 pub struct Pod<'a> {
@@ -21,7 +21,13 @@ pub struct Pod<'a> {
     pub args: &'a [Any],
     pub env: &'a BTreeMap<String, Any>,
     pub files: &'a BTreeMap<String, String>,
-    pub resources: Option<&'a Resources>,
+    pub resources: &'a Option<Resources>,
+}
+
+/// A pod's files: the sources of one projected volume, and a mount for each.
+struct Files {
+    sources: Vec<Value>,
+    mounts: Vec<Value>,
 }
 
 impl Pod<'_> {
@@ -35,19 +41,20 @@ impl Pod<'_> {
         labels.insert(names::PLATFORM.into(), ledger::name(context.inputs.platform).into());
         labels.insert(names::COMPONENT.into(), context.component.name.clone());
         let mut annotations = spec.common_annotations.clone();
-        let (volume, mounts) = self.files(context, &mut annotations)?;
+        let Files { sources, mounts } = self.files(context, &mut annotations)?;
+        let volumes = (!sources.is_empty()).then(|| json!([{"name": "files", "projected": {"sources": sources}}]));
         let container = json!({
             "name": "main",
             "image": self.image,
             "command": self.words("command", self.command)?,
             "args": self.words("args", self.args)?,
             "env": unless_empty(self.env(context)?),
-            "resources": resources(self.resources, &self.path)?,
+            "resources": resources(self.resources.as_ref(), &self.path)?,
             "volumeMounts": unless_empty(mounts),
         });
         Ok(json!({
             "metadata": {"labels": labels, "annotations": unless_empty(annotations)},
-            "spec": {"containers": [container], "volumes": volume.map(|volume| [volume])},
+            "spec": {"containers": [container], "volumes": volumes},
         }))
     }
 
@@ -56,7 +63,7 @@ impl Pod<'_> {
         Ok(unless_empty(words.collect::<Result<Vec<_>, _>>()?))
     }
 
-    /// The kubelet expands `$(NAME)` only from earlier variables, so those that are references come first.
+    /// The kubelet expands `$(NAME)` only from earlier variables, so references to Secrets and fields come first.
     fn env(&self, context: &Context) -> Result<Vec<Value>, Problem> {
         let reference = |name: &str, key: &SecretKey| json!({"name": name, "valueFrom": {"secretKeyRef": {"name": key.secret, "key": key.key}}});
         let (mut references, mut texts, mut helpers) = (Vec::new(), Vec::new(), BTreeSet::new());
@@ -74,7 +81,7 @@ impl Pod<'_> {
                             Piece::Secret(key) => {
                                 let helper =
                                     format!("PLATFORM_SECRET_{}", &digest::of(&json!(key))[..8].to_uppercase());
-                                // An odd `$` just before would pair with ours, and escape it.
+                                // The kubelet reads `$$` as `$`, so double an unpaired `$` or it escapes ours.
                                 let odd = text.chars().rev().take_while(|c| *c == '$').count() % 2 == 1;
                                 text += &format!("{}$({helper})", if odd { "$" } else { "" });
                                 if helpers.insert(key) {
@@ -100,12 +107,8 @@ impl Pod<'_> {
     }
 
     /// Each file is mounted by itself, so that it hides nothing else in its directory. Text is part of the pod
-    /// template: an old pod keeps its old file until the change is allowed to reach it.
-    fn files(
-        &self,
-        context: &Context,
-        annotations: &mut BTreeMap<String, String>,
-    ) -> Result<(Option<Value>, Vec<Value>), Problem> {
+    /// template, not a ConfigMap, so that a running pod never sees a new file before its rollout.
+    fn files(&self, context: &Context, annotations: &mut BTreeMap<String, String>) -> Result<Files, Problem> {
         let size: usize = self.files.values().map(String::len).sum();
         let message = "text files may be 64 KiB in all; put larger ones in a ConfigMap, and mount it with overrides";
         ensure(size <= TEXT_FILES_LIMIT, || self.path.key("files"), message)?;
@@ -114,11 +117,8 @@ impl Pod<'_> {
             let path = || self.path.key("files").key(file);
             let valid =
                 file.strip_prefix('/').is_some_and(|it| it.split('/').all(|part| !matches!(part, "" | "." | "..")));
-            ensure(
-                valid || file.contains(UNKNOWN),
-                path,
-                "write the absolute path of a file, such as /etc/app/ca.crt",
-            )?;
+            let message = "write the absolute path of a file, such as /etc/app/ca.crt";
+            ensure(valid || file.contains(UNKNOWN), path, message)?;
             let id = format!("file-{}", &digest::of_bytes(file)[..8]);
             sources.push(match context.secrets.get(&("files".into(), file.clone())).map(Vec::as_slice) {
                 Some([Piece::Secret(key)]) => {
@@ -139,7 +139,7 @@ impl Pod<'_> {
             });
             mounts.push(json!({"name": "files", "mountPath": file, "subPath": id, "readOnly": true}));
         }
-        Ok(((!sources.is_empty()).then(|| json!({"name": "files", "projected": {"sources": sources}})), mounts))
+        Ok(Files { sources, mounts })
     }
 
     /// The secret values that the pod uses.

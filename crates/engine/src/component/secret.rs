@@ -21,10 +21,8 @@ fn outputs(written: &Value) -> Shape {
 /// The outputs of a Secret whose keys are not known.
 pub fn any_secret() -> Shape {
     let metadata = Shape::outputs(&["name", "namespace"], &[], []);
-    Shape::Fields(
-        [("secretName".into(), Shape::Plain), ("metadata".into(), metadata)].into(),
-        Some(Box::new(Shape::Secret)),
-    )
+    let plain = [("secretName".into(), Shape::Plain), ("metadata".into(), metadata)];
+    Shape::Fields(plain.into(), Some(Box::new(Shape::Secret)))
 }
 
 fn expand(context: &Context) -> Result<Expansion, Problem> {
@@ -35,11 +33,8 @@ fn expand(context: &Context) -> Result<Expansion, Problem> {
         let valid =
             (1..=253).contains(&key.len()) && key.chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c));
         ensure(valid, || path.key(key), "a key is letters, digits, dashes, dots and underscores")?;
-        ensure(
-            key != "secretName",
-            || path.key(key),
-            "secretName is the output that names the Secret; choose another key",
-        )?;
+        let message = "secretName is the output that names the Secret; choose another key";
+        ensure(key != "secretName", || path.key(key), message)?;
         ensure((1..=4096).contains(&generated.length), || path.key(key).key("length"), "a length is from 1 to 4096")?;
     }
     let name = context.name(253);

@@ -12,11 +12,19 @@ use crate::kube::{Found, Kind, Object, ObjectKey, View};
 /// All that the renderer and the planner know about one operator's kinds. The defaults suit a kind with no quirks.
 #[allow(unused_variables)]
 pub trait KindHandler: Sync {
-    /// The API groups that it answers for.
+    /// The API groups whose kinds it handles.
     fn groups(&self) -> &'static [ApiGroup];
 
-    /// Whether an object is Ready for its current spec.
+    /// Whether an object is Ready for its current spec. Callers use [`Self::judge`].
     fn verdict(&self, object: &Object, view: &dyn View) -> Proof<Verdict>;
+
+    /// The verdict on an object, even a terminating one. It depends only on the present state, so no failure sticks.
+    fn judge(&self, object: &Object, view: &dyn View) -> Verdict {
+        if object.is_terminating() {
+            return Verdict::of(Reason::Terminating, "Being deleted");
+        }
+        self.verdict(object, view).unwrap_or_else(|verdict| *verdict)
+    }
 
     /// The fixed facts about a kind.
     fn traits(&self, kind: &Kind) -> Traits {
@@ -28,7 +36,7 @@ pub trait KindHandler: Sync {
         Some(())
     }
 
-    /// Sets what no override may change, or says why the manifest is not allowed.
+    /// Sets the fields that a user's overrides must not change, or says why the manifest is not allowed.
     fn enforce(&self, manifest: &mut Value, platform: &Platform) -> Result<(), String> {
         Ok(())
     }
@@ -46,8 +54,8 @@ pub trait KindHandler: Sync {
     /// Refuses a creation or an update that would destroy data or silently do nothing. It is asked only about kinds
     /// that are [`Traits::guarded`].
     ///
-    /// Compare with what is in effect, which is not always the live spec: going back from a value that the operator
-    /// refused must stay possible. So must leaving a field out, or as it is.
+    /// Compare with the values in effect, not only with the live spec: if the operator has refused the live spec, the
+    /// user must be able to revert it. Never refuse a field that is unchanged or left out.
     fn check_write(&self, desired: &Value, live: Option<&Object>, view: &dyn View) -> Result<(), Objection> {
         Ok(())
     }
@@ -62,7 +70,7 @@ pub trait KindHandler: Sync {
         Ok(())
     }
 
-    /// A Ready verdict for an object that has been Ready for this manifest and still serves, whatever else it is doing.
+    /// Ready, if an object that has already been Ready for this manifest still serves while it scales or restarts.
     fn still_serves(&self, desired: &Value, live: &Object) -> Option<Verdict> {
         None
     }
@@ -113,12 +121,9 @@ pub trait Kinds: Send + Sync {
     /// Whether replacing a Job interrupts nothing: its pods are stuck before their start, or are being refused.
     fn cannot_start(&self, job: &Object, view: &dyn View, now: Timestamp) -> bool;
 
-    /// Judges an object of any kind. A verdict depends only on the objects as they are now, so no failure is latched.
+    /// Judges an object of any kind.
     fn judge(&self, object: &Object, view: &dyn View) -> Verdict {
-        if object.is_terminating() {
-            return Verdict::of(Reason::Terminating, "Being deleted");
-        }
-        self.handler(&object.kind()).verdict(object, view).unwrap_or_else(|verdict| *verdict)
+        self.handler(&object.kind()).judge(object, view)
     }
 
     /// Whether an object cannot become Ready until the steps that depend on it are written.
@@ -137,13 +142,13 @@ pub trait Kinds: Send + Sync {
     }
 }
 
-/// What to install for a group of which we know no better.
+/// What a message says to install when the operator behind an API group is not known.
 pub(crate) const ANY_OPERATOR: &str = "the operator that defines it";
 
 /// An API group.
 #[derive(Debug)]
 pub struct ApiGroup {
-    /// Its name. One that starts with a dot stands for all groups that end so.
+    /// Its name. A name with a leading dot matches every group with that suffix.
     pub name: &'static str,
     /// What to install to get it, for a message.
     pub installed_by: &'static str,
@@ -152,6 +157,10 @@ pub struct ApiGroup {
 }
 
 impl ApiGroup {
+    pub(crate) const fn new(name: &'static str, installed_by: &'static str, allows: Allows) -> Self {
+        Self { name, installed_by, allows }
+    }
+
     /// Whether a kind is in this group.
     pub fn has(&self, kind: &Kind) -> bool {
         kind.group == self.name || self.name.starts_with('.') && kind.group.ends_with(self.name)
@@ -186,7 +195,7 @@ pub struct Traits {
     pub content: Content,
     /// [`KindHandler::check_write`] may refuse a change to it.
     pub guarded: bool,
-    /// Its status makes false claims, so `readyWhen` adds to [`KindHandler::verdict`] and cannot replace it.
+    /// Its status can say Ready too early, so `readyWhen` adds to [`KindHandler::verdict`] and cannot replace it.
     pub strict_readiness: bool,
     /// It has no status until a step that depends on it is written.
     pub needs_dependents: bool,
@@ -237,7 +246,7 @@ pub struct Stamp {
     pub hash: String,
 }
 
-/// An object that a manifest names, and without which its operator halts.
+/// An object that a manifest refers to. While it is missing, the operator stops reconciling the referrer.
 #[derive(Debug)]
 pub struct Prerequisite {
     /// The object.
@@ -258,6 +267,6 @@ pub enum Cleanup {
     Delete(Arc<Object>),
     /// Wait until this object is gone.
     WaitUntilGone(Arc<Object>),
-    /// Give the operator some time to act on `object`, then go on without that.
+    /// Wait up to `patience` for the operator to act on `object`, then delete anyway.
     WaitAtMost { patience: SignedDuration, object: ObjectKey, message: String },
 }

@@ -1,7 +1,7 @@
-//! One folder for each operator, with all that we know about its kinds behind [`Operator`].
+//! One folder for each operator, with all that we know about its kinds behind [`Operator`], and what the folders share.
 //!
-//! An object's own `Ready` condition is only a claim, and often about the previous spec. Where a kind is known to make
-//! false claims, its verdict rests on what its operator made: pods, claims, Deployments and pod sets.
+//! An object's own `Ready` condition often describes its previous spec. Where a kind is known for that, its verdict
+//! rests on what its operator has created: pods, claims, Deployments and pod sets.
 
 pub mod cnpg;
 pub(crate) mod diagnose;
@@ -11,27 +11,23 @@ mod olm;
 mod operator;
 pub mod strimzi;
 #[cfg(test)]
-pub(crate) mod tests;
+pub(crate) mod testing;
+#[cfg(test)]
+mod tests;
 mod volume;
 
 use jiff::Timestamp;
+use serde_json::Value;
 
-pub use self::diagnose::Beneath;
 pub use self::operator::*;
-use crate::kube::{Kind, Object, View};
-use crate::model::{Allows, Cause, KindHandler, Kinds};
+use crate::kube::{Found, Kind, Object, View};
+use crate::model::{Allows, Cause, KindHandler, Kinds, Objection, Proof, Reason, State, Verdict, refuse, require};
 
-/// Every operator. To add one, add its folder and a line here.
-pub static ALL: &[&dyn Operator] = &[
-    &cnpg::CloudNativePg,
-    &strimzi::Strimzi,
-    &flux::Flux,
-    &olm::Olm,
-    // It also takes the kinds that nobody else knows.
-    &kubernetes::Kubernetes,
-];
+/// Every operator. To add one, add its folder and list it here.
+pub static ALL: &[&dyn Operator] =
+    &[&cnpg::CloudNativePg, &strimzi::Strimzi, &flux::Flux, &olm::Olm, &kubernetes::Kubernetes];
 
-/// The operator behind a kind.
+/// The operator behind a kind. A kind that no operator lists is left to Kubernetes' API conventions.
 pub fn of(kind: &Kind) -> &'static dyn Operator {
     let serves = |operator: &&dyn Operator| operator.groups().iter().any(|group| group.has(kind));
     ALL.iter().copied().find(serves).unwrap_or(&kubernetes::Kubernetes)
@@ -60,4 +56,27 @@ impl Kinds for KnownKinds {
 pub fn is_well_known(kind: &Kind) -> bool {
     let is_listed = KnownKinds.group(kind).is_some_and(|it| it.allows != Allows::All && it.allows.covers(kind));
     is_listed || of(kind).profile().kinds.contains(kind)
+}
+
+/// Ends a readiness check as Progressing unless something holds.
+fn wait_until(holds: bool, message: impl ToString) -> Proof {
+    require_or(holds, Reason::Progressing, message)
+}
+
+/// Ends a readiness check with one of our reasons unless something holds.
+fn require_or(holds: bool, reason: Reason, message: impl ToString) -> Proof {
+    require(holds, || Verdict::of(reason, message.to_string()))
+}
+
+/// Ends a readiness check with the reason and message of a status condition, if there is one.
+fn stop_on(condition: Option<&Value>, state: State) -> Proof {
+    condition.map_or(Ok(()), |condition| Err(Verdict::quoting(state, condition).into()))
+}
+
+fn refuse_if(is_harmful: bool, reason: Reason, message: impl ToString) -> Result<(), Objection> {
+    if is_harmful { refuse(reason, message.to_string()) } else { Ok(()) }
+}
+
+fn filtered(found: Found, test: impl Fn(&Object) -> bool) -> Found {
+    Some(found?.into_iter().filter(|object| test(object)).collect())
 }

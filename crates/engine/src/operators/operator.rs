@@ -1,32 +1,31 @@
-//! The trait that each operator's folder implements.
+//! The trait that each operator's folder implements, and the data that it returns.
+
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde_json::Value;
 
 use crate::kube::{Kind, Object, View};
-use crate::model::{Cause, KindHandler, Proof, Reason, Verdict};
-use crate::operators::Beneath;
+use crate::model::{Cause, KindHandler, Reason};
 use crate::render::Type;
 
 /// All that we know about one operator: what planning needs ([`KindHandler`]), and what explains it to a person.
 #[allow(unused_variables)]
 pub trait Operator: KindHandler {
     /// What is the same for all of its kinds.
-    fn profile(&self) -> &'static Profile {
-        &Profile::EMPTY
-    }
+    fn profile(&self) -> &'static Profile;
 
     /// The workloads, pods and claims that an object's readiness rests on; `None` while the view cannot tell.
-    fn beneath(&self, object: &Object, view: &dyn View, now: Timestamp) -> Option<Beneath> {
-        Some(Beneath::default())
+    fn descendants(&self, object: &Object, view: &dyn View, now: Timestamp) -> Option<Descendants> {
+        Some(Descendants::default())
     }
 
-    /// The likely cause when an object has gone without a status for long; `None` if that is no fault.
+    /// The likely cause when an object still has no status long after its creation; `None` if that is normal.
     fn why_untouched(&self, object: &Object, view: &dyn View) -> Option<Suspicion> {
-        Suspicion::not_running(object, self.verdict(object, view))
+        Suspicion::not_running(self, object, view)
     }
 
-    /// Why the operator has stopped working on an object, if it has.
+    /// Why the operator has stopped reconciling an object, if it has.
     fn why_halted(&self, object: &Object, view: &dyn View) -> Option<Cause> {
         None
     }
@@ -49,7 +48,7 @@ pub struct Profile {
     pub servers: Option<Servers>,
     /// Its finalizers.
     pub finalizers: &'static [Finalizer],
-    /// What a running system notices of an edit.
+    /// The edits that disrupt a running system.
     pub disruptions: &'static [Disruption],
     /// What to check when backups fail.
     pub backup_advice: &'static [&'static str],
@@ -60,7 +59,7 @@ pub struct Profile {
 }
 
 impl Profile {
-    /// The profile of an operator about which there is nothing to say.
+    /// The defaults, for `..Profile::EMPTY`.
     pub const EMPTY: Self = Self {
         components: &[],
         kinds: &[],
@@ -93,12 +92,12 @@ pub struct Installation {
     pub needed_by: fn(&Value) -> bool,
 }
 
-/// The label by which an operator marks what it makes for a server.
+/// The label that an operator puts on all it creates for one database or broker cluster.
 #[derive(Debug)]
 pub struct Servers {
-    /// The kind that describes a server.
+    /// The kind that describes such a cluster.
     pub kind: Kind,
-    /// The label that holds the server's name.
+    /// The label that holds the cluster's name.
     pub label: &'static str,
     /// The operator's own kinds that carry the label, besides pods, claims and workloads.
     pub parts: &'static [Kind],
@@ -120,7 +119,7 @@ pub struct LogFormat {
     pub level: &'static str,
 }
 
-/// What a running system notices of an edit to some kinds.
+/// An edit that disrupts a running system, which `plan` warns of.
 #[derive(Debug)]
 pub struct Disruption {
     /// The kinds.
@@ -140,7 +139,24 @@ pub enum Edit {
     Lowers(&'static str),
 }
 
-/// The likely cause of a stall, where nothing proves it.
+impl Edit {
+    pub(super) const fn on(self, kinds: &'static [Kind], effect: &'static str) -> Disruption {
+        Disruption { kinds, when: self, effect }
+    }
+}
+
+/// What an object's readiness rests on.
+#[derive(Debug, Default)]
+pub struct Descendants {
+    /// What creates the pods: the object itself, or its operator's Deployments, Jobs and pod sets.
+    pub workloads: Vec<Arc<Object>>,
+    /// Their pods.
+    pub pods: Vec<Arc<Object>>,
+    /// The claims that the operator created. If this is empty, the claims are found through the pods.
+    pub claims: Vec<Arc<Object>>,
+}
+
+/// The likely cause of a stall, when nothing in the cluster proves it.
 #[derive(Debug)]
 #[allow(missing_docs)]
 pub struct Suspicion {
@@ -153,16 +169,16 @@ impl Suspicion {
         Self { likely: likely.into(), fix: fix.into() }
     }
 
-    /// For a custom resource whose verdict is that its first status has yet to come.
-    pub(crate) fn not_running(object: &Object, verdict: Proof<Verdict>) -> Option<Self> {
+    /// Suspects that the operator is absent, if a custom resource is waiting for its first status.
+    pub(crate) fn not_running(handler: &(impl KindHandler + ?Sized), object: &Object, view: &dyn View) -> Option<Self> {
         let group = object.kind().group;
-        let is_waiting = group.contains('.') && verdict.unwrap_or_else(|it| *it).reason == Reason::NoStatus;
+        let is_waiting = group.contains('.') && handler.judge(object, view).reason == Reason::NoStatus;
         let fix = "Start the operator or widen what it watches. If the kind never gets a status, set readyWhen";
         is_waiting.then(|| Self::new(format!("the operator for {group} is not running, or does not watch it"), fix))
     }
 }
 
-/// A component's field of a type, unless it names a server that runs elsewhere.
+/// A component's settings if it is of this type and not `external`, so that it needs the operator.
 pub fn managed<'a>(component: &'a Value, type_name: &str) -> Option<&'a Value> {
     component.get(type_name).filter(|body| body.get("external").is_none())
 }

@@ -1,4 +1,4 @@
-//! Backups: whether a Cluster's work, and the one that a job takes first.
+//! Whether a Cluster's backups work, and the Backup that a job takes before it runs.
 
 use serde_json::json;
 
@@ -16,25 +16,22 @@ pub fn backup_health(cluster: &Object) -> Option<Verdict> {
     if !archives && !cluster.at("/spec/backup/volumeSnapshot").is_object() {
         return None;
     }
-    Some(
-        match (cluster.if_false("ContinuousArchiving").filter(|_| archives), cluster.if_false("LastBackupSucceeded")) {
-            (Some(archiving), _) => {
-                Verdict::of(Reason::ArchivingFailing, or(text(archiving, "/message"), "WAL archiving is failing"))
-            }
-            // The same condition turns False for as long as a backup runs.
-            (_, Some(last)) if last["reason"] == "BackupStarted" => {
-                Verdict::of(Reason::BackupRunning, "A backup is running")
-            }
-            (_, Some(last)) => {
-                Verdict::of(Reason::LastBackupFailed, or(text(last, "/message"), "The last backup failed"))
-            }
-            _ if cluster.is("LastBackupSucceeded") => Verdict::of(Reason::BackupSucceeded, "The last backup succeeded"),
-            _ => Verdict::of(Reason::NoBackupYet, "No backup has completed yet"),
-        },
-    )
+    if let Some(archiving) = cluster.if_false("ContinuousArchiving").filter(|_| archives) {
+        return Some(Verdict::of(
+            Reason::ArchivingFailing,
+            or(text(archiving, "/message"), "WAL archiving is failing"),
+        ));
+    }
+    Some(match cluster.if_false("LastBackupSucceeded") {
+        // CloudNativePG also sets this condition to False while a backup runs, which is no failure.
+        Some(last) if last["reason"] == "BackupStarted" => Verdict::of(Reason::BackupRunning, "A backup is running"),
+        Some(last) => Verdict::of(Reason::LastBackupFailed, or(text(last, "/message"), "The last backup failed")),
+        None if cluster.is("LastBackupSucceeded") => Verdict::of(Reason::BackupSucceeded, "The last backup succeeded"),
+        None => Verdict::of(Reason::NoBackupYet, "No backup has completed yet"),
+    })
 }
 
-/// A Backup taken the way that the database's schedule takes them. A skipped database needs none.
+/// A Backup by the same method as the database's ScheduledBackup. A skipped database needs none.
 pub fn backup_before(context: &Context, database: &str, run: &Run) -> Result<Option<Draft>, String> {
     let steps = || context.volatile().earlier.iter().filter(|step| step.unit() == database);
     match steps().next().map(|step| &step.body) {
@@ -51,20 +48,14 @@ pub fn backup_before(context: &Context, database: &str, run: &Run) -> Result<Opt
     let from = &schedule.manifest["spec"];
     let spec = json!({"cluster": from["cluster"], "method": from["method"], "pluginConfiguration": from["pluginConfiguration"]});
 
-    // The name holds the time at which this run was first planned, so that coming back to it later takes a new backup.
+    // The name holds the time when this run was first planned, so a job that is reverted does not reuse a stale Backup.
     let step = format!("backup.{database}");
     let ending = format!("-{}", &digest::of(&json!([run.id.text(), spec]))[..6]);
     let planned = context.previous(&step).and_then(|step| step.object.as_ref()).filter(|it| it.name.ends_with(&ending));
-    let name = planned.map_or_else(
-        || {
-            format!(
-                "{}-{}{ending}",
-                naming::fit(&format!("{}-{database}", run.job), 40),
-                context.volatile().now.strftime("%Y%m%d%H%M%S")
-            )
-        },
-        |planned| planned.name.clone(),
-    );
+    let name = planned.map(|it| it.name.clone()).unwrap_or_else(|| {
+        let time = context.volatile().now.strftime("%Y%m%d%H%M%S");
+        format!("{}-{time}{ending}", naming::fit(&format!("{}-{database}", run.job), 40))
+    });
     let manifest = manifest(&schedule.target.api_version, "Backup", &name, spec);
     Ok(Some(Draft::write(step, manifest, Holds::Data { entry: None }).role(Role::Backup(run.clone()))))
 }

@@ -3,8 +3,7 @@
 use platform_api::{Backup, ConfigChange, DeletionPolicy, ExternalPostgres, Postgres, Restore};
 use serde_json::{Value, json};
 
-use super::objects::{CLUSTER, NAME_LIMIT};
-use super::prerequisite::BARMAN;
+use super::objects::{BARMAN, CLUSTER, NAME_LIMIT};
 use crate::compile::Shape;
 use crate::expr::{Data, Piece};
 use crate::kube::{Path, at, digest, edit, naming, text};
@@ -19,19 +18,17 @@ pub const TYPE: Type = Type { name: "postgres", main: "cluster", outputs, expand
 
 const API_VERSION: &str = "postgresql.cnpg.io/v1";
 const IMAGES: &str = "ghcr.io/cloudnative-pg/postgresql";
+
 fn outputs(written: &Value) -> Shape {
     let pooled = !written.is_object() || !written["pooler"].is_null() || !written["external"].is_null();
-    Shape::outputs(
-        &["host", "readHost", "port", "database", "secretName"],
-        &["username", "password", "uri", "jdbcUri"],
-        pooled.then_some(("poolerHost", Shape::Plain)),
-    )
+    let plain = ["host", "readHost", "port", "database", "secretName"];
+    Shape::outputs(&plain, &["username", "password", "uri", "jdbcUri"], pooled.then_some(("poolerHost", Shape::Plain)))
 }
 
 fn expand(context: &Context) -> Result<Expansion, Problem> {
     let postgres = given(&context.component.postgres, "postgres")?;
     if let Some(external) = &postgres.external {
-        return Ok(elsewhere(context, postgres, external));
+        return Ok(expand_external(context, postgres, external));
     }
     let path = Path::of("postgres");
     let first = context.service_name(NAME_LIMIT);
@@ -40,15 +37,12 @@ fn expand(context: &Context) -> Result<Expansion, Problem> {
         None => first.clone(),
     };
     let cluster = Cluster { context, postgres, first: &first, name: &name, pinned: context.pinned(CLUSTER, &name) };
-    let (database, owner) = cluster.application();
+    let database = postgres.database.clone().or_else(|| cluster.bootstrapped("database")).unwrap_or("app".into());
+    let owner = postgres.owner.clone().or_else(|| cluster.bootstrapped("owner")).unwrap_or(database.clone());
     let role = if postgres.restore.is_some() { Role::Restored } else { Role::Plain };
-    let spec = cluster.spec(&database, &owner)?;
-    let mut drafts = vec![
-        Draft::write("cluster", manifest(API_VERSION, "Cluster", &name, spec), Holds::Data { entry: None })
-            .main()
-            .role(role),
-    ];
-    // Their names follow the Cluster's: none of them can be pointed at another.
+    let main = manifest(API_VERSION, "Cluster", &name, cluster.spec(&database, &owner)?);
+    let mut drafts = vec![Draft::write("cluster", main, Holds::Data { entry: None }).main().role(role)];
+    // These objects are named after the Cluster: they cannot be pointed at another, so a restore needs new ones.
     let mut add = |step: String, kind: &str, suffix: &str, mut spec: Value, holds| {
         let own = naming::fit(&format!("{name}-{suffix}"), naming::LABEL);
         spec["cluster"] = json!({"name": name});
@@ -68,13 +62,8 @@ fn expand(context: &Context) -> Result<Expansion, Problem> {
         let reclaim = if entry.deletion_policy == Some(DeletionPolicy::Delete) { "delete" } else { "retain" };
         let owner = entry.owner.as_ref().unwrap_or(&owner);
         let spec = json!({"name": entry.name, "owner": owner, "databaseReclaimPolicy": reclaim});
-        add(
-            format!("database.{}", entry.name),
-            "Database",
-            &entry.name,
-            spec,
-            Holds::Data { entry: entry.deletion_policy },
-        );
+        let holds = Holds::Data { entry: entry.deletion_policy };
+        add(format!("database.{}", entry.name), "Database", &entry.name, spec, holds);
     }
     if let Some(backup) = &postgres.backup {
         add("backup".into(), "ScheduledBackup", "backup", schedule(backup)?, Holds::Companion);
@@ -82,8 +71,8 @@ fn expand(context: &Context) -> Result<Expansion, Problem> {
 
     // With one instance the read-only Service has no endpoints.
     let read_service = format!("{name}-{}", if postgres.instances > 1 { "ro" } else { "r" });
+    let overridden = context.component.overrides.get("cluster").and_then(|patch| patch.0.get("spec"));
     let own_secret = ["initdb", "recovery"].iter().find_map(|method| {
-        let overridden = context.component.overrides.get("cluster").and_then(|patch| patch.0.get("spec"));
         let pointer = format!("/bootstrap/{method}/secret/name");
         let overridden = overridden.map(|spec| text(spec, &pointer).to_owned()).filter(|name| !name.is_empty());
         overridden.or_else(|| cluster.pinned.text(&format!("/spec{pointer}")))
@@ -97,12 +86,8 @@ fn expand(context: &Context) -> Result<Expansion, Problem> {
     ];
     let mut expansion = Expansion::new(drafts, plain.into_iter().chain(pooler_host).chain(credentials(&secret)));
     if own_secret.is_some() {
-        compose_uris(
-            &mut expansion,
-            context,
-            &secret,
-            &format!("{name}-rw.{}.svc:5432/{database}", context.namespace()),
-        );
+        let address = format!("{name}-rw.{}.svc:5432/{database}", context.namespace());
+        compose_uris(&mut expansion, context, &secret, &address);
     }
     Ok(expansion)
 }
@@ -119,16 +104,12 @@ struct Cluster<'a> {
 impl Cluster<'_> {
     /// The name of the Cluster that a restore replaces.
     fn predecessor(&self) -> &str {
-        let previous = self.context.previous("cluster");
-        let name = |step: &'_ platform_api::StepStatus| step.object.as_ref().map(|object| object.name.clone());
-        let used = |step: &&platform_api::StepStatus| {
-            step.applied.as_ref().is_some_and(|applied| !applied.unused) && name(step).is_some_and(|it| it != self.name)
-        };
-        // Once the new Cluster has taken the step's name, the old one is listed among those that have left.
+        // Once the new Cluster has taken over the step, status lists the old one as `<unit>.cluster@...`.
         let prefix = format!("{}.cluster@", self.context.unit);
-        let steps = self.context.volatile().reported.iter();
-        let found = previous.into_iter().chain(steps.filter(|step| step.name.starts_with(&prefix))).find(used);
-        found.and_then(|step| step.object.as_ref()).map_or(self.first, |object| &object.name)
+        let replaced = self.context.volatile().reported.iter().filter(|step| step.name.starts_with(&prefix));
+        let steps = self.context.previous("cluster").into_iter().chain(replaced);
+        let used = steps.filter(|step| step.applied.as_ref().is_some_and(|applied| !applied.unused));
+        used.filter_map(|step| Some(&*step.object.as_ref()?.name)).find(|it| *it != self.name).unwrap_or(self.first)
     }
 
     /// A setting that is fixed at creation. A restored Cluster inherits it.
@@ -139,35 +120,22 @@ impl Cluster<'_> {
         })
     }
 
-    /// The application's database and its owner.
-    fn application(&self) -> (String, String) {
-        let had = |field: &str| {
-            let methods = ["initdb", "recovery", "pg_basebackup"].iter();
-            methods.into_iter().find_map(|method| self.inherited(&format!("/spec/bootstrap/{method}/{field}")))
-        };
-        let database = self.postgres.database.clone().or_else(|| had("database")).unwrap_or_else(|| "app".into());
-        let owner = self.postgres.owner.clone().or_else(|| had("owner")).unwrap_or_else(|| database.clone());
-        (database, owner)
+    /// The database or owner that the Cluster was bootstrapped with, by whichever method.
+    fn bootstrapped(&self, field: &str) -> Option<String> {
+        let methods = ["initdb", "recovery", "pg_basebackup"];
+        methods.iter().find_map(|method| self.inherited(&format!("/spec/bootstrap/{method}/{field}")))
     }
 
     fn spec(&self, database: &str, owner: &str) -> Result<Value, Problem> {
         let (postgres, path) = (self.postgres, Path::of("postgres"));
-        ensure(
-            postgres.instances > 0,
-            || path.key("instances"),
-            "at least 1 is needed; to stop it, use spec.hibernate",
-        )?;
-        ensure(
-            postgres.image.is_none() || postgres.version.is_none(),
-            || path.key("image"),
-            "set version or image, not both",
-        )?;
+        let message = "at least 1 is needed; to stop it, use spec.hibernate";
+        ensure(postgres.instances > 0, || path.key("instances"), message)?;
+        let message = "set version or image, not both";
+        ensure(postgres.image.is_none() || postgres.version.is_none(), || path.key("image"), message)?;
         check_storage(postgres.storage.as_ref(), path.key("storage"))?;
         let size = postgres.storage.clone().map(|size| size.0).or_else(|| self.inherited("/spec/storage/size"));
-        let class = postgres
-            .storage_class
-            .clone()
-            .or_else(|| self.pinned.applied["spec"]["storage"]["storageClass"].as_str().map(Into::into));
+        let class =
+            postgres.storage_class.as_deref().or(at(&self.pinned.applied, "/spec/storage/storageClass").as_str());
         let parameters = settings(&postgres.config, &path.key("config"))?;
         let mut spec = json!({
             "instances": postgres.instances,
@@ -176,38 +144,38 @@ impl Cluster<'_> {
             "resources": resources(postgres.resources.as_ref(), &path)?,
         });
         if postgres.config_change == ConfigChange::Restart {
-            // A changed variable replaces the pods, and a value that PostgreSQL rejects then stops the first replica.
+            // A reload silently ignores a value that PostgreSQL rejects. Changing this variable restarts the pods, so
+            // such a value stops the first replica and shows.
             spec["env"] = json!([{"name": "PLATFORM_CONFIG_HASH", "value": digest::of(&json!(parameters))}]);
         }
         if postgres.pooler.is_some() {
-            // A stopping primary refuses new connections while it waits for old ones, and PgBouncer keeps idle ones open.
+            // A stopping primary refuses new connections while it waits for open ones. PgBouncer keeps idle ones open,
+            // so with the default timeout every restart would be a long outage.
             spec["smartShutdownTimeout"] = 15.into();
         }
         if !parameters.is_empty() {
             spec["postgresql"] = json!({"parameters": parameters});
         }
-        if let Some(store) = postgres.backup.as_ref().and_then(|backup| backup.object_store.as_ref()) {
+        if let Some(Backup { object_store: Some(store), .. }) = &postgres.backup {
             // The archive's path is the Cluster's name, so a restored Cluster never writes into its source's.
             spec["plugins"] =
                 json!([{"name": BARMAN, "isWALArchiver": true, "parameters": {"barmanObjectName": store}}]);
         }
-        if let Some(class) = postgres.backup.as_ref().and_then(|backup| backup.volume_snapshot_class.as_ref()) {
+        if let Some(Backup { volume_snapshot_class: Some(class), .. }) = &postgres.backup {
             spec["backup"] = json!({"volumeSnapshot": {"className": class}});
         }
-        let made_otherwise = self.pinned.live.as_ref().is_some_and(|live| {
-            live.at("/spec/bootstrap").as_object().is_some_and(|methods| methods.keys().any(|it| it != "initdb"))
-        });
+        let methods = self.pinned.live.as_ref().and_then(|live| live.at("/spec/bootstrap").as_object());
         match &postgres.restore {
             Some(restore) => self.recover(&mut spec, restore, database, owner)?,
-            // CloudNativePG refuses a second bootstrap method.
-            None if made_otherwise => {}
+            // The live Cluster was bootstrapped another way, and CloudNativePG would refuse a second method.
+            None if methods.is_some_and(|methods| methods.keys().any(|it| it != "initdb")) => {}
             None => spec["bootstrap"] = json!({"initdb": {"database": database, "owner": owner}}),
         }
         Ok(spec)
     }
 
-    /// With no image asked for, CloudNativePG writes its default into the spec, which pins it. One that we set
-    /// earlier must stay set, or that default would take its place.
+    /// If the user names no image, CloudNativePG writes its default into the spec. An image that we applied earlier
+    /// must stay in the manifest, or that default would replace it and change the PostgreSQL version.
     fn image(&self) -> Option<String> {
         let asked = self.postgres.version.as_ref().map(|version| format!("{IMAGES}:{}", version.0));
         let asked = self.postgres.image.clone().or(asked);
@@ -218,6 +186,7 @@ impl Cluster<'_> {
     }
 
     fn recover(&self, spec: &mut Value, restore: &Restore, database: &str, owner: &str) -> Result<(), Problem> {
+        const SOURCE_NAME: &str = "/externalClusters/0/plugin/parameters/serverName";
         let path = Path::of("postgres.restore");
         let valid = restore.target_time.as_ref().is_none_or(|time| time.parse::<jiff::Timestamp>().is_ok());
         ensure(valid, || path.key("targetTime"), "write a time with its zone, such as \"2030-01-31T09:00:00Z\"")?;
@@ -226,15 +195,11 @@ impl Cluster<'_> {
         if let Some(backup) = &restore.backup {
             recovery["backup"] = json!({"name": backup});
         } else {
-            let store =
-                restore.object_store.as_ref().or(self.postgres.backup.as_ref().and_then(|it| it.object_store.as_ref()));
+            let store = restore.object_store.as_ref().or_else(|| self.postgres.backup.as_ref()?.object_store.as_ref());
             let message =
                 "there is nothing to restore from; set restore.objectStore, backup.objectStore or restore.backup";
             ensure(store.is_some(), || path.clone(), message)?;
-            let source = restore
-                .source
-                .clone()
-                .or_else(|| self.pinned.text("/spec/externalClusters/0/plugin/parameters/serverName"));
+            let source = restore.source.clone().or_else(|| self.pinned.text(&format!("/spec{SOURCE_NAME}")));
             let parameters =
                 json!({"barmanObjectName": store, "serverName": source.as_deref().unwrap_or(self.predecessor())});
             recovery["source"] = "origin".into();
@@ -243,13 +208,8 @@ impl Cluster<'_> {
         }
         spec["bootstrap"] = json!({"recovery": recovery});
         edit::drop_nulls(spec);
-        let unchanged = [
-            "/bootstrap/recovery/recoveryTarget",
-            "/bootstrap/recovery/backup",
-            "/externalClusters/0/plugin/parameters/serverName",
-        ]
-        .iter()
-        .all(|pointer| at(spec, pointer) == at(&self.pinned.applied["spec"], pointer));
+        let fixed = ["/bootstrap/recovery/recoveryTarget", "/bootstrap/recovery/backup", SOURCE_NAME];
+        let unchanged = fixed.iter().all(|pointer| at(spec, pointer) == at(&self.pinned.applied["spec"], pointer));
         let message = "this restore has already begun, so changing it would do nothing; give the new one a new id";
         ensure(unchanged || self.pinned.applied.is_null(), || path.key("id"), message)
     }
@@ -269,7 +229,7 @@ fn schedule(backup: &Backup) -> Result<Value, Problem> {
         (None, Some(_)) => ("volumeSnapshot", Value::Null),
         _ => return Err(Problem::invalid(path, "set exactly one of objectStore and volumeSnapshotClass")),
     };
-    // An archive of WAL cannot be restored until there is a base backup.
+    // Take the first backup immediately: archived WAL cannot be restored without a base backup.
     Ok(json!({"schedule": schedule, "immediate": true, "method": method, "pluginConfiguration": plugin}))
 }
 
@@ -284,7 +244,7 @@ fn credentials(secret: &str) -> [(&'static str, Data); 5] {
     ]
 }
 
-/// A Secret that CloudNativePG did not make may hold only a user name and a password.
+/// Builds the URIs that a Secret lacks. One that CloudNativePG did not create may have only a user and a password.
 fn compose_uris(expansion: &mut Expansion, context: &Context, secret: &str, address: &str) {
     let [user, password] = ["username", "password"].map(|key| Piece::Secret(secret_key(secret, key)));
     let text = |text: &str| Piece::Text(text.into());
@@ -294,7 +254,7 @@ fn compose_uris(expansion: &mut Expansion, context: &Context, secret: &str, addr
     expansion.composed.extend(missing.map(|(key, pieces)| (secret_key(secret, key), pieces)));
 }
 
-fn elsewhere(context: &Context, postgres: &Postgres, external: &ExternalPostgres) -> Expansion {
+fn expand_external(context: &Context, postgres: &Postgres, external: &ExternalPostgres) -> Expansion {
     let ExternalPostgres { host, port, secret_name, .. } = external;
     let database = external.database.as_deref().or(postgres.database.as_deref()).unwrap_or("app");
     let plain = [

@@ -1,11 +1,11 @@
-//! What a CloudNativePG Cluster cannot change.
+//! The checks before a Cluster is written: what cannot change, and what must exist first.
 
 use serde_json::Value;
 
-use super::objects::{instances, of_cluster, volumes};
-use crate::kube::{Object, View, at, kinds, text};
-use crate::model::{Objection, Reason, refuse};
-use crate::operators::volume;
+use super::objects::{BACKUP, CATALOG_MAJOR, instances, object_stores, of_cluster, volumes};
+use crate::kube::{Object, ObjectKey, View, at, kinds, text};
+use crate::model::{Objection, Prerequisite, Reason, refuse};
+use crate::operators::{refuse_if, volume};
 
 pub(super) fn cluster(desired: &Value, live: &Object, view: &dyn View) -> Result<(), Objection> {
     let before = volumes(&live.json);
@@ -19,37 +19,26 @@ pub(super) fn cluster(desired: &Value, live: &Object, view: &dyn View) -> Result
 }
 
 fn major_version(desired: &Value, live: &Object, view: &dyn View) -> Result<(), Objection> {
-    let (Some((field, new)), primary) = (major_of(desired), live.text("/status/currentPrimary")) else { return Ok(()) };
-    if primary.is_empty() || major_of(&live.json).is_some_and(|(_, old)| old == new) {
-        return Ok(());
+    let primary = live.text("/status/currentPrimary");
+    let changed = major_of(desired).filter(|new| !primary.is_empty() && major_of(&live.json) != Some(*new));
+    let Some(new) = changed else { return Ok(()) };
+    // Compare with the version of the data. The live spec may name an image that never ran, and must be revertible.
+    let mut old = live.int("/status/pgDataImageInfo/majorVersion");
+    if old.is_none() {
+        let pods = instances(view, live).ok_or(Objection::Unknown)?;
+        old =
+            pods.iter().find(|it| it.name() == primary).and_then(|it| image_major(it.text("/spec/containers/0/image")));
     }
-    // What counts is the version of the data, not that of an image that may never have run.
-    let old = match live.int("/status/pgDataImageInfo/majorVersion") {
-        Some(major) => Some(major),
-        None => instances(view, live)
-            .ok_or(Objection::Unknown)?
-            .iter()
-            .find(|pod| pod.name() == primary)
-            .and_then(|pod| image_major(pod.text("/spec/containers/0/image"))),
-    };
-    match old {
-        Some(old) if new < old => refuse(
-            Reason::MajorDowngrade,
-            format!(
-                "{field} cannot go from PostgreSQL {old} to {new}, which cannot read the data. \
-                 Stay on {old}, or restore a backup made on {new} into a new cluster"
-            ),
-        ),
-        _ => Ok(()),
-    }
+    let Some(old) = old.filter(|old| new < *old) else { return Ok(()) };
+    let field = if at(desired, CATALOG_MAJOR).is_i64() { "spec.imageCatalogRef.major" } else { "spec.imageName" };
+    let fix = format!("Stay on {old}, or restore a backup made on {new} into a new cluster");
+    let message = format!("{field} cannot go from PostgreSQL {old} to {new}, which cannot read the data. {fix}");
+    refuse(Reason::MajorDowngrade, message)
 }
 
-/// The major version that a Cluster asks for, and the field that does so.
-fn major_of(cluster: &Value) -> Option<(&'static str, i64)> {
-    match at(cluster, "/spec/imageCatalogRef/major").as_i64() {
-        Some(major) => Some(("spec.imageCatalogRef.major", major)),
-        None => Some(("spec.imageName", image_major(text(cluster, "/spec/imageName"))?)),
-    }
+/// The major version that a Cluster asks for.
+fn major_of(cluster: &Value) -> Option<i64> {
+    at(cluster, CATALOG_MAJOR).as_i64().or_else(|| image_major(text(cluster, "/spec/imageName")))
 }
 
 /// The number that an image's tag starts with.
@@ -61,36 +50,39 @@ fn image_major(image: &str) -> Option<i64> {
 /// CloudNativePG accepts edits of `bootstrap` and never acts on them.
 fn bootstrap(desired: &Value, live: &Object) -> Result<(), Objection> {
     let (old, new) = (live.at("/spec/bootstrap"), at(desired, "/spec/bootstrap"));
-    if old["initdb"].is_object() && new["recovery"].is_object() {
-        let message = "spec.bootstrap cannot change from initdb to recovery: nothing would be restored. \
-                       Restore into a cluster with a new name";
-        return refuse(Reason::BootstrapChange, message.to_owned());
-    }
-    let ways_out = [("database", "add the other as a further database"), ("owner", "add the other as a managed role")];
+    let message = "spec.bootstrap cannot change from initdb to recovery: nothing would be restored. \
+                   Restore into a cluster with a new name";
+    refuse_if(old["initdb"].is_object() && new["recovery"].is_object(), Reason::BootstrapChange, message)?;
     for method in ["initdb", "recovery"] {
-        for (field, way_out) in ways_out {
-            if let (Some(old), Some(new)) = (old[method][field].as_str(), new[method][field].as_str())
-                && old != new
-            {
-                let message = format!(
-                    "spec.bootstrap.{method}.{field} cannot change from {old} to {new}: it is used only at creation. \
-                     Keep {old}, and {way_out}"
-                );
-                return refuse(Reason::BootstrapChange, message);
-            }
+        for (field, instead) in [("database", "a further database"), ("owner", "a managed role")] {
+            let Some((old, new)) = old[method][field].as_str().zip(new[method][field].as_str()) else { continue };
+            let change = format!("spec.bootstrap.{method}.{field} cannot change from {old} to {new}");
+            let message = format!("{change}: it is used only at creation. Keep {old}, and add the other as {instead}");
+            refuse_if(old != new, Reason::BootstrapChange, message)?;
         }
     }
     Ok(())
 }
 
-/// `instances` has a default, and leaving it out must not cost a running database its replicas.
+/// `instances` has a default, so adopting a running database without setting it could delete its replicas.
 pub(super) fn adoption(desired: &Value, live: &Object) -> Result<(), Objection> {
-    match (at(desired, "/spec/instances").as_i64(), live.int("/spec/instances")) {
-        (Some(asked), Some(has)) if asked < has => {
-            let fix = format!("adopt it with instances: {has}, then scale");
-            let message = format!("adopting {} would take it from {has} instances to {asked}; {fix}", live.key());
-            refuse(Reason::AdoptionShrinks, message)
-        }
-        _ => Ok(()),
-    }
+    let Some((asked, has)) = desired["spec"]["instances"].as_i64().zip(live.int("/spec/instances")) else {
+        return Ok(());
+    };
+    let fix = format!("adopt it with instances: {has}, then scale");
+    let message = format!("adopting {} would take it from {has} instances to {asked}; {fix}", live.key());
+    refuse_if(asked < has, Reason::AdoptionShrinks, message)
+}
+
+/// The objects that a Cluster's manifest refers to and the live one does not. While one is missing, CloudNativePG stops
+/// reconciling the Cluster: it keeps its old status, and does not even fail over or replace a lost pod.
+pub(super) fn prerequisites(manifest: &Value, live: Option<&Object>) -> Vec<Prerequisite> {
+    let in_use = live.map(|live| object_stores(&live.json)).unwrap_or_default();
+    let stores = object_stores(manifest).into_iter().filter(|key| !in_use.contains(key));
+    let stores = stores.map(|key| Prerequisite { key, reason: Reason::ObjectStoreMissing });
+    // A Backup is read only to create the first instance.
+    let backup = text(manifest, "/spec/bootstrap/recovery/backup/name");
+    let key = ObjectKey::new(BACKUP, text(manifest, "/metadata/namespace"), backup);
+    let backup = (live.is_none() && !backup.is_empty()).then_some(Prerequisite { key, reason: Reason::BackupMissing });
+    stores.chain(backup).collect()
 }

@@ -3,28 +3,26 @@
 pub(crate) mod backup;
 mod cluster;
 mod component;
-mod diagnose;
 mod guard;
-pub(crate) mod objects;
+mod objects;
 mod pods;
-pub(crate) mod prerequisite;
 mod readiness;
+#[cfg(test)]
+mod tests;
 
 use jiff::Timestamp;
 use platform_api::names::SPEC_HASH;
 use serde_json::Value;
 
 pub use self::objects::*;
-use super::operator::{
-    Disruption, Edit, Finalizer, Installation, LogFormat, Operator, Profile, Servers, Suspicion, managed,
-};
-use super::{kubernetes, volume};
-use crate::kube::{Found, Kind, Object, ObjectKey, View, digest, edit, kinds};
+use super::operator::Edit::{Lowers, Touches};
+use super::operator::*;
+use super::{filtered, kubernetes, volume};
+use crate::kube::{Found, Kind, Object, ObjectKey, Seen, View, digest, edit, kinds, or};
 use crate::model::{
     Allows, ApiGroup, Cause, Cleanup, Content, Desired, Hibernation, KindHandler, Objection, PodEditor, Prerequisite,
     Proof, Reason, Stamp, State, Step, Traits, Verdict,
 };
-use crate::operators::Beneath;
 
 pub(super) struct CloudNativePg;
 
@@ -60,22 +58,11 @@ static PROFILE: Profile = Profile {
         fix: "Wake or mend its Cluster: the primary releases this finalizer",
     }],
     disruptions: &[
-        Disruption { kinds: &[POOLER], when: Edit::Touches(&["spec.template"]), effect: "its pods restart" },
-        Disruption {
-            kinds: &[CLUSTER],
-            when: Edit::Touches(RESTARTS),
-            effect: "PostgreSQL restarts, replicas first; connections to the primary break",
-        },
-        Disruption {
-            kinds: &[CLUSTER],
-            when: Edit::Touches(&["spec.postgresql"]),
-            effect: "PostgreSQL reloads its settings, and restarts if one of them needs that",
-        },
-        Disruption {
-            kinds: &[CLUSTER],
-            when: Edit::Lowers("spec.instances"),
-            effect: "the removed replicas lose their volumes",
-        },
+        Touches(&["spec.template"]).on(POOLERS, "its pods restart"),
+        Touches(RESTARTS).on(CLUSTERS, "PostgreSQL restarts, replicas first; connections to the primary break"),
+        Touches(&["spec.postgresql"])
+            .on(CLUSTERS, "PostgreSQL reloads its settings, and restarts if one of them needs that"),
+        Lowers("spec.instances").on(CLUSTERS, "the removed replicas lose their volumes"),
     ],
     backup_advice: &[
         "Check the backup's ObjectStore or snapshot class, and its credentials",
@@ -85,6 +72,9 @@ static PROFILE: Profile = Profile {
     log_format: Some(LogFormat { message: "/record/message", level: "/record/error_severity" }),
 };
 
+const CLUSTERS: &[Kind] = &[CLUSTER];
+const POOLERS: &[Kind] = &[POOLER];
+/// A change to a field with one of these prefixes replaces the pods.
 const RESTARTS: &[&str] = &[
     "spec.image",
     "spec.resources",
@@ -102,13 +92,10 @@ fn name_of(kind: &Kind) -> &str {
 
 impl KindHandler for CloudNativePg {
     fn groups(&self) -> &'static [ApiGroup] {
+        const PLUGIN: &str = "CloudNativePG's Barman Cloud plugin";
         &[
             ApiGroup { name: CNPG, installed_by: "CloudNativePG", allows: Allows::All },
-            ApiGroup {
-                name: BARMAN_GROUP,
-                installed_by: "CloudNativePG's Barman Cloud plugin",
-                allows: Allows::Kinds(&["ObjectStore"]),
-            },
+            ApiGroup { name: BARMAN_GROUP, installed_by: PLUGIN, allows: Allows::Kinds(&["ObjectStore"]) },
         ]
     }
 
@@ -119,7 +106,7 @@ impl KindHandler for CloudNativePg {
             "Pooler" => readiness::pooler(object, view),
             "ScheduledBackup" => readiness::scheduled_backup(object),
             "Backup" => readiness::backup(object),
-            name if DECLARATIVE.contains(&name) => readiness::declared(object),
+            name if DECLARATIVE.contains(&name) => readiness::declarative(object),
             // These only hold settings for others to read, so their status may stay empty for ever.
             "ImageCatalog" | "ClusterImageCatalog" => kubernetes::by_conditions(object),
             _ if kind == OBJECT_STORE => kubernetes::by_conditions(object),
@@ -149,7 +136,7 @@ impl KindHandler for CloudNativePg {
         }
     }
 
-    /// CloudNativePG has no `observedGeneration`, but copies these annotations to the pods that it makes.
+    /// CloudNativePG has no `observedGeneration`, but copies these annotations to its pods once it has seen the spec.
     fn stamp(&self, desired: &Desired, _: &[Step]) -> Option<Stamp> {
         let path: &[&str] = match name_of(&desired.target.key.kind) {
             "Cluster" => &["spec", "inheritedMetadata", "annotations", SPEC_HASH],
@@ -160,7 +147,7 @@ impl KindHandler for CloudNativePg {
     }
 
     fn prerequisites(&self, manifest: &Value, live: Option<&Object>) -> Vec<Prerequisite> {
-        if Kind::of(manifest) == CLUSTER { prerequisite::added(manifest, live.map(|it| &it.json)) } else { Vec::new() }
+        if Kind::of(manifest) == CLUSTER { guard::prerequisites(manifest, live) } else { Vec::new() }
     }
 
     fn check_write(&self, desired: &Value, live: Option<&Object>, view: &dyn View) -> Result<(), Objection> {
@@ -188,30 +175,21 @@ impl KindHandler for CloudNativePg {
     }
 
     fn is_stopped(&self, live: &Object, view: &dyn View) -> bool {
-        let holds = |test: fn(Verdict) -> bool| {
-            !live.is_terminating() && test(self.verdict(live, view).unwrap_or_else(|it| *it))
-        };
         match name_of(&live.kind()) {
-            "Cluster" => holds(|verdict| verdict.reason == Reason::Hibernated),
-            "Backup" => holds(|verdict| verdict.state != State::Progressing),
+            "Cluster" => self.judge(live, view).reason == Reason::Hibernated,
+            "Backup" => self.judge(live, view).state != State::Progressing,
             _ => true,
         }
     }
 
     fn after_delete(&self, key: &ObjectKey, view: &dyn View) -> Vec<Cleanup> {
-        if key.kind != CLUSTER {
-            return Vec::new();
-        }
-        match view.labelled(kinds::PERSISTENT_VOLUME_CLAIM, &key.namespace, CLUSTER_LABEL, &key.name) {
-            Some(claims) => claims.iter().filter_map(volume::wait_for_claim).collect(),
-            None => vec![Cleanup::Unknown(kinds::PERSISTENT_VOLUME_CLAIM)],
-        }
+        let claims = || view.labelled(kinds::PERSISTENT_VOLUME_CLAIM, &key.namespace, CLUSTER_LABEL, &key.name);
+        if key.kind == CLUSTER { volume::clean_up(claims(), volume::wait_for_claim) } else { Vec::new() }
     }
 
     /// Only a running primary, or the Cluster's own deletion, releases a Database's finalizer.
     fn needs_dependency_deleted(&self, live: &Object, view: &dyn View) -> bool {
-        let is_ready =
-            |it: &Object| !it.is_terminating() && cluster::verdict(it, view).is_ok_and(|it| it.state == State::Ready);
+        let is_ready = |cluster: &Object| self.judge(cluster, view).state == State::Ready;
         live.kind() == DATABASE && view.child(&cluster_key(live)).object().is_some_and(|cluster| !is_ready(cluster))
     }
 }
@@ -221,16 +199,46 @@ impl Operator for CloudNativePg {
         &PROFILE
     }
 
-    fn beneath(&self, object: &Object, view: &dyn View, _: Timestamp) -> Option<Beneath> {
-        diagnose::beneath(object, view)
+    fn descendants(&self, object: &Object, view: &dyn View, _: Timestamp) -> Option<Descendants> {
+        Some(match name_of(&object.kind()) {
+            "Cluster" => {
+                let [jobs, pods, claims] =
+                    [kinds::JOB, kinds::POD, kinds::PERSISTENT_VOLUME_CLAIM].map(|kind| of_cluster(view, kind, object));
+                let pods = filtered(pods, |pod| pod.label(POOLER_LABEL).is_none());
+                Descendants { workloads: jobs?, pods: pods?, claims: claims? }
+            }
+            "Pooler" => {
+                let [deployments, pods] = [kinds::DEPLOYMENT, kinds::POD].map(|kind| of_pooler(view, kind, object));
+                Descendants { workloads: deployments?, pods: pods?, claims: Vec::new() }
+            }
+            _ => Descendants::default(),
+        })
     }
 
     fn why_untouched(&self, object: &Object, view: &dyn View) -> Option<Suspicion> {
-        diagnose::untouched(object, Suspicion::not_running(object, self.verdict(object, view)))
+        if DECLARATIVE.contains(&name_of(&object.kind())) {
+            let cluster = cluster_key(object);
+            let fix = format!("Check that {cluster} exists and is running");
+            return Some(Suspicion::new(format!("it is applied by the primary of {cluster}"), fix));
+        }
+        let general = Suspicion::not_running(self, object, view)?;
+        let likely = format!("CloudNativePG is not running, or does not watch namespace {}", object.namespace());
+        let fix = "Check the CloudNativePG Deployment (usually in cnpg-system) and its WATCH_NAMESPACE";
+        Some(if object.kind().group == CNPG { Suspicion::new(likely, fix) } else { general })
     }
 
+    /// CloudNativePG stops reconciling a Cluster whose plugin is down, or whose ObjectStore is missing.
     fn why_halted(&self, object: &Object, view: &dyn View) -> Option<Cause> {
-        diagnose::halted(object, view)
+        let cluster = Some(object).filter(|it| it.kind() == CLUSTER)?;
+        let (halted, phase) = (format!("CloudNativePG has halted {}", cluster.key()), cluster.text("/status/phase"));
+        if phase.starts_with("Cluster cannot proceed to reconciliation") {
+            let message = format!("{halted}: {}", or(cluster.text("/status/phaseReason"), phase));
+            let fix = "Check that the plugin runs in CloudNativePG's namespace, and read its log";
+            return Some(Cause::new(Reason::PluginUnavailable, cluster, message, fix));
+        }
+        let store = object_stores(&cluster.json).into_iter().find(|key| view.get(key) == Seen::Absent)?;
+        let message = format!("{halted}: {store} does not exist");
+        Some(Cause::new(Reason::ObjectStoreMissing, cluster, message, format!("Create {store}, or name another")))
     }
 
     fn image_chooser(&self, kind: &Kind, named_images: usize) -> Option<&'static str> {

@@ -1,8 +1,9 @@
-//! CloudNativePG's kinds, and how to find what it makes for them.
+//! CloudNativePG's kinds, and how to find the objects that it creates for them or that they refer to.
 
 use serde_json::Value;
 
 use crate::kube::{Found, Kind, Object, ObjectKey, View, at, items, kinds, text};
+use crate::operators::filtered;
 use crate::operators::volume::{Layout, Volume};
 
 /// CloudNativePG's API group.
@@ -18,10 +19,13 @@ kinds::kinds! {
     OBJECT_STORE = BARMAN_GROUP, "ObjectStore";
 }
 
+/// The name of the Barman Cloud plugin.
+pub(super) const BARMAN: &str = "barman-cloud.cloudnative-pg.io";
 pub(super) const CLUSTER_LABEL: &str = "cnpg.io/cluster";
 pub(super) const POOLER_LABEL: &str = "cnpg.io/poolerName";
+pub(super) const CATALOG_MAJOR: &str = "/spec/imageCatalogRef/major";
 pub(super) const HIBERNATION: &str = "cnpg.io/hibernation";
-/// CloudNativePG adds up to `-N-snapshot-recovery` for its Jobs, whose names must fit a label.
+/// CloudNativePG adds up to `-N-snapshot-recovery` to a Cluster's name for its Jobs, whose names must fit a label.
 pub(super) const NAME_LIMIT: usize = 43;
 
 /// The kinds that the primary applies in SQL.
@@ -39,9 +43,7 @@ pub(super) fn of_pooler(view: &dyn View, kind: Kind, pooler: &Object) -> Found {
 
 /// A Cluster's PostgreSQL pods, without those of its Jobs and poolers.
 pub(super) fn instances(view: &dyn View, cluster: &Object) -> Found {
-    let mut pods = of_cluster(view, kinds::POD, cluster)?;
-    pods.retain(|pod| pod.label("cnpg.io/podRole") == Some("instance"));
-    Some(pods)
+    filtered(of_cluster(view, kinds::POD, cluster), |pod| pod.label("cnpg.io/podRole") == Some("instance"))
 }
 
 /// The Cluster that a declarative object names.
@@ -49,10 +51,20 @@ pub(super) fn cluster_key(object: &Object) -> ObjectKey {
     ObjectKey::new(CLUSTER, object.namespace(), object.text("/spec/cluster/name"))
 }
 
+/// The ObjectStores that a Cluster archives to, was restored from or replicates from. It needs them while it exists.
+pub(super) fn object_stores(cluster: &Value) -> Vec<ObjectKey> {
+    let sources = ["/spec/bootstrap/recovery/source", "/spec/replica/source"].map(|at| text(cluster, at));
+    let external = items(cluster, "/spec/externalClusters").iter().filter(|it| sources.contains(&text(it, "/name")));
+    let plugins = items(cluster, "/spec/plugins").iter().chain(external.map(|it| &it["plugin"]));
+    let barman = plugins.filter(|plugin| plugin["name"] == BARMAN && plugin["enabled"] != false);
+    let names = barman.map(|plugin| text(plugin, "/parameters/barmanObjectName")).filter(|name| !name.is_empty());
+    names.map(|name| ObjectKey::new(OBJECT_STORE, text(cluster, "/metadata/namespace"), name)).collect()
+}
+
 const LAYOUT: Layout = Layout {
     size_field: "size",
     class_field: "storageClass",
-    way_out: "restore a backup into a new cluster",
+    workaround: "restore a backup into a new cluster",
     class_is_fixed: false,
 };
 

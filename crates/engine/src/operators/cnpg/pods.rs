@@ -18,7 +18,7 @@ pub fn cluster(editor: &mut PodEditor) {
     ] {
         editor.put(setting, &format!("/spec/{field}"));
     }
-    // Older releases lack these two and would reject the manifest, so a schema that cannot be read counts as a no.
+    // Older CloudNativePG releases reject these two fields, so leave them out if the schema cannot be read.
     for (setting, field) in [("securityContext", "podSecurityContext"), ("containerSecurityContext", "securityContext")]
     {
         if !editor.schema.is_null() {
@@ -33,17 +33,16 @@ pub fn cluster(editor: &mut PodEditor) {
 pub fn pooler(editor: &mut PodEditor) {
     const POD: &str = "/spec/template/spec";
     const CONTAINERS: &str = "/spec/template/spec/containers";
-    let position =
-        |editor: &PodEditor| items(editor.manifest, CONTAINERS).iter().position(|it| it["name"] == "pgbouncer");
     if !editor.settings["containerSecurityContext"].is_null() {
         fill(editor.manifest, CONTAINERS, &json!([{"name": "pgbouncer"}]));
     }
-    let names_image = position(editor).is_some_and(|i| !items(editor.manifest, CONTAINERS)[i]["image"].is_null());
+    let pgbouncer = items(editor.manifest, CONTAINERS).iter().find(|it| it["name"] == "pgbouncer");
+    let names_image = pgbouncer.is_some_and(|it| !it["image"].is_null());
     editor.pod_spec(POD);
     if !names_image {
         editor.operand_image("/spec/pgbouncer/image");
     }
-    // The schema requires the list, though CloudNativePG adds its container by itself.
+    // The schema requires `containers` in any pod template, though CloudNativePG adds its container by itself.
     if at(editor.manifest, POD).is_object() {
         fill(editor.manifest, CONTAINERS, &json!([]));
     }

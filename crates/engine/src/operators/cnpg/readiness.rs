@@ -1,22 +1,19 @@
-//! CloudNativePG's kinds other than the Cluster.
+//! Readiness of CloudNativePG's kinds other than the Cluster.
 
 use platform_api::names::SPEC_HASH;
 
 use super::objects::of_pooler;
 use crate::kube::{Object, View, kinds, or};
 use crate::model::{Proof, Reason, Verdict, known, observed, require};
-use crate::operators::kubernetes;
+use crate::operators::{kubernetes, require_or, wait_until};
 
 /// A Pooler's own status ignores whether its pods work, so its Deployment is judged.
 pub(super) fn pooler(pooler: &Object, view: &dyn View) -> Proof<Verdict> {
     let deployments = of_pooler(view, kinds::DEPLOYMENT, pooler);
-    let why = pooler.text("/status/phaseReason");
-    match pooler.text("/status/phase") {
-        "failed" => return Ok(Verdict::of(Reason::PoolerFailed, or(why, "The pooler has failed"))),
-        "inactive" => return Ok(Verdict::working(or(why, "The pooler is inactive"))),
-        _ => {}
-    }
-    require(pooler.at("/spec/pgbouncer/paused") != true, || Verdict::of(Reason::Paused, "PgBouncer is paused"))?;
+    let (phase, why) = (pooler.text("/status/phase"), pooler.text("/status/phaseReason"));
+    require_or(phase != "failed", Reason::PoolerFailed, or(why, "The pooler has failed"))?;
+    wait_until(phase != "inactive", or(why, "The pooler is inactive"))?;
+    require_or(pooler.at("/spec/pgbouncer/paused") != true, Reason::Paused, "PgBouncer is paused")?;
 
     let deployments = known(deployments, "its Deployment")?;
     let Some(deployment) = deployments.iter().find(|it| it.name() == pooler.name() && !it.is_terminating()) else {
@@ -27,26 +24,23 @@ pub(super) fn pooler(pooler: &Object, view: &dyn View) -> Proof<Verdict> {
     require(stamp(pooler).is_null() || stamp(pooler) == stamp(deployment), Verdict::unobserved)?;
     let instances = pooler.int("/spec/instances");
     require(instances.is_none() || instances == deployment.int("/spec/replicas"), Verdict::unobserved)?;
-    // Its Service refuses connections for a moment after the first pod is Ready.
+    // Ready must hold for a while: the Pooler's Service still refuses connections just after its first pod is Ready.
     Ok(kubernetes::deployment(deployment)?.settling_if(true))
 }
 
 /// A Database, role, publication or subscription: something that the primary applies in SQL.
-pub(super) fn declared(object: &Object) -> Proof<Verdict> {
-    // A failure does not advance `observedGeneration`, so it has to be looked for first.
-    require(object.at("/status/applied") != false, || {
-        Verdict::of(Reason::NotApplied, or(object.text("/status/message"), "PostgreSQL refused it"))
-    })?;
+pub(super) fn declarative(object: &Object) -> Proof<Verdict> {
+    let (applied, message) = (object.at("/status/applied"), object.text("/status/message"));
+    // A failure does not advance `observedGeneration`, so checking that first would hide the error.
+    require_or(applied != false, Reason::NotApplied, or(message, "PostgreSQL refused it"))?;
     observed(object)?;
-    require(object.at("/status/applied") == true, || {
-        Verdict::working(or(object.text("/status/message"), "Waiting for the primary to apply it"))
-    })?;
+    wait_until(applied == true, or(message, "Waiting for the primary to apply it"))?;
     Ok(Verdict::ready("Applied"))
 }
 
 pub(super) fn scheduled_backup(schedule: &Object) -> Proof<Verdict> {
     let error = schedule.text("/status/error");
-    require(error.is_empty(), || Verdict::of(Reason::ScheduleFailed, error))?;
+    require_or(error.is_empty(), Reason::ScheduleFailed, error)?;
     if schedule.at("/spec/suspend") == true {
         return Ok(Verdict::ready("Suspended"));
     }

@@ -1,25 +1,34 @@
 //! Why a claim is not bound.
 
+use std::sync::Arc;
+
 use jiff::Timestamp;
 
-use super::{MOMENT, STALL, created, lasted, newest_warning};
-use crate::kube::{Object, Seen, View};
+use super::{STALL_TIMEOUT, START_GRACE, created, has_elapsed, newest_warning};
+use crate::kube::{Object, ObjectKey, Seen, View, kinds, text};
 use crate::model::{Cause, Reason};
+use crate::operators::volume::waits_for_pod;
 
-/// A fault that the claim and its class prove.
-pub(super) fn certain(claim: &Object, view: &dyn View, now: Timestamp) -> Option<Cause> {
+/// The claims of the first pod that is overdue for a node.
+pub(super) fn of_unscheduled_pod(pods: &[Arc<Object>], view: &dyn View, now: Timestamp) -> Vec<Arc<Object>> {
+    let is_overdue =
+        |pod: &Object| pod.text("/spec/nodeName").is_empty() && has_elapsed(START_GRACE, created(pod), now);
+    let Some(pod) = pods.iter().find(|pod| is_overdue(pod)) else { return Vec::new() };
+    let names = pod.items("/spec/volumes").iter().map(|volume| text(volume, "/persistentVolumeClaim/claimName"));
+    let keys = names.map(|name| ObjectKey::new(kinds::PERSISTENT_VOLUME_CLAIM, pod.namespace(), name));
+    keys.filter_map(|key| view.find(&key).object().cloned()).collect()
+}
+
+/// A lost volume or a missing StorageClass.
+pub(super) fn fault(claim: &Object, view: &dyn View, now: Timestamp) -> Option<Cause> {
     let (name, class) = (claim.name(), claim.text("/spec/storageClassName"));
     if claim.text("/status/phase") == "Lost" {
         let message = format!("claim {name} has lost its volume {}", claim.text("/spec/volumeName"));
-        return Some(Cause::new(
-            Reason::ClaimUnbound,
-            claim,
-            message,
-            "Bring the volume back, or restore from a backup",
-        ));
+        let fix = "Bring the volume back, or restore from a backup";
+        return Some(Cause::new(Reason::ClaimUnbound, claim, message, fix));
     }
-    // A volume made by hand binds within moments, whatever the class. An empty class asks for just that.
-    if !lasted(created(claim), MOMENT, now) || claim.at("/spec/storageClassName") == "" {
+    // A statically provisioned volume needs no StorageClass: give it time to bind. An empty class asks for one.
+    if !has_elapsed(START_GRACE, created(claim), now) || claim.at("/spec/storageClassName") == "" {
         return None;
     }
     let (message, fix) = match view.storage_class(class) {
@@ -38,17 +47,13 @@ pub(super) fn certain(claim: &Object, view: &dyn View, now: Timestamp) -> Option
 
 /// A claim that has waited too long for its volume.
 pub(super) fn stalled(claim: &Object, view: &dyn View, now: Timestamp) -> Option<Cause> {
-    if !lasted(created(claim), STALL, now) {
-        return None;
-    }
-    let class = view.storage_class(claim.text("/spec/storageClassName"));
-    let lazy = class.object().is_some_and(|class| class.text("/volumeBindingMode") == "WaitForFirstConsumer");
-    // Such a claim waits for its pod to be placed, which makes the pod the one to explain.
-    if lazy && claim.annotation("volume.kubernetes.io/selected-node").is_none() {
+    // If the claim is waiting for its pod to be scheduled, the fault is the pod's.
+    let has_node = claim.annotation("volume.kubernetes.io/selected-node").is_some();
+    if !has_elapsed(STALL_TIMEOUT, created(claim), now) || waits_for_pod(claim, view) && !has_node {
         return None;
     }
     let why = newest_warning(claim, &["ProvisioningFailed", "FailedBinding", "VolumeMismatch"], view);
-    let why = why.unwrap_or_else(|| match class.object() {
+    let why = why.unwrap_or_else(|| match view.storage_class(claim.text("/spec/storageClassName")).object() {
         Some(class) => format!("{} has provided no volume", class.text("/provisioner")),
         None => "no volume matches it".to_owned(),
     });

@@ -1,77 +1,91 @@
-//! Why an object is not ready: the one-line root cause below it.
+//! Why an object is not ready: the root cause, in one line, found in the object or in its pods and claims.
 //!
-//! The search goes from what is certain and free to what costs a request: finalizers, a missing status, the claims
-//! and pods below the object, its conditions, and last the Warning events. What a normal start also goes through
-//! counts only once it has lasted.
+//! The search starts with what is already cached and proves a fault: finalizers, a missing status, and the status of
+//! claims, pods and workloads. Warning events come last, because listing them costs a request. A state that a normal
+//! start also passes through counts only after a timeout.
 //!
-//! A cause goes into status. So it never holds a container's own words (logs, termination messages, probe output),
-//! and holds no count or time that would change while the fault stays the same.
+//! A cause goes into status. So it never quotes a container (logs, termination messages, probe output), which could
+//! leak a secret, and it holds no count or time, which would rewrite status while the fault stays the same.
 
-mod beneath;
 mod claim;
-mod operator;
+pub(super) mod job;
 mod pod;
 mod refusal;
+#[cfg(test)]
+mod tests;
+
+use std::cmp::Reverse;
 
 use jiff::{SignedDuration, Timestamp};
+use serde_json::Value;
 
-pub use self::beneath::Beneath;
-use self::beneath::Suspects;
-pub(super) use self::beneath::{is_owned_by, keep, pods_of_job, template_label};
+pub use self::job::never_started;
 pub(super) use self::pod::PULL_ERRORS;
 pub(super) use self::refusal::is_refusal;
-use super::operator::Operator;
-use crate::kube::{Object, View, kinds, text};
-use crate::model::Cause;
+use super::{ALL, Descendants, Operator, Suspicion};
+use crate::kube::{Object, View, text};
+use crate::model::{Cause, Reason};
 
-/// How long a pod or claim may wait for something that normally takes a moment.
-pub(super) const MOMENT: SignedDuration = SignedDuration::from_secs(5);
-/// How long nothing may happen before it counts as a stall.
-const STALL: SignedDuration = SignedDuration::from_secs(30);
+/// How long scheduling a pod or binding a claim, which is normally instant, may take before we look for a fault.
+pub(super) const START_GRACE: SignedDuration = SignedDuration::from_secs(5);
+/// How long an object may show neither progress nor an error before it counts as stalled.
+const STALL_TIMEOUT: SignedDuration = SignedDuration::from_secs(30);
+const FINALIZER_TIMEOUT: SignedDuration = SignedDuration::from_secs(10);
 
-pub fn cause(owner: &dyn Operator, object: &Object, view: &dyn View, now: Timestamp) -> Option<Cause> {
+pub fn cause(operator: &dyn Operator, object: &Object, view: &dyn View, now: Timestamp) -> Option<Cause> {
     if object.is_terminating() {
-        return operator::finalizers(object, now);
+        return pending_finalizer(object, now);
     }
-    if let Some(cause) = operator::absent(owner, object, view, now).or_else(|| owner.why_halted(object, view)) {
-        return Some(cause);
+    if !object.has_status()
+        && has_elapsed(STALL_TIMEOUT, created(object), now)
+        && let Some(Suspicion { likely, fix }) = operator.why_untouched(object, view)
+    {
+        let message = format!("no operator has touched {}: {likely}", object.key());
+        return Some(Cause::new(Reason::OperatorNotWatching, object, message, fix));
     }
-    // Without the whole picture there is no answer: a cause found in half of it may be only a symptom.
-    let below = Suspects::among(owner.beneath(object, view, now)?, view, now);
-    let certain = below
-        .claims
-        .iter()
-        .find_map(|it| claim::certain(it, view, now))
-        .or_else(|| below.pods.iter().find_map(|it| pod::certain(it, now)))
-        .or_else(|| below.failed_job())
-        .or_else(|| below.workloads.iter().find_map(|it| refusal::in_conditions(it)));
-    certain
-        .or_else(|| below.claims.iter().find_map(|it| claim::stalled(it, view, now)))
-        .or_else(|| below.pods.iter().find_map(|it| pod::stalled(it, view, now)))
-        .or_else(|| below.short_of_pods().find_map(|it| refusal::in_events(it, view, now)))
+    // Give no answer until the view has all descendants: a fault found in some of them may be only a symptom.
+    operator.why_halted(object, view).or_else(|| among(operator.descendants(object, view, now)?, view, now))
 }
 
-/// Whether a Job has pods and each is stuck before its first start, so that replacing it interrupts nothing.
-pub fn never_started(job: &Object, view: &dyn View) -> bool {
-    let pods = beneath::pods_of_job(job, view).unwrap_or_default();
-    // The Job's counters may know of a pod that the view does not show yet, or any more.
-    let counted = ["active", "succeeded", "failed"].map(|field| job.json["status"][field].as_u64().unwrap_or(0));
-    job.kind() == kinds::JOB
-        && !pods.is_empty()
-        && matches!(counted, [active, 0, 0] if active <= pods.len() as u64)
-        && pods.iter().all(|it| pod::is_stuck_before_start(it))
+fn among(Descendants { workloads, mut pods, claims }: Descendants, view: &dyn View, now: Timestamp) -> Option<Cause> {
+    pods.retain(|pod| !pod.is("Ready") && !pod.is_terminating() && pod.text("/status/phase") != "Succeeded");
+    pods.sort_by_key(|pod| Reverse(created(pod)));
+    let (failed, pods): (Vec<_>, Vec<_>) = pods.into_iter().partition(|pod| pod.text("/status/phase") == "Failed");
+    let mut claims = if claims.is_empty() { claim::of_unscheduled_pod(&pods, view, now) } else { claims };
+    claims.retain(|claim| claim.text("/status/phase") != "Bound" && !claim.is_terminating());
+
+    let fault = claims.iter().find_map(|it| claim::fault(it, view, now));
+    fault
+        .or_else(|| pods.iter().find_map(|it| pod::fault(it, now)))
+        .or_else(|| workloads.iter().find_map(|it| job::failure(it, &failed)))
+        .or_else(|| workloads.iter().find_map(|it| refusal::in_conditions(it)))
+        .or_else(|| claims.iter().find_map(|it| claim::stalled(it, view, now)))
+        .or_else(|| pods.iter().find_map(|it| pod::stalled(it, view, now)))
+        // With no unready pod to explain the stall, the API server may be refusing to create one.
+        .or_else(|| workloads.iter().filter(|_| pods.is_empty()).find_map(|it| refusal::in_events(it, view, now)))
 }
 
-/// Whether some time has passed since a moment. An unknown moment is taken as just now.
-pub(super) fn lasted(since: Option<Timestamp>, patience: SignedDuration, now: Timestamp) -> bool {
-    since.is_some_and(|since| now.duration_since(since) >= patience)
+fn pending_finalizer(object: &Object, now: Timestamp) -> Option<Cause> {
+    let held: Vec<_> = object.items("/metadata/finalizers").iter().filter_map(Value::as_str).collect();
+    let first =
+        held.first().filter(|_| has_elapsed(FINALIZER_TIMEOUT, object.time("/metadata/deletionTimestamp"), now))?;
+    let known = ALL.iter().flat_map(|operator| operator.profile().finalizers).find(|it| it.name == *first);
+    let fix =
+        "Check the controller that owns the finalizer; remove it by hand only if that controller is gone for good";
+    let message = format!("the deletion of {} is held by finalizer {}", object.key(), held.join(", "));
+    Some(Cause::new(Reason::FinalizerPending, object, message, known.map_or(fix, |it| it.fix)))
+}
+
+/// Whether a timeout has passed since a time. It has not if the time is unknown.
+pub(super) fn has_elapsed(timeout: SignedDuration, since: Option<Timestamp>, now: Timestamp) -> bool {
+    since.is_some_and(|since| now.duration_since(since) >= timeout)
 }
 
 fn created(object: &Object) -> Option<Timestamp> {
     object.time("/metadata/creationTimestamp")
 }
 
-/// When an object was made or last changed a condition.
+/// When an object was created or last changed a condition.
 pub(super) fn last_change(object: &Object) -> Option<Timestamp> {
     let conditions = object.items("/status/conditions").iter();
     let times =
@@ -79,10 +93,10 @@ pub(super) fn last_change(object: &Object) -> Option<Timestamp> {
     times.chain([created(object)]).max().flatten()
 }
 
-/// The message of the newest Warning event that has one of some reasons. It costs a request.
+/// The message of the newest Warning event with one of these reasons. It costs a request.
 fn newest_warning(about: &Object, reasons: &[&str], view: &dyn View) -> Option<String> {
     let events = view.warnings(about)?;
-    // An earlier object of the same name leaves its events behind.
+    // An earlier object of the same name may have left events, which are not about this one.
     let is_about = |event: &Object| ["", about.uid()].contains(&event.text("/involvedObject/uid"));
     let event = events.iter().rev().find(|event| is_about(event) && reasons.contains(&event.text("/reason")))?;
     Some(event.text("/message").to_owned())

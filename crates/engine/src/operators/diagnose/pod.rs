@@ -3,13 +3,13 @@
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
-use super::{MOMENT, STALL, created, lasted, newest_warning};
+use super::{STALL_TIMEOUT, START_GRACE, created, has_elapsed, newest_warning};
 use crate::kube::{Object, View, at, or, plain, text};
 use crate::model::{Cause, Reason};
 use crate::operators::ALL;
 
 /// How long a database or a broker may run before it is expected to be ready.
-const SERVER_START: SignedDuration = SignedDuration::from_secs(120);
+const SERVER_TIMEOUT: SignedDuration = SignedDuration::from_secs(120);
 
 /// The reasons that a kubelet gives for a container whose image it cannot get.
 pub const PULL_ERRORS: &[&str] =
@@ -29,27 +29,26 @@ fn containers(pod: &Object) -> impl Iterator<Item = Container<'_>> {
 }
 
 /// A fault that the pod's own status proves.
-pub(super) fn certain(pod: &Object, now: Timestamp) -> Option<Cause> {
+pub(super) fn fault(pod: &Object, now: Timestamp) -> Option<Cause> {
     let mut unready = containers(pod).filter(|it| it.status["ready"] != true);
     unready.find_map(|it| it.cannot_start().or_else(|| it.crashing(now))).or_else(|| {
-        let why = unschedulable(pod).filter(|_| lasted(created(pod), MOMENT, now))?;
-        // An unbound claim is normal for a while, and after that the claim is the one to explain.
+        let why = unschedulable(pod).filter(|_| has_elapsed(START_GRACE, created(pod), now))?;
+        // An unbound claim is normal during a start. If it stays unbound, the claim's own diagnosis says more.
         (!why.contains("unbound immediate PersistentVolumeClaims")).then(|| no_node(pod, why))
     })
 }
 
-/// A pod that shows no error, but has been on its way for too long.
+/// A pod that shows no error, but has been starting for too long.
 pub(super) fn stalled(pod: &Object, view: &dyn View, now: Timestamp) -> Option<Cause> {
-    if let Some(cause) = containers(pod).find_map(|it| it.failing_probe(now)) {
-        return Some(cause);
-    }
-    if pod.text("/status/phase") != "Pending" || !lasted(created(pod), STALL, now) {
-        return None;
+    let failing_probe = containers(pod).find_map(|it| it.failing_probe(now));
+    let is_overdue = pod.text("/status/phase") == "Pending" && has_elapsed(STALL_TIMEOUT, created(pod), now);
+    if failing_probe.is_some() || !is_overdue {
+        return failing_probe;
     }
     if let Some(why) = unschedulable(pod) {
         return Some(no_node(pod, why));
     }
-    // Volumes and the sandbox come before any container, so their old warnings explain nothing after that.
+    // Once a container has run, the volumes and the sandbox are fine, and old warnings about them would mislead.
     if containers(pod).any(|it| it.has_run()) {
         return None;
     }
@@ -61,10 +60,10 @@ pub(super) fn stalled(pod: &Object, view: &dyn View, now: Timestamp) -> Option<C
 /// A Job's pod that has failed.
 pub(super) fn failed_attempt(pod: &Object, job: &Object, reason: Reason) -> Cause {
     let fix = "Read the pod's log and mend the fault, then retry the Job";
-    let exited = containers(pod).find_map(|it| Some((failure(at(it.status, "/state/terminated"))?, it)));
-    match exited {
-        Some((exit, container)) if exit["reason"] == "OOMKilled" => container.out_of_memory(),
-        Some((exit, container)) => container.cause(reason, &format!("exited with code {}", exit["exitCode"]), fix),
+    let exit_code = |it: &Container| at(it.status, "/state/terminated/exitCode").as_i64().unwrap_or(0);
+    match containers(pod).find(|it| exit_code(it) != 0) {
+        Some(it) if at(it.status, "/state/terminated/reason") == "OOMKilled" => it.out_of_memory(),
+        Some(it) => it.cause(reason, &format!("exited with code {}", exit_code(&it)), fix),
         None => {
             let how = or(pod.text("/status/reason"), "no container reported why");
             Cause::new(reason, pod, format!("pod {} of Job {} failed: {how}", pod.name(), job.name()), fix)
@@ -84,11 +83,9 @@ pub(super) fn is_stuck_before_start(pod: &Object) -> bool {
         && (unschedulable(pod).is_some() || containers(pod).any(blocked))
 }
 
-/// The scheduler's words, without its notes on preemption.
+/// The scheduler's message for a pod that fits no node, without its notes on preemption.
 fn unschedulable(pod: &Object) -> Option<&str> {
-    let condition =
-        pod.condition("PodScheduled").filter(|it| it["status"] == "False" && it["reason"] == "Unschedulable")?;
-    let message = text(condition, "/message");
+    let message = text(pod.if_false("PodScheduled").filter(|it| it["reason"] == "Unschedulable")?, "/message");
     let message = message.split(" preemption:").next()?.split(" no new claims to deallocate").next()?;
     Some(message.trim_end_matches([' ', '.', ',']))
 }
@@ -98,7 +95,7 @@ fn no_node(pod: &Object, why: &str) -> Cause {
     Cause::new(Reason::Unschedulable, pod, format!("pod {} cannot be scheduled", pod.name()), fix).quoting(why)
 }
 
-/// The reason and fix for a kubelet's complaint about a Secret or ConfigMap.
+/// The reason and fix for a kubelet's error about a Secret or ConfigMap.
 fn missing_reference(message: &str) -> Option<(Reason, &'static str)> {
     let message = message.to_lowercase();
     let no_key = message.contains("couldn't find key") || message.contains("non-existent");
@@ -112,11 +109,6 @@ fn missing_reference(message: &str) -> Option<(Reason, &'static str)> {
     } else {
         None
     }
-}
-
-/// A `terminated` state, if it is a failure.
-fn failure(terminated: &Value) -> Option<&Value> {
-    terminated["exitCode"].as_i64().is_some_and(|code| code != 0).then_some(terminated)
 }
 
 impl Container<'_> {
@@ -134,9 +126,12 @@ impl Container<'_> {
     }
 
     fn has_run(&self) -> bool {
-        ["/state/running", "/state/terminated", "/lastState/terminated"]
-            .iter()
-            .any(|it| at(self.status, it).is_object())
+        let states = ["/state/running", "/state/terminated", "/lastState/terminated"];
+        states.iter().any(|state| at(self.status, state).is_object())
+    }
+
+    fn awaits_startup_probe(&self) -> bool {
+        self.status["started"] == false && self.spec()["startupProbe"].is_object()
     }
 
     fn started(&self) -> Option<Timestamp> {
@@ -157,7 +152,7 @@ impl Container<'_> {
                     .unwrap_or((Reason::ContainerConfigError, "Correct the container's settings"));
                 Some(self.cause(reason, "cannot start", fix).quoting(message))
             }
-            // The runtime's message may quote the command line or the environment.
+            // Leave out the runtime's message: it may quote the command line or the environment, and so a secret.
             reason @ ("CreateContainerError" | "RunContainerError") => Some(self.cause(
                 Reason::ContainerCannotRun,
                 &format!("cannot be started ({reason})"),
@@ -167,7 +162,7 @@ impl Container<'_> {
         }
     }
 
-    /// The kubelet alternates between two long messages, so only their gist is kept.
+    /// The kubelet alternates between two long messages. Only their gist is kept, or status would flap between them.
     fn cannot_pull(&self, reason: &str, message: &str) -> Cause {
         let message = message.to_lowercase();
         let says = |words: &[&str]| words.iter().any(|word| message.contains(word));
@@ -189,10 +184,10 @@ impl Container<'_> {
     fn crashing(&self, now: Timestamp) -> Option<Cause> {
         let (current, last) = (at(self.status, "/state/terminated"), at(self.status, "/lastState/terminated"));
         let restarts = self.status["restartCount"].as_i64().unwrap_or(0);
-        // A server that exits with 0 has crashed too: CloudNativePG's does so on a bad parameter.
+        // A container that should keep running has crashed even if it exits with 0, as some do on a bad setting.
         let may_end = self.is_init || matches!(self.pod.text("/spec/restartPolicy"), "Never" | "OnFailure");
         let finished = may_end && current["exitCode"] == 0;
-        let recovering = lasted(self.started(), self.patience(), now);
+        let recovering = has_elapsed(self.start_timeout(), self.started(), now);
         let exit = if current.is_object() { current } else { last };
         let killed = exit["reason"] == "OOMKilled";
         // One restart is no loop: it may have been a dependency that was not up yet.
@@ -204,39 +199,30 @@ impl Container<'_> {
             return Some(self.out_of_memory());
         }
         let code = exit["exitCode"].as_i64().map(|code| format!(" (exit code {code})")).unwrap_or_default();
-        Some(self.cause(
-            Reason::CrashLoop,
-            &format!("keeps crashing{code}"),
-            "Read the log of its last run, and mend the fault",
-        ))
+        let fix = "Read the log of its last run, and mend the fault";
+        Some(self.cause(Reason::CrashLoop, &format!("keeps crashing{code}"), fix))
     }
 
     fn out_of_memory(&self) -> Cause {
         let limit = at(self.spec(), "/resources/limits/memory");
         let limit = if limit.is_null() { String::new() } else { format!(" (limit {})", plain(limit)) };
-        self.cause(
-            Reason::OutOfMemory,
-            &format!("ran out of memory{limit}"),
-            "Raise its memory limit, or make it use less",
-        )
+        let fix = "Raise its memory limit, or make it use less";
+        self.cause(Reason::OutOfMemory, &format!("ran out of memory{limit}"), fix)
     }
 
     /// How long it may run before it is expected to be ready.
-    fn patience(&self) -> SignedDuration {
+    fn start_timeout(&self) -> SignedDuration {
         let mut servers = ALL.iter().filter_map(|operator| operator.profile().servers.as_ref());
-        let is_server = servers.any(|it| self.pod.label(it.label).is_some());
-        let starting = self.status["started"] == false && self.spec()["startupProbe"].is_object();
+        let is_slow = servers.any(|it| self.pod.label(it.label).is_some()) || self.awaits_startup_probe();
         let delay = at(self.spec(), "/readinessProbe/initialDelaySeconds").as_i64().unwrap_or(0);
-        if is_server || starting { SERVER_START } else { STALL }.saturating_add(SignedDuration::from_secs(delay))
+        if is_slow { SERVER_TIMEOUT } else { STALL_TIMEOUT }.saturating_add(SignedDuration::from_secs(delay))
     }
 
-    /// Told from the pod's spec: the event about it would quote the probe's output.
+    /// Describes the probe from the pod's spec. The kubelet's event quotes the probe's output, which may hold a secret.
     fn failing_probe(&self, now: Timestamp) -> Option<Cause> {
-        let (kind, probe) = match &self.spec()["startupProbe"] {
-            probe if probe.is_object() && self.status["started"] == false => ("startup", probe),
-            _ => ("readiness", &self.spec()["readinessProbe"]),
-        };
-        if self.status["ready"] == true || probe.is_null() || !lasted(self.started(), self.patience(), now) {
+        let kind = if self.awaits_startup_probe() { "startup" } else { "readiness" };
+        let probe = &self.spec()[format!("{kind}Probe")];
+        if self.status["ready"] == true || probe.is_null() || !has_elapsed(self.start_timeout(), self.started(), now) {
             return None;
         }
         let port = |handler: &str| plain(&probe[handler]["port"]);

@@ -1,7 +1,7 @@
 //! `helm`: a chart, installed by Flux from a HelmRepository.
 //!
-//! A registry gets a HelmRepository too. An OCIRepository would hold the chart's version, so a new version would leave
-//! the HelmRelease at its generation, with a `Ready` that is about the old one.
+//! An OCI registry gets a HelmRepository too, not an OCIRepository. That kind holds the chart's version, so an upgrade
+//! would not change the HelmRelease's generation, and its `Ready` for the old version would pass for the new one.
 
 use serde_json::json;
 
@@ -30,7 +30,7 @@ fn expand(context: &Context) -> Result<Expansion, Problem> {
     }
     let name = context.name(NAME_LIMIT);
     ensure(name.len() <= NAME_LIMIT, || Path::of("objectName"), "a Helm release's name has at most 53 characters")?;
-    // Flux gives up on a release after five minutes, however long the step may take.
+    // Pass on the component's timeout: by default Flux gives up on a release after five minutes.
     let timeout = context.component.timeout.as_ref().and_then(|it| it.parse()).map(|it| format!("{}s", it.as_secs()));
     let type_ = helm.repository.starts_with("oci://").then_some("oci");
     let source = json!({"url": helm.repository, "interval": "1h", "type": type_});
@@ -39,19 +39,8 @@ fn expand(context: &Context) -> Result<Expansion, Problem> {
     let release = json!({
         "interval": "10m", "timeout": timeout, "releaseName": name, "chart": {"spec": chart}, "values": helm.values,
     });
-    let drafts = vec![
-        Draft::write(
-            "source",
-            manifest("source.toolkit.fluxcd.io/v1", "HelmRepository", &name, source),
-            Holds::Companion,
-        ),
-        Draft::write(
-            "release",
-            manifest("helm.toolkit.fluxcd.io/v2", "HelmRelease", &name, release),
-            Holds::Data { entry: None },
-        )
-        .main()
-        .after([0], Wait::Ready),
-    ];
-    Ok(Expansion::new(drafts, [("releaseName", data(name))]))
+    let source = manifest("source.toolkit.fluxcd.io/v1", "HelmRepository", &name, source);
+    let release = manifest("helm.toolkit.fluxcd.io/v2", "HelmRelease", &name, release);
+    let release = Draft::write("release", release, Holds::Data { entry: None }).main().after([0], Wait::Ready);
+    Ok(Expansion::new(vec![Draft::write("source", source, Holds::Companion), release], [("releaseName", data(name))]))
 }

@@ -19,7 +19,7 @@ const HELM_RELEASE: Kind = Kind::known(HELM, "HelmRelease");
 
 impl KindHandler for Flux {
     fn groups(&self) -> &'static [ApiGroup] {
-        &[ApiGroup { name: ".toolkit.fluxcd.io", installed_by: "Flux", allows: Allows::Nothing }]
+        const { &[ApiGroup::new(".toolkit.fluxcd.io", "Flux", Allows::Nothing)] }
     }
 
     fn verdict(&self, object: &Object, view: &dyn View) -> Proof<Verdict> {

@@ -1,4 +1,4 @@
-//! Flux's sources, HelmReleases and Kustomizations.
+//! Readiness of Flux's sources, HelmReleases and Kustomizations.
 //!
 //! Flux keeps the API conventions, with two habits that the general rule would misread. While it retries, it leaves
 //! `status.observedGeneration` behind and puts the error in `Ready`. And it raises `Reconciling` at every interval,
@@ -6,30 +6,29 @@
 
 use crate::kube::{Object, or, text};
 use crate::model::{Proof, Reason, State, Verdict, require};
+use crate::operators::{require_or, stop_on};
 
 pub(super) fn verdict(object: &Object) -> Proof<Verdict> {
     if object.text("/kind") == "HelmRepository" && object.text("/spec/type") == "oci" {
-        // Flux never looks at a registry by itself; a wrong address shows in the release.
+        // Flux gives an OCI repository no status. A wrong address shows in the HelmRelease.
         return Ok(Verdict::ready("Exists"));
     }
     let current = |type_| {
         let condition = object.condition(type_)?;
         (condition["observedGeneration"].as_i64()? >= object.generation()).then_some(condition)
     };
-    let raised = |type_| current(type_).filter(|condition| condition["status"] == "True");
+    let if_true = |type_| current(type_).filter(|condition| condition["status"] == "True");
     let ready = current("Ready");
-    if let Some(stalled) = raised("Stalled") {
-        // Stalled only counts the attempts. Ready says why they failed.
-        return Ok(Verdict::quoting(State::Failed, ready.filter(|it| it["status"] == "False").unwrap_or(stalled)));
-    }
-    if let Some(ready) = raised("Ready").filter(|_| object.is_observed()) {
+    // Stalled says only that the retries ran out, so quote Ready, which says why they failed.
+    stop_on(if_true("Stalled").map(|it| ready.filter(|it| it["status"] == "False").unwrap_or(it)), State::Failed)?;
+    if let Some(ready) = if_true("Ready").filter(|_| object.is_observed()) {
         return Ok(Verdict::ready(or(text(ready, "/message"), "Ready")));
     }
-    // A suspended object counts its generations as observed, and keeps the conditions that it had.
-    let suspended = || Verdict::of(Reason::Suspended, "Flux does not act on it while its spec.suspend is set");
-    require(*object.at("/spec/suspend") != true, suspended)?;
+    // Flux advances a suspended object's `observedGeneration` but not its conditions, so it would wait unexplained.
+    let message = "Flux does not act on it while its spec.suspend is set";
+    require_or(object.at("/spec/suspend") != true, Reason::Suspended, message)?;
     require(!object.items("/status/conditions").is_empty(), Verdict::no_status)?;
-    let busy = ready.filter(|it| it["status"] != "True").or_else(|| raised("Reconciling"));
+    let busy = ready.filter(|it| it["status"] != "True").or_else(|| if_true("Reconciling"));
     Ok(busy.map_or_else(Verdict::unobserved, |busy| Verdict::quoting(State::Progressing, busy)))
 }
 
@@ -37,11 +36,9 @@ pub(super) fn verdict(object: &Object) -> Proof<Verdict> {
 mod tests {
     use serde_json::{Value, json};
 
-    use crate::fixed_view::FixedView;
+    use crate::kube::{FixedView, Kind};
     use crate::model::State::{Failed, Progressing, Ready};
-    use crate::object::Kind;
-    use crate::operators::tests::readiness::object;
-    use crate::readiness::judge;
+    use crate::operators::testing::{judge, object};
 
     #[test]
     fn a_release_is_judged_by_the_conditions_of_its_generation() {

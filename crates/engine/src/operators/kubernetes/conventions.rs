@@ -1,11 +1,12 @@
-//! Any other kind, by the API conventions: `observedGeneration`, then `Stalled`, `Reconciling` and `Ready`.
+//! Readiness by the API conventions (`observedGeneration`, `Stalled`, `Reconciling`, `Ready`), and of Gateway routes.
 
 use serde_json::Value;
 
 use crate::kube::{Kind, Object, Served, View, items, or, text};
 use crate::model::{Proof, State, Verdict, require};
+use crate::operators::stop_on;
 
-/// The condition that sums an object up is the first of these that it has.
+/// An object's overall condition is the first of these that it has.
 const SUMMARIES: &[&str] = &["Ready", "Available", "Programmed", "Established", "Accepted"];
 
 /// Kubernetes' own groups that have a dot. Groups of custom resources always have one.
@@ -26,22 +27,17 @@ pub fn by_conventions(object: &Object, view: &dyn View) -> Proof<Verdict> {
 
 /// Whether a kind only holds settings for others to read, so that its status may stay empty for ever.
 fn is_passive(kind: &Kind) -> bool {
-    match (&*kind.group, &*kind.name) {
-        ("monitoring.coreos.com", "PodMonitor" | "Probe" | "PrometheusRule" | "ServiceMonitor") => true,
-        (group, _) => !group.contains('.') || BUILT_IN_GROUPS.contains(&group),
-    }
+    let is_monitor = matches!(&*kind.name, "PodMonitor" | "Probe" | "PrometheusRule" | "ServiceMonitor");
+    let is_built_in = !kind.group.contains('.') || BUILT_IN_GROUPS.contains(&&*kind.group);
+    is_built_in || kind.group == "monitoring.coreos.com" && is_monitor
 }
 
 /// Ready unless the status says otherwise.
 pub fn by_conditions(object: &Object) -> Proof<Verdict> {
     require(is_current(object.at("/status"), object), Verdict::unobserved)?;
-    let raised = |type_| object.if_true(type_).filter(|it| is_current(it, object));
-    if let Some(stalled) = raised("Stalled") {
-        return Ok(Verdict::quoting(State::Failed, stalled));
-    }
-    if let Some(busy) = raised("Reconciling").or_else(|| raised("NotReady")) {
-        return Ok(Verdict::quoting(State::Progressing, busy));
-    }
+    let if_true = |type_| object.if_true(type_).filter(|it| is_current(it, object));
+    stop_on(if_true("Stalled"), State::Failed)?;
+    stop_on(if_true("Reconciling").or_else(|| if_true("NotReady")), State::Progressing)?;
     let Some(summary) = SUMMARIES.iter().find_map(|type_| object.condition(type_)) else {
         require(object.items("/status/conditions").iter().all(|it| is_current(it, object)), Verdict::unobserved)?;
         return Ok(Verdict::ready("Exists"));
@@ -51,7 +47,7 @@ pub fn by_conditions(object: &Object) -> Proof<Verdict> {
     Ok(Verdict::ready(or(text(summary, "/message"), text(summary, "/type"))))
 }
 
-/// Whether a status or condition is about the current spec, or does not say.
+/// Whether a status or condition is about the current spec. One without `observedGeneration` counts as such.
 fn is_current(part: &Value, object: &Object) -> bool {
     // Some operators write the number as a string.
     let observed = &part["observedGeneration"];
@@ -74,16 +70,13 @@ pub(super) fn route(route: &Object) -> Proof<Verdict> {
         let refused = accepted["status"] == "False" && accepted["reason"] != "Pending";
         require(!refused, || Verdict::quoting(State::Failed, accepted))?;
         require(accepted["status"] == "True", waiting)?;
-        if let Some(unresolved) = condition("ResolvedRefs").filter(|it| it["status"] != "True") {
-            return Ok(Verdict::quoting(State::Progressing, unresolved));
-        }
+        stop_on(condition("ResolvedRefs").filter(|it| it["status"] != "True"), State::Progressing)?;
     }
     Ok(Verdict::ready("Accepted"))
 }
 
 fn same_parent(a: &Value, b: &Value, route: &Object) -> bool {
-    [("/name", ""), ("/sectionName", ""), ("/kind", "Gateway"), ("/namespace", route.namespace())]
-        .into_iter()
-        .all(|(field, default)| or(text(a, field), default) == or(text(b, field), default))
-        && a["port"] == b["port"]
+    let defaults = [("/name", ""), ("/sectionName", ""), ("/kind", "Gateway"), ("/namespace", route.namespace())];
+    let same = |(field, default)| or(text(a, field), default) == or(text(b, field), default);
+    defaults.into_iter().all(same) && a["port"] == b["port"]
 }

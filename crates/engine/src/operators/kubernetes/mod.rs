@@ -1,7 +1,9 @@
-//! Kubernetes' own kinds, and any kind that no other operator claims: those are judged by the API conventions.
+//! Kubernetes' own kinds, and every kind that no other operator lists, which is judged by the API conventions.
 
 mod conventions;
 mod readiness;
+#[cfg(test)]
+mod tests;
 mod workload;
 
 use std::sync::Arc;
@@ -12,23 +14,22 @@ use serde_json::{Value, json};
 
 pub(super) use self::conventions::{by_conditions, by_conventions};
 pub(super) use self::readiness::deployment;
-use super::diagnose::pods_of_job;
-use super::operator::{Disruption, Edit, Finalizer, Operator, Profile};
+use super::diagnose::job;
+use super::operator::*;
 use super::volume::{self, Layout, Volume};
 use crate::kube::{Kind, Object, View, at, edit, kinds, text};
 use crate::model::{
     ANY_OPERATOR, Allows, ApiGroup, Content, Hibernation, KindHandler, Objection, PodEditor, Proof, Traits, Verdict,
     fill,
 };
-use crate::operators::Beneath;
 
 pub(super) struct Kubernetes;
 
 const fn group(name: &'static str, installed_by: &'static str, kinds: &'static [&'static str]) -> ApiGroup {
-    ApiGroup { name, installed_by, allows: Allows::Kinds(kinds) }
+    ApiGroup::new(name, installed_by, Allows::Kinds(kinds))
 }
 
-/// The allowed kinds are no more than the `edit` role has in a namespace.
+/// The allowed kinds stay within the `edit` role, so that a Platform gives its author no further rights.
 static GROUPS: &[ApiGroup] = &[
     group("", ANY_OPERATOR, &["ConfigMap", "PersistentVolumeClaim", "Secret", "Service", "ServiceAccount"]),
     group("apps", ANY_OPERATOR, &["DaemonSet", "Deployment", "StatefulSet"]),
@@ -40,7 +41,7 @@ static GROUPS: &[ApiGroup] = &[
     group("networking.k8s.io", ANY_OPERATOR, &["Ingress", "NetworkPolicy"]),
     group(names::GROUP, ANY_OPERATOR, &["Platform"]),
     group("policy", ANY_OPERATOR, &["PodDisruptionBudget"]),
-    ApiGroup { name: "rbac.authorization.k8s.io", installed_by: ANY_OPERATOR, allows: Allows::Nothing },
+    ApiGroup::new(RBAC, ANY_OPERATOR, Allows::Nothing),
 ];
 
 static PROFILE: Profile = Profile {
@@ -48,17 +49,15 @@ static PROFILE: Profile = Profile {
         Finalizer { name: "foregroundDeletion", fix: "Its pods or other dependents are still stopping: look at those" },
         Finalizer { name: "kubernetes.io/pvc-protection", fix: "Stop the pods that use the claim" },
     ],
-    disruptions: &[Disruption {
-        kinds: &[kinds::DEPLOYMENT, kinds::STATEFUL_SET, kinds::DAEMON_SET],
-        when: Edit::Touches(&["spec.template"]),
-        effect: "its pods restart",
-    }],
+    disruptions: &[Edit::Touches(&["spec.template"]).on(ROLLING, "its pods restart")],
     ..Profile::EMPTY
 };
 
+const ROLLING: &[Kind] = &[kinds::DEPLOYMENT, kinds::STATEFUL_SET, kinds::DAEMON_SET];
+const RBAC: &str = "rbac.authorization.k8s.io";
 const GATEWAY: &str = "gateway.networking.k8s.io";
 
-/// A Job that removes itself sooner might go before its completion is seen, and would be run again.
+/// In seconds. With a shorter TTL a Job might be deleted before we see it complete, and we would run it again.
 const SHORTEST_JOB_TTL: i64 = 60;
 
 impl KindHandler for Kubernetes {
@@ -77,7 +76,7 @@ impl KindHandler for Kubernetes {
             ("", "Pod") => readiness::pod(object),
             ("", "PersistentVolumeClaim") => readiness::claim(object, view),
             ("", "Service") => readiness::service(object),
-            ("apiextensions.k8s.io", "CustomResourceDefinition") => readiness::definition(object),
+            ("apiextensions.k8s.io", "CustomResourceDefinition") => readiness::crd(object),
             (GATEWAY, name) if name.ends_with("Route") => conventions::route(object),
             _ => by_conventions(object, view),
         }
@@ -114,12 +113,11 @@ impl KindHandler for Kubernetes {
     }
 
     fn enforce(&self, manifest: &mut Value, _: &Platform) -> Result<(), String> {
-        match at(manifest, "/spec/ttlSecondsAfterFinished").as_i64() {
-            Some(..SHORTEST_JOB_TTL) if Kind::of(manifest) == kinds::JOB => {
-                Err(format!("set ttlSecondsAfterFinished to {SHORTEST_JOB_TTL} or more, or the Job may run twice"))
-            }
-            _ => Ok(()),
+        let ttl = at(manifest, "/spec/ttlSecondsAfterFinished").as_i64();
+        if ttl.is_some_and(|ttl| ttl < SHORTEST_JOB_TTL) && Kind::of(manifest) == kinds::JOB {
+            return Err(format!("set ttlSecondsAfterFinished to {SHORTEST_JOB_TTL} or more, or the Job may run twice"));
         }
+        Ok(())
     }
 
     fn check_write(&self, desired: &Value, live: Option<&Object>, view: &dyn View) -> Result<(), Objection> {
@@ -129,8 +127,8 @@ impl KindHandler for Kubernetes {
 
     /// A Deployment that has as many pods as we asked for is Ready, whatever an autoscaler or a restart is adding.
     fn still_serves(&self, desired: &Value, live: &Object) -> Option<Verdict> {
-        let (asked, available) =
-            (desired["spec"]["replicas"].as_i64().unwrap_or(1).max(1), live.count("availableReplicas"));
+        let asked = desired["spec"]["replicas"].as_i64().unwrap_or(1).max(1);
+        let available = live.count("availableReplicas");
         let serves = live.kind() == kinds::DEPLOYMENT && !live.is_terminating() && available >= asked;
         serves.then(|| Verdict::ready(format!("{available} replicas available")))
     }
@@ -140,11 +138,8 @@ impl KindHandler for Kubernetes {
     }
 
     fn is_stopped(&self, live: &Object, view: &dyn View) -> bool {
-        if live.kind() == kinds::JOB {
-            live.is("Complete") || live.is("Failed")
-        } else {
-            workload::is_stopped(live, view)
-        }
+        let is_job = live.kind() == kinds::JOB;
+        if is_job { live.is("Complete") || live.is("Failed") } else { workload::is_stopped(live, view) }
     }
 }
 
@@ -153,32 +148,35 @@ impl Operator for Kubernetes {
         &PROFILE
     }
 
-    fn beneath(&self, object: &Object, view: &dyn View, now: Timestamp) -> Option<Beneath> {
-        let (kind, mut beneath) = (object.kind(), Beneath::default());
+    fn descendants(&self, object: &Object, view: &dyn View, now: Timestamp) -> Option<Descendants> {
+        let (kind, mut found) = (object.kind(), Descendants::default());
         let itself = || vec![Arc::new(object.clone())];
         match (&*kind.group, &*kind.name) {
-            ("batch", "Job") => (beneath.workloads, beneath.pods) = (itself(), pods_of_job(object, view)?),
+            ("batch", "Job") => (found.workloads, found.pods) = (itself(), job::pods(object, view)?),
             ("apps", "Deployment" | "StatefulSet" | "DaemonSet" | "ReplicaSet") if object.is_observed() => {
-                (beneath.workloads, beneath.pods) = (itself(), workload::pods_of_workload(object, view, now)?);
+                (found.workloads, found.pods) = (itself(), workload::pods(object, view, now)?);
             }
-            ("", "Pod") => beneath.pods = itself(),
-            ("", "PersistentVolumeClaim") => beneath.claims = itself(),
+            ("", "Pod") => found.pods = itself(),
+            ("", "PersistentVolumeClaim") => found.claims = itself(),
             _ => {}
         }
-        Some(beneath)
+        Some(found)
+    }
+
+    /// Several projects besides Flux have a kind of this name.
+    fn image_chooser(&self, kind: &Kind, _: usize) -> Option<&'static str> {
+        (kind.name == "HelmRelease").then_some("its chart")
     }
 }
 
-/// Built-in kinds whose objects can be made again from their manifests with nothing lost.
+/// Built-in kinds whose objects can be recreated from their manifests with nothing lost.
 fn is_stateless(kind: &Kind) -> bool {
     match &*kind.group {
         "" => ["ConfigMap", "Endpoints", "LimitRange", "Pod", "ResourceQuota", "Service", "ServiceAccount"]
             .contains(&&*kind.name),
         "apps" => *kind != kinds::STATEFUL_SET,
-        "autoscaling" | "batch" | "discovery.k8s.io" | "networking.k8s.io" | "policy" | "rbac.authorization.k8s.io" => {
-            true
-        }
-        // Left behind, a route would go on sending traffic to nowhere.
+        "autoscaling" | "batch" | "discovery.k8s.io" | "networking.k8s.io" | "policy" | RBAC => true,
+        // A retained route would keep sending traffic to a Service that is gone.
         GATEWAY => kind.name.ends_with("Route"),
         _ => false,
     }
@@ -188,14 +186,14 @@ fn volume_of(claim: &Value) -> Volume<'_> {
     let layout = &Layout {
         size_field: "resources.requests.storage",
         class_field: "storageClassName",
-        way_out: "copy the data to a new claim",
+        workaround: "copy the data to a new claim",
         class_is_fixed: false,
     };
     let (size, class) = (at(claim, "/spec/resources/requests/storage"), text(claim, "/spec/storageClassName"));
     Volume { field: "spec".into(), size, class, layout, selects: Box::new(|_| true) }
 }
 
-/// A Platform within a Platform inherits the settings, and hands them on.
+/// A nested Platform inherits the outer one's pod settings, and applies them to its own pods.
 fn platform(editor: &mut PodEditor) {
     editor.put("imagePullSecrets", "/spec/imagePullSecrets");
     for setting in editor.given().iter().filter(|setting| *setting != "imagePullSecrets") {

@@ -1,32 +1,37 @@
-//! The pods of Kubernetes' own workloads.
-
-use std::sync::Arc;
+//! The pods of Deployments, StatefulSets and DaemonSets: which they are, and whether all have stopped.
 
 use jiff::Timestamp;
 use platform_api::names::PLATFORM;
 
 use crate::kube::{Found, Object, View, kinds, text};
-use crate::operators::diagnose::{MOMENT, is_owned_by, keep, last_change, lasted, template_label};
+use crate::operators::diagnose::{START_GRACE, has_elapsed, job, last_change};
+use crate::operators::filtered;
 
-/// Labels by which to find pods that lack ours. Each costs a watch once it is used, so the list is short.
-const COMMON_LABELS: &[&str] = &["app.kubernetes.io/name", "app.kubernetes.io/instance", "app"];
+/// Labels by which to find pods: ours, then those usual on adopted pods. Each costs a watch, so the list is short.
+const POD_LABELS: &[&str] = &[PLATFORM, "app.kubernetes.io/name", "app.kubernetes.io/instance", "app"];
 
-pub fn pods_of_workload(workload: &Object, view: &dyn View, now: Timestamp) -> Found {
+pub fn pods(workload: &Object, view: &dyn View, now: Timestamp) -> Found {
     let revision = revision(workload);
-    let labelled = |label: &&'static str| Some((*label, template_label(workload, label)?));
-    // A normal start is not worth the watch that another label would open.
-    let other =
-        || COMMON_LABELS.iter().find_map(labelled).or(revision).filter(|_| lasted(last_change(workload), MOMENT, now));
-    let Some((label, value)) = labelled(&PLATFORM).or_else(other) else { return Some(Vec::new()) };
-
-    let selector = workload.at("/spec/selector/matchLabels").as_object();
-    Some(keep(view.labelled(kinds::POD, workload.namespace(), label, value)?, |pod| {
-        let selected = selector.is_some_and(|it| it.iter().all(|(key, value)| pod.label(key) == value.as_str()));
-        // The pods of a Deployment's earlier revision are on their way out, and so are their faults.
+    // Any label but ours opens another watch, which is not worth it during a normal start.
+    let is_overdue = has_elapsed(START_GRACE, last_change(workload), now);
+    let label = template_label(workload).or(revision).filter(|(label, _)| *label == PLATFORM || is_overdue);
+    let Some((label, value)) = label else { return Some(Vec::new()) };
+    filtered(view.labelled(kinds::POD, workload.namespace(), label, value), |pod| {
+        // Pods of a Deployment's earlier revision are being replaced, so their faults do not explain the rollout.
         let outdated = workload.kind() == kinds::DEPLOYMENT
             && revision.is_some_and(|(label, value)| pod.label(label).is_some_and(|own| own != value));
-        (selected || is_owned_by(pod, workload)) && !outdated
-    }))
+        (selects(workload, pod) || job::is_owned_by(pod, workload)) && !outdated
+    })
+}
+
+/// The first of [`POD_LABELS`] that a workload gives its pods, and its value.
+fn template_label(workload: &Object) -> Option<(&'static str, &str)> {
+    POD_LABELS.iter().find_map(|label| Some((*label, workload.at("/spec/template/metadata/labels")[label].as_str()?)))
+}
+
+fn selects(workload: &Object, pod: &Object) -> bool {
+    let selector = workload.at("/spec/selector/matchLabels").as_object();
+    selector.is_some_and(|labels| labels.iter().all(|(key, value)| pod.label(key) == value.as_str()))
 }
 
 /// The label that the pods of a workload's newest revision carry.
@@ -41,24 +46,11 @@ fn revision(workload: &Object) -> Option<(&'static str, &str)> {
 
 /// Whether a Deployment has been scaled to zero, and its last pod has ended.
 pub fn is_stopped(deployment: &Object, view: &dyn View) -> bool {
-    deployment.int("/spec/replicas") == Some(0)
-        && deployment.is_observed()
-        && deployment.int("/status/replicas").unwrap_or(0) == 0
-        && !may_have_pods(deployment, view)
-}
-
-/// A Deployment stops counting a pod when its shutdown begins, and that is when it most needs its database.
-fn may_have_pods(deployment: &Object, view: &dyn View) -> bool {
-    let (labels, selector) =
-        (deployment.at("/spec/template/metadata/labels"), deployment.at("/spec/selector/matchLabels"));
-    // An adopted Deployment's pods lack our label.
-    let mut known = [PLATFORM].iter().chain(COMMON_LABELS);
-    let Some((label, value)) = known.find_map(|label| Some((*label, labels[label].as_str()?))) else {
+    if deployment.int("/spec/replicas") != Some(0) || !deployment.is_observed() || deployment.count("replicas") != 0 {
         return false;
-    };
-    let runs = |pod: &Arc<Object>| {
-        selector.as_object().is_some_and(|it| it.iter().all(|(key, value)| pod.label(key) == value.as_str()))
-            && !matches!(pod.text("/status/phase"), "Succeeded" | "Failed")
-    };
-    view.labelled(kinds::POD, deployment.namespace(), label, value).is_none_or(|pods| pods.iter().any(runs))
+    }
+    // A Deployment's status leaves out terminating pods, but those still need their database to shut down cleanly.
+    let Some((label, value)) = template_label(deployment) else { return true };
+    let runs = |pod: &Object| selects(deployment, pod) && !matches!(pod.text("/status/phase"), "Succeeded" | "Failed");
+    filtered(view.labelled(kinds::POD, deployment.namespace(), label, value), runs).is_some_and(|pods| pods.is_empty())
 }

@@ -15,28 +15,21 @@ fn expand(context: &Context) -> Result<Expansion, Problem> {
         let message = "write a kind as Kind.group, such as Cluster.postgresql.cnpg.io";
         Kind::parse(kind).ok_or_else(|| Problem::invalid(Path::of("operator.kinds").index(index), message))
     });
-    let mut served = Draft::new("kinds", Intent::Kinds(kinds.collect::<Result<_, _>>()?), Holds::Nothing);
-    let mut drafts = Vec::new();
-    if let Some(olm) = &operator.olm {
-        if context.inputs.platform.spec.service_account_name.is_none() {
-            let message =
-                "OLM installs as a cluster admin; set spec.serviceAccountName to an account that may subscribe";
-            return Err(Problem::new(Reason::ServiceAccountRequired, Path::of("operator.olm"), message));
-        }
-        for (field, value) in [("operator.olm.package", &olm.package), ("operator.olm.source", &olm.source)] {
-            ensure(!value.trim().is_empty(), || Path::of(field), "this must not be empty")?;
-        }
-        let spec = json!({
-            "name": olm.package, "channel": olm.channel, "source": olm.source, "sourceNamespace": olm.source_namespace,
-        });
-        let mut subscription =
-            manifest("operators.coreos.com/v1alpha1", "Subscription", &context.name(naming::LABEL), spec);
-        subscription["metadata"]["namespace"] = json!(olm.namespace);
-        // Others may have come to rely on the operator, so it stays by default.
-        drafts.push(Draft::write("subscription", subscription, Holds::Companion).main());
-    } else {
-        served = served.main();
+    let served = Draft::new("kinds", Intent::Kinds(kinds.collect::<Result<_, _>>()?), Holds::Nothing);
+    let Some(olm) = &operator.olm else { return Ok(Expansion::new(vec![served.main()], [])) };
+    if context.inputs.platform.spec.service_account_name.is_none() {
+        let message = "OLM installs as a cluster admin; set spec.serviceAccountName to an account that may subscribe";
+        return Err(Problem::new(Reason::ServiceAccountRequired, Path::of("operator.olm"), message));
     }
-    drafts.push(served.after(0..drafts.len(), Wait::Ready));
-    Ok(Expansion::new(drafts, []))
+    for (field, value) in [("operator.olm.package", &olm.package), ("operator.olm.source", &olm.source)] {
+        ensure(!value.trim().is_empty(), || Path::of(field), "this must not be empty")?;
+    }
+    let spec = json!({
+        "name": olm.package, "channel": olm.channel, "source": olm.source, "sourceNamespace": olm.source_namespace,
+    });
+    let mut manifest = manifest("operators.coreos.com/v1alpha1", "Subscription", &context.name(naming::LABEL), spec);
+    manifest["metadata"]["namespace"] = json!(olm.namespace);
+    // Other workloads may rely on the operator, so the Subscription is retained by default.
+    let subscription = Draft::write("subscription", manifest, Holds::Companion);
+    Ok(Expansion::new(vec![subscription.main(), served.after([0], Wait::Ready)], []))
 }

@@ -12,11 +12,7 @@ pub(super) struct Olm;
 
 impl KindHandler for Olm {
     fn groups(&self) -> &'static [ApiGroup] {
-        &[ApiGroup {
-            name: "operators.coreos.com",
-            installed_by: "the Operator Lifecycle Manager",
-            allows: Allows::Nothing,
-        }]
+        const { &[ApiGroup::new("operators.coreos.com", "the Operator Lifecycle Manager", Allows::Nothing)] }
     }
 
     fn verdict(&self, object: &Object, view: &dyn View) -> Proof<Verdict> {

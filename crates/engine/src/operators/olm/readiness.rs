@@ -1,4 +1,4 @@
-//! The Operator Lifecycle Manager's kinds.
+//! Readiness of the Operator Lifecycle Manager's kinds.
 //!
 //! A Subscription has neither a `Ready` condition nor an observed generation, and reports `AtLatestKnown` as soon as
 //! its ClusterServiceVersion (CSV) exists. Only that CSV's phase shows that the operator runs.
@@ -7,22 +7,19 @@ use serde_json::Value;
 
 use crate::kube::{Kind, Object, ObjectKey, Seen, View, or, text};
 use crate::model::{Proof, Reason, State, Verdict, require};
+use crate::operators::stop_on;
 
 const CSV: Kind = Kind::known("operators.coreos.com", "ClusterServiceVersion");
 
 pub(super) fn subscription(subscription: &Object, view: &dyn View) -> Proof<Verdict> {
     require(subscription.has_status(), Verdict::no_status)?;
-    let raised = |type_| subscription.if_true(type_);
-    let unresolved = raised("ResolutionFailed");
-    let failure = raised("InstallPlanFailed")
-        .or_else(|| raised("BundleUnpackFailed"))
-        .or_else(|| unresolved.filter(|condition| blames(condition, subscription.name())));
-    if let Some(failure) = failure {
-        return Ok(Verdict::quoting(State::Failed, failure));
-    }
+    let if_true = |type_| subscription.if_true(type_);
+    let unresolved = if_true("ResolutionFailed");
+    stop_on(if_true("InstallPlanFailed").or_else(|| if_true("BundleUnpackFailed")), State::Failed)?;
+    stop_on(unresolved.filter(|condition| blames(condition, subscription.name())), State::Failed)?;
 
     let installed = subscription.text("/status/installedCSV");
-    let pending = raised("InstallPlanPending");
+    let pending = if_true("InstallPlanPending");
     let unapproved = pending.is_some_and(|condition| condition["reason"] == "RequiresApproval");
     // Leaving an upgrade unapproved is how OLM's users pin a version.
     let wanted = if unapproved { installed } else { or(subscription.text("/status/currentCSV"), installed) };
@@ -31,9 +28,9 @@ pub(super) fn subscription(subscription: &Object, view: &dyn View) -> Proof<Verd
     Ok(match seen {
         Seen::Present(found) => {
             let verdict = csv(&found)?;
-            // No field shows that OLM has seen an edit, so it is given a moment to start on one.
             let upgrading = !unapproved && subscription.text("/status/state") == "UpgradePending";
             require(!upgrading, || Verdict::of(Reason::UpgradePending, "OLM is installing a newer version"))?;
+            // No field shows that OLM has seen an edit, so Ready must hold for a while: it may be about the old spec.
             verdict.settling_if(subscription.generation() > 1)
         }
         Seen::Unknown => match view.trouble(&CSV) {
@@ -45,25 +42,21 @@ pub(super) fn subscription(subscription: &Object, view: &dyn View) -> Proof<Verd
             Verdict::of(Reason::RequiresApproval, format!("Set spec.approved on InstallPlan {plan}"))
         }
         Seen::Absent => {
-            let waits = [pending, unresolved, raised("InstallPlanMissing"), raised("CatalogSourcesUnhealthy")];
-            match waits.into_iter().flatten().find(|condition| !text(condition, "/message").is_empty()) {
-                Some(wait) => Verdict::quoting(State::Progressing, wait),
-                None => {
-                    let what = or(wanted, subscription.text("/spec/name"));
-                    Verdict::of(Reason::Installing, format!("Waiting for OLM to install {what}"))
-                }
-            }
+            let waits = [pending, unresolved, if_true("InstallPlanMissing"), if_true("CatalogSourcesUnhealthy")];
+            stop_on(waits.into_iter().flatten().find(|it| !text(it, "/message").is_empty()), State::Progressing)?;
+            let what = or(wanted, subscription.text("/spec/name"));
+            Verdict::of(Reason::Installing, format!("Waiting for OLM to install {what}"))
         }
     })
 }
 
-/// OLM resolves a namespace as a whole, and reports one Subscription's fault on all of them.
+/// Whether a failure names this Subscription. OLM reports one Subscription's fault on all in its namespace.
 fn blames(unresolved: &Value, name: &str) -> bool {
     let words: Vec<_> = text(unresolved, "/message").split([' ', ',']).collect();
     unresolved["reason"] == "ConstraintsNotSatisfiable" && words.windows(2).any(|pair| pair == ["subscription", name])
 }
 
-/// Ready, or else the reason as an error.
+/// Any verdict but Ready is an `Err`, so that `?` passes it on to the Subscription.
 pub(super) fn csv(csv: &Object) -> Proof<Verdict> {
     let phase = or(csv.text("/status/phase"), "Pending");
     let reason = or(csv.text("/status/reason"), phase);
@@ -87,8 +80,7 @@ mod tests {
 
     use super::*;
     use crate::model::State::{Failed, Progressing, Ready};
-    use crate::operators::tests::readiness::{named, object, world};
-    use crate::readiness::judge;
+    use crate::operators::testing::{judge, named, object, world};
 
     fn kind(name: &'static str) -> Kind {
         Kind::known("operators.coreos.com", name)

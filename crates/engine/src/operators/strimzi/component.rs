@@ -36,7 +36,7 @@ fn expand(context: &Context) -> Result<Expansion, Problem> {
     let kafka = given(&context.component.kafka, "kafka")?;
     check_topic_names(kafka)?;
     if let Some(external) = &kafka.external {
-        return Ok(elsewhere(context, kafka, external));
+        return Ok(expand_external(context, kafka, external));
     }
     let name = context.service_name(NAME_LIMIT);
     let api_version = context.api_version(&KAFKA, ["v1", "v1beta2"]);
@@ -47,7 +47,7 @@ fn expand(context: &Context) -> Result<Expansion, Problem> {
     let brokers = brokers.fold(0u32, |sum, pool| sum.saturating_add(pool.replicas));
     ensure(brokers > 0, || Path::of("kafka.brokers"), "at least one broker is needed")?;
     let mut drafts = pools.iter().map(|pool| cluster.pool(pool)).collect::<Result<Vec<_>, _>>()?;
-    // A pool has no status until its Kafka exists.
+    // The Kafka waits only until its pools are applied: a pool gets no status until its Kafka exists.
     let main = drafts.len();
     drafts.push(cluster.draft(brokers)?.main().after(0..main, Wait::Applied));
     for (index, topic) in kafka.topics.iter().enumerate() {
@@ -59,10 +59,16 @@ fn expand(context: &Context) -> Result<Expansion, Problem> {
         drafts.push(cluster.user(user, &login).after([main], Wait::Ready));
         // Strimzi may be set up to prefix its Secrets' names.
         let secret = context.pinned(KAFKA_USER, &login).text("/status/secret").unwrap_or_else(|| login.clone());
-        logins.push((login, secret));
+        logins.push(Login { login, secret });
     }
     let servers = format!("{name}-kafka-bootstrap.{}.svc:{PORT}", context.namespace());
     Ok(expansion(drafts, kafka, &servers, &format!("{name}-cluster-ca-cert"), &logins))
+}
+
+/// A user's name in Kafka, and the Secret with its password.
+struct Login {
+    login: String,
+    secret: String,
 }
 
 struct Cluster<'a> {
@@ -77,7 +83,7 @@ impl Cluster<'_> {
         given.cloned().unwrap_or_else(|| naming::fit(&format!("{}-{name}", self.name), limit))
     }
 
-    /// A pod is `<kafka>-<pool>-<node id>`, and that is its host name.
+    /// A pod is named `<kafka>-<pool>-<node id>`, which is also its host name and so must fit a label.
     fn pool_name(&self, given: Option<&String>, name: &str) -> String {
         self.child_name(given, name, naming::LABEL.saturating_sub(self.name.len() + "--9999".len()).max(10))
     }
@@ -88,7 +94,7 @@ impl Cluster<'_> {
         manifest
     }
 
-    /// Controllers get a pool of their own: their number is fixed for good, and the brokers' must be able to grow.
+    /// Controllers get a pool of their own: their number can never change, while brokers must be able to scale.
     fn pools(&self) -> Result<Vec<Pool>, Problem> {
         let (kafka, path) = (self.kafka, Path::of("kafka"));
         check_storage(kafka.storage.as_ref(), path.key("storage"))?;
@@ -141,32 +147,20 @@ impl Cluster<'_> {
         let class = class.or_else(|| pinned.text(&format!("{volume}/class")));
         let ours =
             json!({"type": "persistent-claim", "size": size.as_deref().unwrap_or(DEFAULT_STORAGE), "class": class});
-        let storage = match jbod {
-            Some(mut storage) => {
-                storage.pointer_mut("/volumes/0").into_iter().for_each(|first| edit::merge(first, &ours));
-                storage
-            }
-            None => ours,
-        };
+        let mut storage = jbod.unwrap_or_else(|| ours.clone());
+        storage.pointer_mut("/volumes/0").into_iter().for_each(|first| edit::merge(first, &ours));
         let resources = resources(pool.resources.as_ref(), &Path::of("kafka"))?;
         let spec = json!({"replicas": pool.replicas, "roles": pool.roles, "storage": storage, "resources": resources});
-        Ok(Draft::write(
-            format!("pool.{}", pool.name),
-            self.child("KafkaNodePool", &name, spec),
-            Holds::Data { entry: None },
-        ))
+        let manifest = self.child("KafkaNodePool", &name, spec);
+        Ok(Draft::write(format!("pool.{}", pool.name), manifest, Holds::Data { entry: None }))
     }
 
     fn draft(&self, brokers: u32) -> Result<Draft, Problem> {
         let pinned = self.context.pinned(KAFKA, self.name);
         let copies = brokers.min(3);
         let mut config = json!({});
-        for key in [
-            "default.replication.factor",
-            "offsets.topic.replication.factor",
-            "transaction.state.log.replication.factor",
-        ] {
-            config[key] = copies.into();
+        for topics in ["default", "offsets.topic", "transaction.state.log"] {
+            config[format!("{topics}.replication.factor")] = copies.into();
         }
         for key in ["min.insync.replicas", "transaction.state.log.min.isr"] {
             // Topics keep their replicas when brokers are added, so raising these would refuse writes to them.
@@ -175,10 +169,9 @@ impl Cluster<'_> {
         }
         settings(&self.kafka.config, &Path::of("kafka.config"))?;
         self.kafka.config.iter().for_each(|(key, value)| config[key] = value.0.clone());
-        // Left unset, the version would move with every upgrade of Strimzi.
-        let version = self.kafka.version.clone().map(|version| version.0);
-        let version = version
-            .or_else(|| pinned.text("/status/kafkaVersion").filter(|_| pinned.at("/spec/kafka/version").is_none()));
+        // Pin the running version: left unset, Kafka would be upgraded with every upgrade of Strimzi.
+        let running = || pinned.text("/status/kafkaVersion").filter(|_| pinned.at("/spec/kafka/version").is_none());
+        let version = self.kafka.version.clone().map(|version| version.0).or_else(running);
         let spec = json!({
             "kafka": {
                 "version": version.or_else(|| pinned.text("/spec/kafka/version")),
@@ -189,7 +182,7 @@ impl Cluster<'_> {
             "entityOperator": {"topicOperator": {}, "userOperator": {}},
         });
         let mut manifest = manifest(self.api_version, "Kafka", self.name, spec);
-        // Strimzi needs these up to 0.47 and ignores them after. They stay so that its upgrade changes nothing here.
+        // Strimzi needs these up to 0.47 and ignores them after. Always set, so its upgrade changes no manifest.
         manifest["metadata"]["annotations"] =
             json!({"strimzi.io/node-pools": "enabled", "strimzi.io/kraft": "enabled"});
         Ok(Draft::write("cluster", manifest, Holds::Data { entry: None }))
@@ -221,8 +214,7 @@ impl Cluster<'_> {
                 name.strip_suffix('*').filter(|it| !it.is_empty()).map_or((name, "literal"), |it| (it, "prefix"));
             json!({"resource": {"type": type_, "name": name, "patternType": pattern}, "operations": operations})
         };
-        let mut acls: Vec<Value> =
-            user.produce.iter().map(|topic| acl("topic", topic, &["Describe", "Write"])).collect();
+        let mut acls = Vec::from_iter(user.produce.iter().map(|topic| acl("topic", topic, &["Describe", "Write"])));
         acls.extend(user.consume.iter().map(|topic| acl("topic", topic, &["Describe", "Read"])));
         if !user.consume.is_empty() {
             acls.push(acl("group", &format!("{}*", group(login)), &["Read"]));
@@ -257,10 +249,9 @@ fn check_topic_names(kafka: &Kafka) -> Result<(), Problem> {
     Ok(())
 }
 
-/// `logins` has each user's login and Secret.
-fn expansion(drafts: Vec<Draft>, kafka: &Kafka, servers: &str, ca: &str, logins: &[(String, String)]) -> Expansion {
+fn expansion(drafts: Vec<Draft>, kafka: &Kafka, servers: &str, ca: &str, logins: &[Login]) -> Expansion {
     let topics = kafka.topics.iter().map(|topic| (topic.name.as_str(), map([("name", data(topic.name.as_str()))])));
-    let users = kafka.users.iter().zip(logins).map(|(user, (login, secret))| {
+    let users = kafka.users.iter().zip(logins).map(|(user, Login { login, secret })| {
         let shared = kafka.external.as_ref().is_some_and(|external| external.username.is_some());
         let outputs = [
             ("username", data(login.as_str())),
@@ -281,20 +272,20 @@ fn expansion(drafts: Vec<Draft>, kafka: &Kafka, servers: &str, ca: &str, logins:
     Expansion::new(drafts, outputs)
 }
 
-fn elsewhere(context: &Context, kafka: &Kafka, external: &ExternalKafka) -> Expansion {
+fn expand_external(context: &Context, kafka: &Kafka, external: &ExternalKafka) -> Expansion {
     let ca = external.ca_secret_name.as_ref().unwrap_or(&external.secret_name);
     let logins = kafka.users.iter().map(|user| {
         let login = user.object_name.as_ref().or(external.username.as_ref()).unwrap_or(&user.name);
-        (login.clone(), user.secret_name.as_ref().unwrap_or(&external.secret_name).clone())
+        Login { login: login.clone(), secret: user.secret_name.as_ref().unwrap_or(&external.secret_name).clone() }
     });
     let logins: Vec<_> = logins.collect();
     let mut drafts = vec![Draft::awaiting_secret("external", &external.secret_name).main()];
-    let others: BTreeSet<_> = logins.iter().map(|(_, secret)| secret).chain([ca]).collect();
+    let others: BTreeSet<_> = logins.iter().map(|it| &it.secret).chain([ca]).collect();
     let others = others.into_iter().filter(|secret| **secret != external.secret_name);
     drafts.extend(others.map(|secret| Draft::awaiting_secret(format!("external.{secret}"), secret)));
 
     let mut expansion = expansion(drafts, kafka, &external.bootstrap_servers, ca, &logins);
-    for (login, secret) in logins.iter().filter(|(_, secret)| !context.secret_has(secret, JAAS)) {
+    for Login { login, secret } in logins.iter().filter(|it| !context.secret_has(&it.secret, JAAS)) {
         let module = "org.apache.kafka.common.security.scram.ScramLoginModule";
         let pieces = vec![
             Piece::Text(format!("{module} required username={login:?} password=\"")),

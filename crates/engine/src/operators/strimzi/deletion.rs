@@ -8,9 +8,9 @@ use serde_json::json;
 use super::objects::{CLUSTER_LABEL, KAFKA_NODE_POOL, POOL_LABEL};
 use crate::kube::{Found, Object, ObjectKey, View, edit, kinds};
 use crate::model::Cleanup;
-use crate::operators::volume::{has_owner, wait_for_claim};
+use crate::operators::volume::{clean_up, has_owner, wait_for_claim};
 
-/// How long Strimzi gets to take ownership of the claims. It never does for a Kafka that is broken.
+/// How long to wait for Strimzi to make a pool the owner of its claims. It never does so for a broken Kafka.
 const CLAIM_HANDOVER: SignedDuration = SignedDuration::from_secs(30);
 
 fn claims_of(pool: &ObjectKey, view: &dyn View) -> Found {
@@ -43,22 +43,20 @@ pub fn before_kafka(kafka: &Object, leaving_pools: Found, view: &dyn View) -> Ve
 /// Makes a pool the owner of any claims that Strimzi has not given it, so that the garbage collector deletes them.
 /// Once the pool is gone, only our status could tell its claims from those of a retained pool, and status can be lost.
 pub fn before_pool(pool: &Object, view: &dyn View) -> Vec<Cleanup> {
-    let Some(claims) = claims_of(&pool.key(), view) else {
-        return vec![Cleanup::Unknown(kinds::PERSISTENT_VOLUME_CLAIM)];
-    };
     let owner =
         json!({"apiVersion": pool.at("/apiVersion"), "kind": pool.at("/kind"), "name": pool.name(), "uid": pool.uid()});
     // An earlier Kafka may have had a pool of the same name, and its claims are not this pool's.
     let is_ours = |claim: &Object| claim.label(CLUSTER_LABEL) == pool.label(CLUSTER_LABEL);
-    let unowned = claims.into_iter().filter(|it| is_ours(it) && !has_owner(it) && !it.is_terminating());
-    unowned.map(|object| Cleanup::Patch { object, patch: json!({"metadata": {"ownerReferences": [owner]}}) }).collect()
+    clean_up(claims_of(&pool.key(), view), |claim| {
+        let patch = Cleanup::Patch { object: claim.clone(), patch: json!({"metadata": {"ownerReferences": [owner]}}) };
+        (is_ours(claim) && !has_owner(claim) && !claim.is_terminating()).then_some(patch)
+    })
 }
 
 /// Waits for a deleted pool's claims. One with no owner was missing from the cache when the pool went, so we delete it.
 pub fn after_pool(pool: &ObjectKey, view: &dyn View) -> Vec<Cleanup> {
-    let Some(claims) = claims_of(pool, view) else { return vec![Cleanup::Unknown(kinds::PERSISTENT_VOLUME_CLAIM)] };
     let is_ours =
         |claim: &Object| claim.label(CLUSTER_LABEL).is_some_and(|kafka| pool.name.starts_with(&format!("{kafka}-")));
-    let cleanup = |claim| wait_for_claim(&claim).or_else(|| is_ours(&claim).then_some(Cleanup::Delete(claim)));
-    claims.into_iter().filter_map(cleanup).collect()
+    let delete = |claim: &Arc<Object>| is_ours(claim).then(|| Cleanup::Delete(claim.clone()));
+    clean_up(claims_of(pool, view), |claim| wait_for_claim(claim).or_else(|| delete(claim)))
 }

@@ -2,11 +2,12 @@
 
 mod component;
 mod deletion;
-mod diagnose;
 mod guard;
-pub(crate) mod objects;
+mod objects;
 mod pods;
 mod readiness;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeMap;
 
@@ -15,13 +16,13 @@ use platform_api::names::POOLS_HASH;
 use serde_json::Value;
 
 pub use self::objects::*;
-use super::kubernetes;
-use super::operator::{Disruption, Edit, Finalizer, Installation, Operator, Profile, Servers, Suspicion, managed};
-use crate::kube::{Found, Kind, Object, ObjectKey, View, digest, text};
+use super::operator::Edit::{Lowers, Touches};
+use super::operator::*;
+use super::{filtered, kubernetes};
+use crate::kube::{Found, Kind, Object, ObjectKey, Seen, View, digest, kinds, text};
 use crate::model::{
     Allows, ApiGroup, Cleanup, Desired, KindHandler, Objection, PodEditor, Proof, Stamp, Step, Traits, Verdict,
 };
-use crate::operators::Beneath;
 
 pub(super) struct Strimzi;
 
@@ -43,27 +44,17 @@ static PROFILE: Profile = Profile {
         fix: "Bring back its Kafka's entity operator; if the Kafka is gone, remove the finalizer",
     }],
     disruptions: &[
-        Disruption { kinds: NODES, when: Edit::Touches(RESTARTS), effect: "Kafka's nodes restart one at a time" },
-        Disruption {
-            kinds: NODES,
-            when: Edit::Touches(&["spec.kafka.config"]),
-            effect: "Kafka's nodes restart unless the settings are dynamic",
-        },
-        Disruption {
-            kinds: NODES,
-            when: Edit::Lowers("spec.replicas"),
-            effect: "Strimzi removes only brokers that hold no partitions",
-        },
-        Disruption {
-            kinds: &[KAFKA_TOPIC],
-            when: Edit::Touches(&["spec.partitions"]),
-            effect: "keys map to other partitions, and the count can never be lowered",
-        },
+        Touches(RESTARTS).on(NODES, "Kafka's nodes restart one at a time"),
+        Touches(&["spec.kafka.config"]).on(NODES, "Kafka's nodes restart unless the settings are dynamic"),
+        Lowers("spec.replicas").on(NODES, "Strimzi removes only brokers that hold no partitions"),
+        Touches(&["spec.partitions"]).on(TOPICS, "keys map to other partitions, and the count can never be lowered"),
     ],
     ..Profile::EMPTY
 };
 
 const NODES: &[Kind] = &[KAFKA, KAFKA_NODE_POOL];
+const TOPICS: &[Kind] = &[KAFKA_TOPIC];
+/// A change to a field with one of these prefixes replaces the pods.
 const RESTARTS: &[&str] = &[
     "spec.kafka.version",
     "spec.kafka.image",
@@ -109,7 +100,7 @@ impl KindHandler for Strimzi {
         editor.read_schema().map(|()| place(editor))
     }
 
-    /// Editing a pool does not move its Kafka's generation. A hash of the pools does, and touches only a Service.
+    /// Editing a pool does not change its Kafka's generation. This hash does, and restarts nothing: it is on a Service.
     fn stamp(&self, desired: &Desired, steps: &[Step]) -> Option<Stamp> {
         let kafka = Some(&desired.target.key).filter(|key| key.kind == KAFKA)?;
         let pools = steps.iter().filter_map(Step::desired).filter(|it| it.target.key.kind == KAFKA_NODE_POOL);
@@ -125,16 +116,14 @@ impl KindHandler for Strimzi {
             ("Kafka", None) => guard::new_kafka(desired, view),
             ("Kafka", Some(live)) => guard::version(desired, live),
             ("KafkaNodePool", None) => guard::new_pool(desired, view),
-            ("KafkaNodePool", Some(live)) => {
-                guard::quorum(desired, live).and_then(|()| guard::storage(desired, live, view))
-            }
+            ("KafkaNodePool", Some(live)) => guard::pool(desired, live, view),
             ("KafkaTopic", Some(live)) => guard::topic(desired, live, view),
             _ => Ok(()),
         }
     }
 
     fn check_removal(&self, live: &Object, leaving: &[ObjectKey], view: &dyn View) -> Result<(), Objection> {
-        // A pool whose Kafka is leaving too takes no partitions away from it.
+        // If the Kafka is removed too, losing the pool's partitions is intended.
         let kafka_stays = live.kind() == KAFKA_NODE_POOL && !leaving.contains(&kafka_key(&live.json));
         if kafka_stays { guard::pool_removal(live, view) } else { Ok(()) }
     }
@@ -157,12 +146,54 @@ impl Operator for Strimzi {
         &PROFILE
     }
 
-    fn beneath(&self, object: &Object, view: &dyn View, _: Timestamp) -> Option<Beneath> {
-        diagnose::beneath(object, view)
+    fn descendants(&self, object: &Object, view: &dyn View, _: Timestamp) -> Option<Descendants> {
+        // Kafka Connect and others put the same cluster label on their own objects.
+        let is_kafkas = |it: &Object| it.label("strimzi.io/kind").is_none_or(|kind| kind == "Kafka");
+        let parts = [STRIMZI_POD_SET, kinds::DEPLOYMENT, kinds::POD, kinds::PERSISTENT_VOLUME_CLAIM];
+        let parts_of = |kafka| parts.map(|kind| filtered(of_kafka(view, kind, &kafka), is_kafkas));
+        Some(match object.text("/kind") {
+            "Kafka" => {
+                let [sets, deployments, pods, claims] = parts_of(object.key());
+                Descendants { workloads: [sets?, deployments?].concat(), pods: pods?, claims: claims? }
+            }
+            "KafkaNodePool" => {
+                let in_pool = |found| filtered(found, |it| it.label(POOL_LABEL) == Some(object.name()));
+                let [sets, _, pods, claims] = parts_of(kafka_key(&object.json)).map(in_pool);
+                Descendants { workloads: sets?, pods: pods?, claims: claims? }
+            }
+            "KafkaTopic" | "KafkaUser" => {
+                let pods = of_kafka(view, kinds::POD, &kafka_key(&object.json));
+                let pods = filtered(pods, |pod| pod.label("strimzi.io/component-type") == Some("entity-operator"))?;
+                Descendants { pods, ..Descendants::default() }
+            }
+            _ => Descendants::default(),
+        })
     }
 
     fn why_untouched(&self, object: &Object, view: &dyn View) -> Option<Suspicion> {
-        diagnose::untouched(object, view)
+        let (key, namespace) = (kafka_key(&object.json), object.namespace());
+        let likely = format!("Strimzi is not running, or does not watch namespace {namespace}");
+        let fix = format!("Add {namespace} to Strimzi's watchNamespaces (STRIMZI_NAMESPACE), and check that it runs");
+        let not_watching = Suspicion::new(format!("{likely} (by default it watches only its own)"), fix);
+        let entity_operator = match object.text("/kind") {
+            "KafkaTopic" => Some("topicOperator"),
+            "KafkaUser" => Some("userOperator"),
+            "KafkaNodePool" => None,
+            _ => return Some(not_watching),
+        };
+        match (view.find(&key), entity_operator) {
+            (Seen::Present(kafka), _) if !kafka.has_status() => Some(not_watching),
+            (Seen::Present(kafka), Some(part)) if kafka.at("/spec/entityOperator")[part].is_null() => {
+                let fix = format!("Add spec.entityOperator.{part} to the Kafka");
+                Some(Suspicion::new(format!("{key} runs no {part}"), fix))
+            }
+            // This is no fault for a pool: we create the Kafka after its pools, and it may be waiting for something.
+            (Seen::Absent, Some(_)) => {
+                let likely = format!("its label strimzi.io/cluster names no Kafka in namespace {namespace}");
+                Some(Suspicion::new(likely, "Set the label to the name of a Kafka in the same namespace"))
+            }
+            _ => None,
+        }
     }
 
     fn image_chooser(&self, kind: &Kind, _: usize) -> Option<&'static str> {

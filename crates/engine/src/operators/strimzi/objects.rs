@@ -1,4 +1,4 @@
-//! Strimzi's kinds, how to find what it makes for them, and how to read their status.
+//! Strimzi's kinds, how to find what it creates for them, and how to read their status.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -22,7 +22,7 @@ kinds::kinds! {
 
 pub(super) const CLUSTER_LABEL: &str = "strimzi.io/cluster";
 pub(super) const POOL_LABEL: &str = "strimzi.io/pool-name";
-/// Strimzi adds `-kafka-bootstrap` for a Service.
+/// Strimzi adds `-kafka-bootstrap` to a Kafka's name for a Service, whose name must fit a label.
 pub(super) const NAME_LIMIT: usize = 47;
 
 /// The objects of a kind that belong to a Kafka.
@@ -36,6 +36,11 @@ pub(super) fn kafka_key(member: &Value) -> ObjectKey {
     ObjectKey::new(KAFKA, text(member, "/metadata/namespace"), name)
 }
 
+/// A pool's StrimziPodSet, among those of its Kafka.
+pub(super) fn pod_set<'a>(sets: &'a [Arc<Object>], kafka: &str, pool: &str) -> Option<&'a Arc<Object>> {
+    sets.iter().find(|set| set.name() == format!("{kafka}-{pool}"))
+}
+
 /// The claims of a pool's present nodes. Those that a scale-down left behind are never resized.
 pub(super) fn claims_in_use(pool: &Object, claims: &[Arc<Object>]) -> Vec<Arc<Object>> {
     let node = |claim: &Object| claim.name().rsplit('-').next().and_then(|id| id.parse::<i64>().ok());
@@ -46,7 +51,7 @@ pub(super) fn claims_in_use(pool: &Object, claims: &[Arc<Object>]) -> Vec<Arc<Ob
 pub(super) const LAYOUT: Layout = Layout {
     size_field: "size",
     class_field: "class",
-    way_out: "add a new pool and move the partitions to it",
+    workaround: "add a new pool and move the partitions to it",
     class_is_fixed: true,
 };
 
@@ -71,8 +76,8 @@ pub(super) fn volumes<'a>(storage: &'a Value, kafka: &str, pool: &str) -> Vec<Vo
     volume("spec.storage".into(), storage, String::new()).into_iter().chain(disks).collect()
 }
 
-/// Reasons that no retry mends.
-const FINAL_REASONS: &[&str] = &[
+/// Strimzi's reasons for a spec that it will refuse at every retry.
+const TERMINAL_REASONS: &[&str] = &[
     "InvalidResourceException",
     "InvalidConfigurationException",
     "UnsupportedKafkaVersionException",
@@ -81,8 +86,8 @@ const FINAL_REASONS: &[&str] = &[
     "ResourceConflict",
 ];
 
-/// Kafka's own refusals, which Strimzi passes on under a reason that it also uses for a lost connection.
-const FINAL_ERRORS: &[&str] = &[
+/// Kafka's own refusals. Strimzi gives them the same reason as a lost connection, so only the message tells.
+const TERMINAL_ERRORS: &[&str] = &[
     "InvalidConfigurationException",
     "InvalidPartitionsException",
     "InvalidReplicationFactorException",
@@ -97,22 +102,22 @@ pub(super) fn is_paused(manifest: &Value) -> bool {
 }
 
 /// The condition by which an object says that it is not ready. Topics use `Ready`, the other kinds `NotReady`.
-pub(super) fn complaint(object: &Object) -> Option<&Value> {
+pub(super) fn not_ready_condition(object: &Object) -> Option<&Value> {
     object.if_true("NotReady").or_else(|| object.if_false("Ready"))
 }
 
-/// Whether a complaint refuses the spec, so that no retry will mend it.
-pub(super) fn is_final(complaint: &Value) -> bool {
-    FINAL_REASONS.contains(&text(complaint, "/reason"))
-        || FINAL_ERRORS.iter().any(|error| text(complaint, "/message").contains(error))
+/// Whether a not-ready condition refuses the spec, so that no retry will help.
+pub(super) fn is_terminal(condition: &Value) -> bool {
+    TERMINAL_REASONS.contains(&text(condition, "/reason"))
+        || TERMINAL_ERRORS.iter().any(|error| text(condition, "/message").contains(error))
 }
 
-/// The warning with a reason. An object may carry several.
+/// The Warning condition with this reason. An object may have several of that type.
 pub(super) fn warning(object: &Object, reason: Reason) -> Option<&Value> {
     object.items("/status/conditions").iter().find(|it| it["type"] == "Warning" && it["reason"] == reason.as_str())
 }
 
 /// The roles in a pool's spec or status.
 pub(super) fn roles(part: &Value) -> BTreeSet<&str> {
-    part["roles"].as_array().into_iter().flatten().filter_map(Value::as_str).collect()
+    items(part, "/roles").iter().filter_map(Value::as_str).collect()
 }

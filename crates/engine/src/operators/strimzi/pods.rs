@@ -8,23 +8,22 @@ use crate::model::{POD_FIELDS, PodEditor, fill};
 
 pub fn kafka(editor: &mut PodEditor) {
     operand(editor, "/spec/kafka", &["kafkaContainer", "initContainer"]);
-    // An absent section means that the part is not wanted, so none is ever added.
-    let has = |editor: &PodEditor, part: &str| at(editor.manifest, part).is_object();
+    // Adding a section would make Strimzi deploy that part, so only sections that exist get the settings.
     for operator in ["topicOperator", "userOperator"] {
         let part = format!("/spec/entityOperator/{operator}");
-        if has(editor, &part) {
+        if at(editor.manifest, &part).is_object() {
             template(editor, "/spec/entityOperator/template", &[&format!("{operator}Container")]);
             editor.operand_image(&format!("{part}/image"));
         }
     }
     for (part, container) in [("/spec/cruiseControl", "cruiseControlContainer"), ("/spec/kafkaExporter", "container")] {
-        if has(editor, part) {
+        if at(editor.manifest, part).is_object() {
             operand(editor, part, &[container]);
         }
     }
 }
 
-/// A pool without a template inherits the Kafka's. One with a template hides the Kafka's, so it needs the settings.
+/// A pool without a template inherits the Kafka's. One with a template ignores the Kafka's, so needs the settings.
 pub fn pool(editor: &mut PodEditor) {
     if at(editor.manifest, "/spec/template").is_object() {
         template(editor, "/spec/template", &["kafkaContainer", "initContainer"]);
@@ -44,7 +43,7 @@ fn template(editor: &mut PodEditor, at: &str, containers: &[&str]) {
     for container in containers {
         editor.put("containerSecurityContext", &format!("{at}/{container}/securityContext"));
     }
-    // Strimzi has no node selector. Its equal is a requirement in every term of the node affinity.
+    // Strimzi has no node selector. The equivalent is a requirement in every term of the node affinity.
     let Some(labels) = editor.settings["nodeSelector"].as_object() else { return };
     let required = labels.iter().map(|(key, value)| json!({"key": key, "operator": "In", "values": [value]}));
     let required = Value::from_iter(required);

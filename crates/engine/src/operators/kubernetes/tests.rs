@@ -1,22 +1,7 @@
-//! Kinds that are judged by themselves, or nearly so.
-
 use super::*;
-use crate::view::ApiInfo;
-
-/// Judges one object under each patch.
-#[track_caller]
-fn alone(kind: Kind, base: Value, cases: &[(Value, State, &str)]) {
-    let cases: Vec<_> = cases.iter().map(|(patch, state, words)| (json!({"x": patch}), *state, *words)).collect();
-    let lazy = object(kinds::STORAGE_CLASS, "lazy", json!({"volumeBindingMode": "WaitForFirstConsumer"}));
-    expect(vec![object(kind, "x", base), lazy], "x", &cases);
-}
-
-fn rolled_out() -> Value {
-    json!({"spec": {"replicas": 2}, "status": {
-        "observedGeneration": 2, "replicas": 2, "updatedReplicas": 2, "readyReplicas": 2, "availableReplicas": 2,
-        "conditions": [condition("Available", "True", ""), condition("Progressing", "True", "NewReplicaSetAvailable")],
-    }})
-}
+use crate::kube::{ApiInfo, FixedView, Served};
+use crate::model::State::{Failed, Progressing, Ready};
+use crate::operators::testing::*;
 
 #[test]
 #[rustfmt::skip]
@@ -133,25 +118,79 @@ fn a_route_needs_every_parent() {
 }
 
 #[test]
-#[rustfmt::skip]
-fn poolers_and_schedules() {
-    let stamp = |hash| json!({"spec": {"template": {"metadata": {"annotations": {SPEC_HASH: hash}}}}});
-    let labels = json!({"metadata": {"labels": {"cnpg.io/poolerName": "p"}}});
-    for (pooler, state) in [
-        (stamp("a"), Ready),
-        (stamp("b"), Progressing),
-        (json!({"spec": {"instances": 3}}), Progressing),
-        (json!({"status": {"phase": "failed"}}), Failed),
+fn a_pod_gets_what_it_does_not_set_itself() {
+    let pod = json!({
+        "imagePullSecrets": [{"name": "own"}],
+        "tolerations": [{"key": "a", "value": "own"}],
+        "priorityClassName": "own",
+        "securityContext": {"runAsUser": 7},
+        "initContainers": [{"image": "ghcr.io/init"}],
+        "containers": [{"image": "quay.io/app", "securityContext": {"privileged": true}}],
+    });
+    let expected = json!({
+        "imagePullSecrets": [{"name": "own"}, {"name": "pull"}],
+        "nodeSelector": {"tier": "data"},
+        "tolerations": [{"key": "a", "value": "own"}, {"key": "b"}],
+        "affinity": {"podAntiAffinity": {"x": 1}},
+        "priorityClassName": "own",
+        "securityContext": {"runAsUser": 7, "fsGroup": 1},
+        "initContainers": [{"image": "mirror/ghcr/init", "securityContext": {"privileged": false}}],
+        "containers": [{"image": "quay.io/app", "securityContext": {"privileged": true}}],
+    });
+    let template = |pod: &Value| json!({"template": {"spec": pod}});
+    let cron = |pod: &Value| json!({"jobTemplate": {"spec": template(pod)}});
+    let view = FixedView::default();
+    assert_eq!(configured(kinds::POD, pod.clone(), &view), (expected.clone(), vec![]));
+    assert_eq!(configured(kinds::JOB, template(&pod), &view), (template(&expected), vec![]));
+    assert_eq!(configured(kinds::CRON_JOB, cron(&pod), &view), (cron(&expected), vec![]));
+    assert_eq!(configured(kinds::SERVICE, template(&pod), &view), (template(&pod), vec![]));
+}
+
+#[test]
+fn an_inner_platform_inherits_what_it_does_not_set() {
+    let own = json!({"imageMirrors": {"quay.io": "own"}, "podDefaults": {"priorityClassName": "own"}});
+    let (spec, left_out) = configured(Kind::known(names::GROUP, "Platform"), own, &FixedView::default());
+    assert_eq!(spec["imageMirrors"], json!({"ghcr.io": "mirror/ghcr", "quay.io": "own"}));
+    assert_eq!(spec["imagePullSecrets"], json!([{"name": "pull"}]));
+    assert_eq!(spec["podDefaults"]["priorityClassName"], "own");
+    assert_eq!(spec["podDefaults"]["nodeSelector"], json!({"tier": "data"}));
+    assert_eq!(left_out, [""; 0]);
+}
+
+#[test]
+fn a_deployment_hibernates_by_scaling_to_zero() {
+    assert_eq!(Kubernetes.traits(&kinds::DEPLOYMENT).hibernation, Hibernation::ScalesToZero);
+    assert_eq!(Kubernetes.traits(&kinds::JOB).hibernation, Hibernation::Finishes);
+    assert_eq!(Kubernetes.traits(&kinds::STATEFUL_SET).hibernation, Hibernation::Unaffected);
+    let mut manifest = json!({"spec": {"replicas": 3, "paused": false}});
+    Kubernetes.hibernate(&mut manifest);
+    assert_eq!(manifest, json!({"spec": {"replicas": 0, "paused": false}}));
+}
+
+#[test]
+fn a_deployment_has_stopped_once_its_last_pod_has_ended_and_a_job_once_it_has_finished() {
+    let labels = json!({"app": "d", "tier": "web"});
+    let spec =
+        json!({"replicas": 0, "selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}}});
+    let objects = vec![
+        object(kinds::DEPLOYMENT, "d", json!({"spec": spec, "status": {"observedGeneration": 2}})),
+        object(kinds::POD, "p", json!({"metadata": {"labels": labels}, "status": {"phase": "Running"}})),
+        object(kinds::JOB, "j", json!({})),
+    ];
+    for (name, patches, expected) in [
+        ("d", json!({"p": null}), true),
+        ("d", json!({"p": terminating()}), false),
+        ("d", json!({"p": {"status": {"phase": "Failed"}}}), true),
+        ("d", json!({"p": {"metadata": {"labels": {"tier": "worker"}}}}), true),
+        ("d", json!({"p": null, "d": {"spec": {"replicas": 1}}}), false),
+        ("d", json!({"p": null, "d": {"status": {"replicas": 1}}}), false),
+        ("d", json!({"p": null, "d": {"status": {"observedGeneration": 1}}}), false),
+        ("j", json!({}), false),
+        ("j", json!({"j": conditions(&[condition("Complete", "True", "")])}), true),
+        ("j", json!({"j": conditions(&[condition("Failed", "True", "")])}), true),
     ] {
-        let deployment = object(kinds::DEPLOYMENT, "p", patched(patched(rolled_out(), stamp("a")), labels.clone()));
-        let verdict = judge(&object(kinds::POOLER, "p", pooler.clone()).into(), &FixedView::from_iter([deployment]));
-        assert_eq!(verdict.state, state, "{pooler}");
-        assert!(state != Ready || verdict.settle.is_some());
+        let view = world(objects.clone(), &patches);
+        assert_eq!(Kubernetes.is_stopped(&named(&view, name), &view), expected, "{patches}");
     }
-    alone(kinds::SCHEDULED_BACKUP, json!({}), &[
-        (json!({}), Progressing, "NoStatus"),
-        (json!({"spec": {"suspend": true}}), Ready, "Suspended"),
-        (json!({"status": {"lastCheckTime": BORN}}), Ready, "Scheduled"),
-        (json!({"status": {"lastCheckTime": BORN, "error": "bad schedule"}}), Failed, "bad schedule"),
-    ]);
+    assert!(!Kubernetes.is_stopped(&objects[0].clone().into(), &Blind::default()));
 }

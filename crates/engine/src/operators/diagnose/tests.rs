@@ -1,22 +1,11 @@
 use platform_api::names::PLATFORM;
 use serde_json::{Value, json};
 
-use crate::diagnose::{cause, never_started};
-use crate::fixed_view::FixedView;
-use crate::kinds;
-use crate::kube::{Object, ObjectKey, View};
-use crate::object::Kind;
-use crate::operators::cnpg::prerequisite::BARMAN;
-use crate::operators::tests::readiness::{BORN, Blind, condition, conditions, kafka, named, object, patched, world};
-use crate::view::{Seen, Selection, Served};
-use jiff::{SignedDuration, Timestamp};
-
-/// Stands for what a container printed.
-const CANARY: &str = "postgres://app:hunter2@db";
-
-fn after(seconds: i64) -> Timestamp {
-    BORN.parse::<Timestamp>().unwrap() + SignedDuration::from_secs(seconds)
-}
+use super::never_started;
+use crate::kube::{FixedView, Kind, Object, ObjectKey, Seen, Selection, Served, View, kinds};
+use crate::model::Reason;
+use crate::operators::cnpg::CLUSTER;
+use crate::operators::testing::*;
 
 /// A workload `w`, its pending pod `p`, and a claim `c` of the class `fast` that the pod uses.
 fn workload(kind: Kind) -> Vec<Value> {
@@ -68,18 +57,6 @@ fn event(kind: &str, name: &str, reason: &str, message: &str) -> Value {
     json!({"involvedObject": {"kind": kind, "name": name}, "reason": reason, "message": message})
 }
 
-/// Each case is patches to the world, its age in seconds, and how `reason: message` starts.
-#[track_caller]
-fn expect(objects: Vec<Value>, name: &str, cases: &[(Value, i64, &str)]) {
-    for (patches, age, words) in cases {
-        let view = world(objects.clone(), patches);
-        let found = cause(&named(&view, name), &view, after(*age));
-        let said = found.as_ref().map_or("none".to_owned(), |it| format!("{}: {}", it.reason, it.message));
-        assert!(said.starts_with(words), "{patches} at {age}\nsaid: {said}\nexpected: {words}");
-        assert!(!format!("{found:?}").contains(CANARY));
-    }
-}
-
 #[test]
 #[rustfmt::skip]
 fn containers_that_cannot_start_or_stay_up() {
@@ -89,7 +66,7 @@ fn containers_that_cannot_start_or_stay_up() {
     let crash = "CrashLoop: container main of pod p keeps crashing (exit code 3)";
     let unready = json!({"p": container(json!({"state": running})), "e": event("Pod", "p", "Unhealthy", CANARY)});
     let mount = |message| json!({"e": event("Pod", "p", "FailedMount", message)});
-    expect(workload(kinds::DEPLOYMENT), "w", &[
+    expect_causes(workload(kinds::DEPLOYMENT), "w", &[
         (json!({"p": waiting("ContainerCreating", "")}), 600, "none"),
         (json!({"p": waiting("ErrImagePull", "api:2: not found")}), 0, "ImagePullFailed: pod p cannot pull image api:2 (not found)"),
         (json!({"p": waiting("ImagePullBackOff", "401 Unauthorized")}), 0, "ImagePullFailed: pod p cannot pull image api:2 (access denied)"),
@@ -118,7 +95,7 @@ fn a_pod_without_a_node_is_explained_by_its_claim_if_it_can_be() {
     let unbound = json!({"p": unschedulable("pod has unbound immediate PersistentVolumeClaims"), "c": {"status": {"phase": "Pending"}}});
     let with = |more| patched(json!({"p": unbound["p"], "c": unbound["c"]}), more);
     let renamed = |class: Value| with(json!({"c": {"spec": {"storageClassName": class}}}));
-    expect(workload(kinds::STATEFUL_SET), "w", &[
+    expect_causes(workload(kinds::STATEFUL_SET), "w", &[
         (json!({"p": full}), 1, "none"),
         (json!({"p": full}), 5, "Unschedulable: pod p cannot be scheduled: 0/3 nodes are available: 3 Insufficient cpu"),
         (unbound.clone(), 20, "none"),
@@ -138,7 +115,7 @@ fn only_the_workloads_own_current_pods_count() {
     let rolling = raised("Progressing", "True", "ReplicaSetUpdated", "ReplicaSet \"w-new\" is progressing.");
     let foreign = json!({"spec": {"template": {"metadata": {"labels": {PLATFORM: null}}}}});
     let bare = patched(rolling.clone(), json!({"spec": {"template": null}}));
-    expect(workload(kinds::DEPLOYMENT), "w", &[
+    expect_causes(workload(kinds::DEPLOYMENT), "w", &[
         (json!({"p": broken(json!({"app": "other"}))}), 0, "none"),
         (json!({"w": rolling, "p": broken(json!({"pod-template-hash": "old"}))}), 0, "none"),
         (json!({"w": rolling, "p": broken(json!({"pod-template-hash": "new"}))}), 0, "ImagePullFailed"),
@@ -152,20 +129,20 @@ fn only_the_workloads_own_current_pods_count() {
 fn pods_that_are_refused() {
     let quota = "Error creating: pods \"w-x7\" is forbidden: exceeded quota: small, requested: pods=1";
     let failure = |message| json!({"p": null, "w": raised("ReplicaFailure", "True", "FailedCreate", message)});
-    expect(workload(kinds::DEPLOYMENT), "w", &[
+    expect_causes(workload(kinds::DEPLOYMENT), "w", &[
         (failure(quota), 0, "QuotaExceeded: Deployment w cannot create pods: exceeded quota: small"),
         (failure("pods \"w\" is forbidden: violates PodSecurity \"restricted:latest\""), 0, "PodSecurityRefused"),
         (failure("Internal error occurred: failed calling webhook \"a.example.com\""), 0, "WebhookDown"),
         (failure("admission webhook \"a.example.com\" denied the request"), 0, "WebhookRefused"),
     ]);
     let refused = event("Job", "w", "FailedCreate", quota);
-    expect(workload(kinds::JOB), "w", &[
+    expect_causes(workload(kinds::JOB), "w", &[
         (json!({"p": null, "e": refused}), 1, "none"),
         (json!({"p": null, "e": refused}), 5, "QuotaExceeded: Job w"),
         (json!({"p": null, "e": patched(refused.clone(), json!({"involvedObject": {"uid": "earlier"}}))}), 5, "none"),
         (json!({"e": refused}), 60, "none"),
     ]);
-    expect(kafka(), "k", &[(json!({"k-brokers": raised("Error", "true", "", quota)}), 0, "QuotaExceeded: StrimziPodSet k-brokers")]);
+    expect_causes(kafka(), "k", &[(json!({"k-brokers": raised("Error", "true", "", quota)}), 0, "QuotaExceeded: StrimziPodSet k-brokers")]);
 }
 
 #[test]
@@ -174,7 +151,7 @@ fn jobs_that_fail() {
     let failed = |state| patched(container(json!({"state": state})), json!({"status": {"phase": "Failed"}}));
     let gave_up = |reason| raised("Failed", "True", reason, "It ran too long");
     let earlier = patched(failed(exit(1, "Error")), json!({"metadata": {"ownerReferences": [{"name": "w", "uid": "earlier"}]}}));
-    expect(workload(kinds::JOB), "w", &[
+    expect_causes(workload(kinds::JOB), "w", &[
         (json!({"p": failed(exit(1, "Error"))}), 0, "JobRetrying: container main of pod p exited with code 1"),
         (json!({"p": failed(exit(1, "Error")), "w": gave_up("BackoffLimitExceeded")}), 0, "JobFailed: container main of pod p exited with code 1"),
         (json!({"p": failed(exit(137, "OOMKilled"))}), 0, "OutOfMemory"),
@@ -187,39 +164,21 @@ fn jobs_that_fail() {
 #[rustfmt::skip]
 fn controllers_that_are_absent() {
     let untouched = json!({"status": null});
-    expect(kafka(), "k", &[
+    expect_causes(kafka(), "k", &[
         (json!({"k": untouched}), 29, "none"),
         (json!({"k": untouched}), 30, "OperatorNotWatching: no operator has touched Kafka k: Strimzi is not running, or does not watch namespace ns"),
     ]);
-    expect(kafka(), "brokers", &[
+    expect_causes(kafka(), "brokers", &[
         (json!({"brokers": untouched}), 60, "none"),
         (json!({"brokers": untouched, "k": untouched}), 60, "OperatorNotWatching"),
     ]);
     let held = json!({"orders": {"metadata": {"deletionTimestamp": BORN, "finalizers": ["example.com/hold"]}}});
-    expect(kafka(), "orders", &[
+    expect_causes(kafka(), "orders", &[
         (json!({"orders": untouched}), 30, "OperatorNotWatching: no operator has touched KafkaTopic orders: Kafka k runs no topicOperator"),
         (held.clone(), 1, "none"),
         (held, 10, "FinalizerPending: the deletion of KafkaTopic orders is held by finalizer example.com/hold"),
     ]);
-    expect(vec![object(kinds::CLUSTER, "db", json!({}))], "db", &[(json!({}), 30, "OperatorNotWatching")]);
-}
-
-#[test]
-#[rustfmt::skip]
-fn a_cluster_that_its_operator_has_halted() {
-    let plugin = |store: &str| json!({"spec": {"plugins": [{"name": BARMAN, "parameters": {"barmanObjectName": store}}]}});
-    let phase = |phase: &str| json!({"status": {"phase": phase, "phaseReason": "Unknown plugin: 'barman'"}});
-    let objects = vec![
-        object(kinds::CLUSTER, "db", patched(plugin("store"), json!({"status": {"image": "postgres:17"}}))),
-        object(kinds::OBJECT_STORE, "store", json!({})),
-    ];
-    expect(objects, "db", &[
-        (json!({}), 60, "none"),
-        (json!({"db": plugin("gone")}), 0, "ObjectStoreMissing: CloudNativePG has halted Cluster db: ObjectStore gone does not exist"),
-        (json!({"db": phase("Setting up primary")}), 60, "none"),
-        (json!({"db": phase("Cluster cannot proceed to reconciliation due to an unknown plugin being required")}), 0, "PluginUnavailable: CloudNativePG has halted Cluster db: Unknown plugin: 'barman'"),
-        (json!({"db": phase("Cluster cannot proceed to reconciliation due to an error while interacting with plugins")}), 0, "PluginUnavailable"),
-    ]);
+    expect_causes(vec![object(CLUSTER, "db", json!({}))], "db", &[(json!({}), 30, "OperatorNotWatching")]);
 }
 
 /// A view on which any request to the API server is a failure.
@@ -258,7 +217,7 @@ fn events_are_not_listed_during_a_start_or_once_the_cause_is_known() {
         ] {
             let view = NoRequests(world(workload(kind.clone()), &patches));
             let found = cause(&named(&view.0, "w"), &view, after(age));
-            assert!(found.is_none_or(|it| it.reason == "ImagePullFailed"));
+            assert!(found.is_none_or(|it| it.reason == Reason::ImagePullFailed));
         }
     }
 }
