@@ -9,7 +9,7 @@ use crate::names::{NAMESPACE, WIDGET};
 use crate::oracle::Violation;
 use crate::outsiders::hand_made;
 use crate::run::Run;
-use crate::spec::{BAD, Component, Placement, Policy, Type};
+use crate::spec::{BAD, Component, Placement, Policy, Type, Wording};
 use crate::stories::{settled, unstarted};
 
 fn key(kind: Kind, name: &str) -> ObjectKey {
@@ -161,4 +161,18 @@ fn adoption_leaves_unset_replicas_as_they_run() -> Result<(), Violation> {
     run.leave_alone()?;
     assert_eq!(run.cluster.live(&app).unwrap().int("/spec/replicas"), Some(5));
     Ok(())
+}
+
+#[test]
+#[ignore = "AdoptionDelaysPruning: the write is said to await an operator, but its answer alone lets a deletion go on"]
+fn an_adoption_that_decides_a_when_does_not_delay_pruning() -> Result<(), Violation> {
+    let widget = Component { enabled: false, adopt: Some(Adopt::Required), ..Component::plain(Type::Widget) };
+    let decided = Component { needs: [0].into(), wording: Wording::LiveStatus, ..Component::plain(Type::Config) };
+    let mut run = settled([widget, decided, Component::plain(Type::Config)])?;
+    let widget = key(WIDGET, "acme-c0");
+    run.make_by_hand(&widget, &hand_made(&widget, 1, 1));
+    run.leave_alone()?;
+    run.change(0, |it| it.enabled = true);
+    run.change(2, |it| it.enabled = false);
+    run.settle()
 }

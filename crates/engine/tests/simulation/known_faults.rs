@@ -28,7 +28,7 @@ pub enum KnownFault {
     RestoreIgnoresServerName,
     /// After the Platform has lost its status, a second restore reads the archive of an older Cluster.
     RestoreSourceIsLostWithStatus,
-    /// After a crash or a lost answer, a restore reads the archive of a Cluster that never came up.
+    /// After a crash or a lost answer, a restore reads the archive of a Cluster that was never in use.
     RestoreReadsFailedRestore,
     /// `kubectl replace` drops the ledger, and completed jobs run again.
     ReplaceRerunsJobs,
@@ -36,6 +36,8 @@ pub enum KnownFault {
     FailedJobTtl,
     /// Adoption scales a Deployment to the default of one replica.
     AdoptionWritesDefaults,
+    /// The turn ends after adopting an object whose status decides a `when`, although that lets pruning go on.
+    AdoptionDelaysPruning,
 }
 
 use KnownFault::*;
@@ -50,6 +52,7 @@ const ALL: &[KnownFault] = &[
     ReplaceRerunsJobs,
     FailedJobTtl,
     AdoptionWritesDefaults,
+    AdoptionDelaysPruning,
 ];
 
 static LIFTED: LazyLock<Vec<KnownFault>> = LazyLock::new(|| {
@@ -72,6 +75,16 @@ pub fn excluding(spec: &Spec, run: &Run) -> Option<KnownFault> {
 pub fn excludes_loss_of_status(run: &Run) -> bool {
     let restored: BTreeSet<_> = restored_clusters(&run.cluster).map(|key| Instance::of(&key)).collect();
     RestoreSourceIsLostWithStatus.is_excluded() && pending_restores(&run.spec, run).any(|it| restored.contains(&it))
+}
+
+/// Whether an exclusion keeps an object from being made by hand.
+pub fn excludes_making_by_hand(key: &ObjectKey, spec: &Spec) -> bool {
+    AdoptionDelaysPruning.is_excluded() && deciders(spec).any(|decider| decider == *key)
+}
+
+/// The Widgets whose status some `when` reads.
+fn deciders(spec: &Spec) -> impl Iterator<Item = ObjectKey> {
+    spec.components.keys().filter_map(|id| spec.decider(*id)).map(|widget| spec.main_object(&widget))
 }
 
 /// What has happened to restored databases, as far as the exclusions need to know.
@@ -144,8 +157,9 @@ impl KnownFault {
             }
             RestoreReadsFailedRestore => pending_restores(spec, run).any(|database| {
                 let mut earlier = run.exposure.lost_answer.iter().filter(|key| Instance::of(key) == database);
-                earlier.any(|key| run.cluster.live(key).is_some() && !run.oracle.restores.has_come_up(key))
+                earlier.any(|key| run.cluster.live(key).is_some() && !run.oracle.restores.has_served(key))
             }),
+            AdoptionDelaysPruning => deciders(spec).any(|key| run.oracle.adoptions.is_foreign(&key)),
             // No edit provokes these. They are excluded where the simulation would act.
             ReplaceRerunsJobs | FailedJobTtl | AdoptionWritesDefaults => false,
         }

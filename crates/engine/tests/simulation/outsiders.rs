@@ -6,7 +6,7 @@ use platform_engine::object::{Object, ObjectKey};
 use serde_json::{Value, json};
 
 use crate::cluster::HAND_MADE;
-use crate::known_faults::KnownFault;
+use crate::known_faults::{self, KnownFault};
 use crate::names::{WIDGET, restore_of};
 use crate::run::Run;
 use crate::spec::{BAD, Spec};
@@ -18,7 +18,8 @@ impl Run {
             let (key, component) = (self.spec.main_object(&instance), &self.spec.components[&instance.id]);
             let is_new = !before.wants(&key) && !self.oracle.has_existed(&key) && self.cluster.live(&key).is_none();
             let chance = if component.adopt.is_some() { 0.9 } else { 0.05 };
-            if is_new && component.type_.is_adoptable() && restore_of(&key).is_none() && self.random.f32() < chance {
+            let can_be_made = is_new && component.type_.is_adoptable() && restore_of(&key).is_none();
+            if can_be_made && self.random.f32() < chance && !known_faults::excludes_making_by_hand(&key, &self.spec) {
                 let replicas = if KnownFault::AdoptionWritesDefaults.is_excluded() { 1 } else { self.random.u8(1..4) };
                 let fields = hand_made(&key, self.random.u8(..BAD), replicas);
                 self.make_by_hand(&key, &fields);
