@@ -3,8 +3,9 @@
 
 use anyhow::Result;
 use clap::{Arg, Command};
-use platform_engine::object::Kind;
-use platform_inspect::cluster::{BLUEPRINT, PLATFORM};
+use platform_engine::kube::Kind;
+use platform_engine::kube::kinds::PLATFORM;
+use platform_inspect::cluster::BLUEPRINT;
 
 use crate::term::{self, Line};
 

@@ -15,7 +15,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
-use platform_engine::object::Kind;
+use platform_engine::kube::Kind;
 use platform_inspect::edit::Toggle;
 
 use crate::commands::{bundle, doctor, edit, graph, init, list, plan, render, rollout, status, validate, why};

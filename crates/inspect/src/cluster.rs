@@ -10,14 +10,11 @@ use kube::discovery::{self, ApiGroup, Scope};
 use parking_lot::Mutex;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use platform_api::names;
-use platform_engine::object::{Kind, Object, ObjectKey, items, text};
-use platform_engine::problem::suggest;
-use platform_engine::view::ApiInfo;
+use platform_engine::kube::kinds::PLATFORM;
+use platform_engine::kube::{ApiInfo, Kind, Object, ObjectKey, items, suggest, text};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-/// The `Platform` kind.
-pub const PLATFORM: Kind = Kind::known(names::GROUP, "Platform");
 /// The `Blueprint` kind.
 pub const BLUEPRINT: Kind = Kind::known(names::GROUP, "Blueprint");
 pub(crate) const REVISION: Kind = Kind::known(names::GROUP, "BlueprintRevision");

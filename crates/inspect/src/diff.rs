@@ -3,8 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use platform_api::names;
-use platform_engine::kinds;
-use platform_engine::object::Kind;
+use platform_engine::kube::{Kind, kinds};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 

@@ -3,13 +3,15 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Context, Result};
-use platform_engine::kinds;
-use platform_engine::object::{Kind, Object, ObjectKey, items, text};
+use platform_engine::kube::kinds::{self, PLATFORM};
+use platform_engine::kube::{Kind, Object, ObjectKey, items, text};
+use platform_engine::operators;
+use platform_engine::operators::Installation;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::cluster::{BLUEPRINT, Cluster, PLATFORM};
-use crate::operators::{self, CONTROLLER, Deployments, Operator};
+use crate::cluster::{BLUEPRINT, Cluster};
+use crate::installed::{self, CONTROLLER, Deployments};
 
 const OLDEST_KUBERNETES: (u32, u32) = (1, 29);
 const DEFAULT_CLASS: &str = "storageclass.kubernetes.io/is-default-class";
@@ -50,12 +52,9 @@ pub fn examine(cluster: &Cluster, manifests: &[Object]) -> Result<Vec<Check>> {
     let components: Vec<_> = components.filter(|component| component.get("when").is_none()).collect();
 
     let version = cluster.fetch("/version")?.unwrap_or_default();
-    let mut results = vec![
-        ("Kubernetes", kubernetes(text(&version, "/gitVersion"))),
-        (CONTROLLER.name, operator(cluster, &CONTROLLER, Outcome::Failed)),
-    ];
-    results.extend(operators::OPERATORS.iter().map(|it| {
-        let is_needed = components.iter().any(|component| (it.needed_by)(component));
+    let mut results = vec![("Kubernetes", kubernetes(text(&version, "/gitVersion")))];
+    results.extend(installed::all().map(|it| {
+        let is_needed = it.kind == PLATFORM || components.iter().any(|component| (it.needed_by)(component));
         (it.name, operator(cluster, it, if is_needed { Outcome::Failed } else { Outcome::Warning }))
     }));
     results.extend([
@@ -89,7 +88,7 @@ fn kubernetes(version: &str) -> Result<Check> {
     Outcome::Ok.with(version)
 }
 
-fn operator(cluster: &Cluster, operator: &Operator, if_missing: Outcome) -> Result<Check> {
+fn operator(cluster: &Cluster, operator: &Installation, if_missing: Outcome) -> Result<Check> {
     let Some(info) = cluster.served(&operator.kind)? else {
         let note = if if_missing == Outcome::Failed { "" } else { " (no Platform here needs it)" };
         return if_missing.with(format!("not installed{note}; {}", operator.install));
@@ -113,7 +112,10 @@ fn operator(cluster: &Cluster, operator: &Operator, if_missing: Outcome) -> Resu
 
 fn storage(cluster: &Cluster, components: &[&Value]) -> Result<Check> {
     let classes = cluster.list(&kinds::STORAGE_CLASS, "", "", "")?;
-    let stateful: Vec<_> = components.iter().filter_map(|component| operators::stateful_body(component)).collect();
+    let with_servers = operators::ALL.iter().map(|it| it.profile()).filter(|it| it.servers.is_some());
+    let types = with_servers.flat_map(|it| it.components).map(|it| it.name);
+    let stateful: Vec<_> =
+        types.flat_map(|name| components.iter().filter_map(move |it| operators::managed(it, name))).collect();
     let volumes = stateful.iter().flat_map(|body| [*body].into_iter().chain(items(body, "/pools")));
     let mut named = volumes.filter_map(|body| body["storageClass"].as_str()).filter(|name| !name.contains("${"));
     if let Some(name) = named.find(|name| !classes.iter().any(|class| class.name() == *name)) {
@@ -170,8 +172,8 @@ fn controller_rights(cluster: &Cluster) -> Result<Check> {
         "groups": ["system:serviceaccounts", format!("system:serviceaccounts:{}", deployment.namespace())],
     });
     let mut rights = vec![("watch", PLATFORM, ""), ("patch", PLATFORM, "status"), ("watch", kinds::POD, "")];
-    let written =
-        operators::STATEFUL_KINDS.into_iter().chain([kinds::DEPLOYMENT, kinds::JOB, kinds::SERVICE, kinds::SECRET]);
+    let servers = operators::ALL.iter().filter_map(|it| Some(it.profile().servers.as_ref()?.kind.clone()));
+    let written = servers.chain([kinds::DEPLOYMENT, kinds::JOB, kinds::SERVICE, kinds::SECRET]);
     rights.extend(written.flat_map(|kind| [("watch", kind.clone(), ""), ("patch", kind, "")]));
     match denied(cluster, subject, &rights)?.as_str() {
         "" => Outcome::Ok.with(format!("enough for namespace {}", cluster.namespace)),

@@ -3,15 +3,14 @@
 //! Every decision comes from the engine that the controller runs. This crate adds a blocking client, and prints
 //! nothing. Only [`edit`] writes to the cluster.
 
-mod advice;
 pub mod bundle;
 pub mod cluster;
 pub mod diff;
 pub mod doctor;
 pub mod edit;
 pub mod fleet;
+mod installed;
 mod openapi;
-mod operators;
 pub mod plan;
 pub mod status;
 pub mod text;

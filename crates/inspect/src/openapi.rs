@@ -1,7 +1,7 @@
 //! A kind's schema from the API server's OpenAPI document, in the form that a CRD would give it.
 
-use platform_engine::object::{Kind, items};
-use platform_engine::schema::KEEPS_UNKNOWN;
+use platform_engine::kube::schema::KEEPS_UNKNOWN;
+use platform_engine::kube::{Kind, items};
 use serde_json::{Map, Value, json};
 
 /// `Null` if the document does not describe the kind.

@@ -3,26 +3,14 @@
 use anyhow::{Context, Result};
 use jiff::Timestamp;
 use platform_api::{Condition, Phase, PlatformStatus, StepStatus, names};
-use platform_engine::object::{Kind, Object, ObjectKey};
+use platform_engine::kube::{Kind, Object, ObjectKey};
+use platform_engine::model::{Category, Reason};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::text::elapsed;
 
 pub(crate) const AWAITING_CONTROLLER: &str = "Waiting for the controller";
-
-/// The reasons of a Platform that needs only time.
-const UNDER_WAY: [&str; 9] = [
-    "Progressing",
-    "Unobserved",
-    "Hibernating",
-    "Hibernated",
-    "AwaitingBlueprint",
-    "DependencyNotReady",
-    "EarlierRunActive",
-    "AwaitingDependents",
-    "AwaitingRender",
-];
 
 /// An object in a cluster, with its status parsed.
 #[allow(missing_docs)]
@@ -135,7 +123,7 @@ impl LivePlatform {
             () if any(Phase::AwaitingApproval) => Health::AwaitingApproval,
             () if self.is_ready() && *self.object.at("/spec/hibernate") == true => Health::Hibernated,
             () if self.is_ready() => Health::Ready,
-            () if self.status.condition("Ready").is_some_and(|it| !UNDER_WAY.contains(&&*it.reason)) => Health::Blocked,
+            () if self.status.condition("Ready").is_some_and(|it| !needs_only_time(&it.reason)) => Health::Blocked,
             () => Health::Progressing,
         }
     }
@@ -169,6 +157,23 @@ impl LivePlatform {
     pub fn command(&self, verb: &str) -> String {
         format!("kubectl platform {verb} {} -n {}", self.object.name(), self.object.namespace())
     }
+}
+
+fn needs_only_time(reason: &str) -> bool {
+    use Reason::*;
+    let working = [Progressing, Unobserved, Hibernating, Hibernated, EarlierRunActive];
+    let waiting = [AwaitingBlueprint, DependencyNotReady, AwaitingDependents, AwaitingRender];
+    working.iter().chain(&waiting).any(|it| reason == *it)
+}
+
+/// Where the trouble of a step lies; `None` if its reason is another operator's.
+pub(crate) fn category(step: &StepStatus) -> Option<Category> {
+    Some(Reason::parse(reason(step))?.info().category)
+}
+
+/// Whether the controller refuses to write a step's new spec.
+pub(crate) fn is_refused(step: &StepStatus) -> bool {
+    matches!(category(step), Some(Category::UnsafeChange | Category::Ownership))
 }
 
 pub(crate) fn reason(step: &StepStatus) -> &str {

@@ -6,9 +6,7 @@ use std::hash::Hash;
 use std::sync::Arc;
 
 use anyhow::Result;
-use platform_engine::object::{Kind, Object, ObjectKey};
-use platform_engine::view::{Seen, Selection, Served, View};
-use platform_engine::{digest, kinds};
+use platform_engine::kube::{Kind, Object, ObjectKey, Seen, Selection, Served, View, digest, kinds};
 use serde_json::Value;
 
 use crate::cluster::{CRD, Cluster};

@@ -7,7 +7,7 @@ use futures::StreamExt;
 use kube::api::{Api, ApiResource, DynamicObject, GroupVersionKind};
 use kube::runtime::{WatchStreamExt, watcher};
 use platform_api::names;
-use platform_engine::object::Object;
+use platform_engine::kube::Object;
 
 use crate::cluster::Cluster;
 

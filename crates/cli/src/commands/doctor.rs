@@ -3,7 +3,8 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
-use platform_inspect::cluster::{BLUEPRINT, Cluster, PLATFORM};
+use platform_engine::kube::kinds::PLATFORM;
+use platform_inspect::cluster::{BLUEPRINT, Cluster};
 use platform_inspect::doctor::{Check, Outcome, examine};
 use serde_json::json;
 

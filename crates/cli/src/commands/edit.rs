@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
-use platform_engine::object::Object;
+use platform_engine::kube::Object;
 use platform_inspect::cluster::Cluster;
 use platform_inspect::edit::Toggle;
 use platform_inspect::edit::platform::{self, Approval};

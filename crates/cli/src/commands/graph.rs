@@ -6,7 +6,8 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::ValueEnum;
-use platform_engine::render::{Body, Group, Step, Wait};
+use platform_engine::model::{Body, Step, Wait};
+use platform_engine::render::Group;
 use serde_json::{Value, json};
 
 use crate::connection::Connection;

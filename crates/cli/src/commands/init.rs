@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 use clap::ValueEnum;
-use platform_engine::naming;
+use platform_engine::kube::naming;
 use serde_json::Value;
 
 use crate::term;

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use platform_engine::kinds;
-use platform_engine::render::{Body, Desired, Step, UNKNOWN};
+use platform_engine::model::{Body, Step, UNKNOWN};
+use platform_engine::operators;
 use platform_inspect::text::clean;
 use serde_json::{Value, json};
 
@@ -52,11 +52,12 @@ fn images<'a>(steps: &[&'a Step]) -> BTreeSet<&'a str> {
     let mut all = BTreeSet::new();
     for (step, desired) in steps.iter().filter_map(|step| Some((step, step.desired()?))) {
         let mut found = BTreeSet::new();
-        collect(&desired.manifest["spec"], &mut found);
+        find_images(&desired.manifest["spec"], &mut found);
         if found.iter().any(|image| image.contains(UNKNOWN)) {
             term::warn(format!("an image of {} is not known yet", step.name));
         }
-        if let Some(chooser) = chosen_elsewhere(desired, found.is_empty()) {
+        let kind = &desired.target.key.kind;
+        if let Some(chooser) = operators::of(kind).image_chooser(kind, found.len()) {
             term::warn(format!("{} also needs the images that {chooser} chooses", step.name));
         }
         all.extend(found.into_iter().filter(|image| !image.contains(UNKNOWN)));
@@ -64,23 +65,12 @@ fn images<'a>(steps: &[&'a Step]) -> BTreeSet<&'a str> {
     all
 }
 
-/// Who picks images that the manifest does not name. A list that hid them would fail inside the air gap.
-fn chosen_elsewhere(desired: &Desired, names_none: bool) -> Option<&'static str> {
-    match &desired.target.key.kind {
-        kind if names_none && (*kind == kinds::CLUSTER || *kind == kinds::POOLER) => Some("CloudNativePG"),
-        kind if *kind == kinds::KAFKA => Some("Strimzi"),
-        kind if kind.name == "HelmRelease" => Some("its chart"),
-        kind if kind.group == "operators.coreos.com" => Some("OLM"),
-        _ => None,
-    }
-}
-
-fn collect<'a>(value: &'a Value, found: &mut BTreeSet<&'a str>) {
+fn find_images<'a>(value: &'a Value, found: &mut BTreeSet<&'a str>) {
     for (key, inner) in value.as_object().into_iter().flatten() {
         found.extend(inner.as_str().filter(|_| key == "image" || key == "imageName"));
         if key != "metadata" && key != "selector" {
-            collect(inner, found);
+            find_images(inner, found);
         }
     }
-    value.as_array().into_iter().flatten().for_each(|item| collect(item, found));
+    value.as_array().into_iter().flatten().for_each(|item| find_images(item, found));
 }

@@ -9,9 +9,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
-use platform_engine::object::{Kind, text};
-use platform_engine::problem::{self as engine, Segment};
-use platform_engine::schema::Fault;
+use platform_engine::expr::validate::Fault;
+use platform_engine::kube::{Kind, Path as FieldPath, Segment, text};
 use serde_json::Value;
 
 use self::problem::Source;
@@ -45,7 +44,7 @@ impl Document {
     }
 
     /// An error about the value at a path, or about the nearest enclosing field that the file has.
-    pub fn problem(&self, path: &engine::Path, message: impl Into<String>) -> Problem {
+    pub fn problem(&self, path: &FieldPath, message: impl Into<String>) -> Problem {
         self.fault(Fault { path: path.clone(), message: message.into(), in_key: false })
     }
 
@@ -239,7 +238,7 @@ mod tests {
     #[test]
     fn problems_point_at_their_field() {
         let documents = parse("f", "é: 1\n---\nkind: List\nitems:\n- a:\n    bbb: [é, y]\n".as_bytes()).unwrap();
-        let place = |path: &str| documents[1].problem(&engine::Path::of(path), "").position();
+        let place = |path: &str| documents[1].problem(&FieldPath::of(path), "").position();
         assert_eq!(place("a.bbb.1"), Some((6, 14)));
         assert_eq!(place("a.missing"), Some((5, 3)));
     }

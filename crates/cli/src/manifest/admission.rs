@@ -3,10 +3,8 @@
 use std::sync::LazyLock;
 
 use platform_api::names;
-use platform_engine::object::{items, text};
-use platform_engine::problem::{Path, suggest};
-use platform_engine::schema::{self, Fault};
-use platform_engine::{edit, naming};
+use platform_engine::expr::validate::Fault;
+use platform_engine::kube::{Path, edit, items, naming, schema, suggest, text};
 use serde_json::Value;
 
 use super::check::Check;

@@ -5,9 +5,9 @@ use std::collections::hash_map::{Entry, HashMap};
 
 use anyhow::Result;
 use platform_api::{Blueprint, OwnKind, Platform};
-use platform_engine::blueprint::{self, own_kind, revisions};
-use platform_engine::object::{Kind, text};
-use platform_engine::problem::Problem;
+use platform_engine::fleet::blueprint::{self, own_kind, revisions};
+use platform_engine::kube::{Kind, text};
+use platform_engine::model::Problem;
 use platform_inspect::cluster::{BLUEPRINT, Cluster};
 use platform_inspect::fleet::history::History;
 use platform_inspect::plan::{Revision, merge_with_live};

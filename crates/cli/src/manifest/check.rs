@@ -1,10 +1,9 @@
-//! The problems of one document, each problem_at where the user wrote the field.
+//! The problems of one document, each shown where the user wrote the field.
 
-use platform_engine::blueprint::{BLUEPRINT_ROOT, own_kind};
-use platform_engine::object::text;
-use platform_engine::problem::{self, Path};
-use platform_engine::schema::{Checker, Fault};
-use platform_engine::view::View;
+use platform_engine::expr::validate::{Checker, Fault};
+use platform_engine::fleet::blueprint::{BLUEPRINT_ROOT, own_kind};
+use platform_engine::kube::{Path, Segment, View, text};
+use platform_engine::model::{self, Reason};
 use platform_inspect::cluster::Cluster;
 
 use crate::input::{Document, Problem};
@@ -50,7 +49,7 @@ pub struct Check<'a> {
     faulty: Vec<Path>,
 }
 
-fn tail(path: &Path, skipped: usize) -> &[problem::Segment] {
+fn tail(path: &Path, skipped: usize) -> &[Segment] {
     path.0.get(skipped..).unwrap_or_default()
 }
 
@@ -83,21 +82,20 @@ impl<'a> Check<'a> {
     }
 
     /// Adds the problems that the engine found.
-    pub fn add_all(&mut self, found: Vec<problem::Problem>) {
+    pub fn add_all(&mut self, found: Vec<model::Problem>) {
         for problem in found {
-            if problem.reason != "InvalidSpec" || !self.faulty.contains(&component_of(&problem.path)) {
-                self.problems.push(self.problem_at(problem.path, problem.message));
+            if problem.reason != Reason::InvalidSpec || !self.faulty.contains(&component_of(&problem.path)) {
+                self.problems.push(self.locate(problem));
             }
         }
     }
 
-    /// An error at a path in the Platform or its Blueprint, as the engine gives it.
-    pub fn problem_at(&self, path: Path, message: impl Into<String>) -> Problem {
-        let message = message.into();
-        self.fault_at(Fault { path, in_key: message.starts_with("unknown field"), message })
+    pub fn locate(&self, model::Problem { path, message, in_key, .. }: model::Problem) -> Problem {
+        self.locate_fault(Fault { path, message, in_key })
     }
 
-    pub fn fault_at(&self, fault: Fault) -> Problem {
+    /// Finds where the user wrote a field, given its path in the Platform or the Blueprint.
+    pub fn locate_fault(&self, fault: Fault) -> Problem {
         let Fault { path, message, .. } = &fault;
         let spec = Path::of("spec");
         match (path.key_at(0), self.blueprint, self.origin) {

@@ -14,13 +14,11 @@ use std::sync::Arc;
 
 use anyhow::{Result, anyhow, bail};
 use platform_api::{Blueprint, Platform, PlatformSpec, names};
-use platform_engine::blueprint::own_kind;
-use platform_engine::edit;
-use platform_engine::fixed_view::FixedView;
-use platform_engine::object::{Kind, Object, items, text};
-use platform_engine::schema::Checker;
-use platform_engine::view::{ApiInfo, Served};
-use platform_inspect::cluster::{BLUEPRINT, CRD, PLATFORM};
+use platform_engine::expr::validate::Checker;
+use platform_engine::fleet::blueprint::own_kind;
+use platform_engine::kube::kinds::PLATFORM;
+use platform_engine::kube::{ApiInfo, FixedView, Kind, Object, Served, edit, items, text};
+use platform_inspect::cluster::{BLUEPRINT, CRD};
 use platform_inspect::view::LiveView;
 use serde_json::{Value, json};
 

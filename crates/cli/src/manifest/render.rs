@@ -1,13 +1,12 @@
 //! Runs the engine on one Platform, and checks the objects that result.
 
 use platform_api::Platform;
-use platform_engine::access::Access;
-use platform_engine::compile::{Source, compile};
-use platform_engine::object::items;
-use platform_engine::problem::Path;
-use platform_engine::render::{Group, Inputs, Rendering, Step, render};
-use platform_engine::schema::{self, Fault};
-use platform_engine::{edit, ledger};
+use platform_engine::BUILT_IN;
+use platform_engine::compile::Source;
+use platform_engine::expr::validate::Fault;
+use platform_engine::kube::{Path, edit, items, schema};
+use platform_engine::model::{Access, Step, ledger};
+use platform_engine::render::{Group, Inputs, Rendering};
 use platform_inspect::plan::{Proposal, Revision};
 use serde::Deserialize;
 use serde_json::Value;
@@ -38,14 +37,15 @@ impl<'a> Check<'a> {
         let platform = Platform::deserialize(&value).map_err(|error| self.unreadable(&value, &error)).ok()?;
         let revision = if platform.spec.blueprint.is_some() { Some(self.revision(&platform, catalog)?) } else { None };
         let proposal = Proposal::new(platform, revision.as_ref()).map_err(|found| self.add_all(found)).ok()?;
-        let program = compile(&proposal.source).map_err(|found| self.add_all(found)).ok()?;
+        let program = BUILT_IN.compile(&proposal.source).map_err(|found| self.add_all(found)).ok()?;
 
         // The controller may have been installed with extra kinds, so a kind outside the defaults is only a warning.
         let (lenient, usual) = (Access { any_kind: true, ..Default::default() }, Access::default());
         let inputs = proposal.inputs(self.context.view, &lenient);
-        let Rendering { groups, steps, .. } = render(&program, inputs).map_err(|found| self.add_all(found)).ok()?;
-        for problem in render(&program, Inputs { access: &usual, ..inputs }).err().into_iter().flatten() {
-            self.problems.push(self.problem_at(problem.path, problem.message).warning());
+        let Rendering { groups, steps, .. } =
+            BUILT_IN.render(&program, inputs).map_err(|found| self.add_all(found)).ok()?;
+        for problem in BUILT_IN.render(&program, Inputs { access: &usual, ..inputs }).err().into_iter().flatten() {
+            self.problems.push(self.locate(problem).warning());
         }
         steps.iter().for_each(|step| self.check_object(&proposal.source, &groups[step.group], step));
         (!self.has_errors()).then_some(Rendered { proposal, groups, steps })
@@ -59,32 +59,32 @@ impl<'a> Check<'a> {
         if value["spec"]["blueprint"].is_null() {
             let components = items(value, "/spec/components").iter().cloned().enumerate();
             let components = components.map(|(index, body)| (Path::of("spec.components").index(index), body)).collect();
-            self.add_all(compile(&Source { components, ..Default::default() }).err().unwrap_or_default());
+            self.add_all(BUILT_IN.compile(&Source { components, ..Default::default() }).err().unwrap_or_default());
         }
     }
 
     fn revision(&mut self, platform: &Platform, catalog: &Catalog<'a>) -> Option<Revision> {
-        let (wanted, field) = (platform.spec.blueprint.as_ref()?, Path::of("spec.blueprint"));
-        match catalog.find(platform) {
+        let wanted = platform.spec.blueprint.as_ref()?;
+        let error = |message| self.locate_fault(Fault { path: Path::of("spec.blueprint"), message, in_key: false });
+        let problem = match catalog.find(platform) {
             Ok(Lookup::Revision { revision, document }) => {
                 self.blueprint = document;
                 return Some(revision);
             }
-            Ok(Lookup::Invalid) => {}
-            Ok(Lookup::Refused(problem)) => self.add_all(vec![problem]),
+            Ok(Lookup::Invalid) => return None,
+            Ok(Lookup::Refused(problem)) => self.locate(problem),
             Ok(Lookup::Missing) => {
                 let version = wanted.version.as_ref().map(|it| format!("version {it} of ")).unwrap_or_default();
                 let missing = format!("{version}the Blueprint `{}` is not in these files", wanted.name);
                 let fix = "add it with another -f, or pass --cluster";
-                self.problems.push(match self.context.purpose {
-                    Purpose::Check => {
-                        self.problem_at(field, format!("{missing}, so little is checked; {fix}")).warning()
-                    }
-                    Purpose::Show => self.problem_at(field, format!("{missing}; {fix}")),
-                });
+                match self.context.purpose {
+                    Purpose::Check => error(format!("{missing}, so little is checked; {fix}")).warning(),
+                    Purpose::Show => error(format!("{missing}; {fix}")),
+                }
             }
-            Err(error) => self.problems.push(self.problem_at(field, format!("cannot read the Blueprint: {error:#}"))),
-        }
+            Err(cause) => error(format!("cannot read the Blueprint: {cause:#}")),
+        };
+        self.problems.push(problem);
         None
     }
 
@@ -115,7 +115,7 @@ impl<'a> Check<'a> {
                 let message = format!("in {}, at {}: {}", desired.target.key, fault.path, fault.message);
                 Fault { path: place.key(group.type_name), message, in_key: true }
             };
-            self.problems.push(self.fault_at(fault));
+            self.problems.push(self.locate_fault(fault));
         }
     }
 }

@@ -6,13 +6,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, ensure};
 use platform_api::names;
-use platform_engine::kinds;
-use platform_engine::object::{Object, ObjectKey, text};
+use platform_engine::kube::{Object, ObjectKey, kinds, text};
+use platform_engine::operators;
 use serde_json::Value;
 
 use self::redact::Redactor;
 use crate::cluster::{Cluster, Instance, REVISION};
-use crate::operators;
 use crate::status::LivePlatform;
 use crate::text::clean;
 
@@ -37,14 +36,16 @@ impl Bundle {
         for revision in [&platform.status.revision, &platform.status.target_revision].into_iter().flatten() {
             bundle.add(cluster.get(&ObjectKey::new(REVISION, "", revision)));
         }
+        let servers: Vec<_> = operators::ALL.iter().filter_map(|it| it.profile().servers.as_ref()).collect();
         let mut selectors = BTreeSet::from([format!("{}={}", names::PLATFORM, platform.object.name())]);
         for key in platform.status.steps.iter().filter_map(|step| platform.key_of(step)) {
             bundle.add(cluster.get(&key));
-            selectors.extend(operators::owner_label(&key.kind).map(|label| format!("{label}={}", key.name)));
+            selectors
+                .extend(servers.iter().filter(|it| it.kind == key.kind).map(|it| format!("{}={}", it.label, key.name)));
         }
         let below = [kinds::POD, kinds::PERSISTENT_VOLUME_CLAIM, kinds::JOB, kinds::DEPLOYMENT, kinds::REPLICA_SET];
-        for kind in below.into_iter().chain(operators::KINDS_BELOW) {
-            selectors.iter().for_each(|selector| bundle.add(cluster.list(&kind, namespace, selector, "")));
+        for kind in below.iter().chain(servers.iter().flat_map(|it| it.parts)) {
+            selectors.iter().for_each(|selector| bundle.add(cluster.list(kind, namespace, selector, "")));
         }
         bundle.add(cluster.list(&kinds::STORAGE_CLASS, "", "", ""));
         // Only events about these objects are kept, because the namespace may hold other people's workloads.

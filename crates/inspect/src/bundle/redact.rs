@@ -8,6 +8,7 @@ use std::sync::LazyLock;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use platform_engine::operators;
 use regex::Regex;
 use serde_json::Value;
 
@@ -92,8 +93,9 @@ impl Redactor {
             }
             Value::Object(fields) => {
                 // These repeat a whole manifest as one string, in which the rules about field names would not work.
+                let copies = || operators::ALL.iter().flat_map(|it| it.profile().manifest_annotations);
                 fields.retain(|key, _| {
-                    key != "managedFields" && !key.contains("/last-applied") && key != "cnpg.io/podSpec"
+                    key != "managedFields" && !key.contains("/last-applied") && copies().all(|it| it != key)
                 });
                 let is_secret = fields.get("kind").is_some_and(|kind| kind == "Secret");
                 let has_secret_name =

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, bail};
 use platform_api::{BlueprintSpec, WavePhase};
-use platform_engine::blueprint::revisions;
+use platform_engine::fleet::blueprint::revisions;
 use serde::Deserialize;
 use serde_json::json;
 

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use anyhow::{Result, bail, ensure};
 use platform_api::{DRIVEN_BY_ANNOTATION, Phase, StepStatus, names};
-use platform_engine::blueprint::own_kind;
-use platform_engine::object::{Kind, Object, ObjectKey};
+use platform_engine::fleet::blueprint::own_kind;
+use platform_engine::kube::{Kind, Object, ObjectKey};
 use serde_json::{Value, json};
 
 use super::request::{Edit, Toggle, apply};

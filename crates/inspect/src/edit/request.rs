@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use anyhow::{Context, Result, bail};
 use jiff::Timestamp;
 use platform_api::names;
-use platform_engine::object::{Object, ObjectKey};
+use platform_engine::kube::{Object, ObjectKey};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 

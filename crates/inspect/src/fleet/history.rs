@@ -5,13 +5,15 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use jiff::Timestamp;
 use platform_api::{BLUEPRINT_LABEL, Blueprint, Platform, Release};
-use platform_engine::blueprint::revisions::{self, Revisions};
-use platform_engine::blueprint::{Choice, current_revision};
-use platform_engine::object::ObjectKey;
+use platform_engine::fleet::blueprint::revisions::{self, Revisions};
+use platform_engine::fleet::blueprint::{Choice, current_revision};
+use platform_engine::kube::ObjectKey;
+use platform_engine::kube::kinds::PLATFORM;
+use platform_engine::model::Reason;
 use serde::Serialize;
 use serde_json::json;
 
-use crate::cluster::{BLUEPRINT, Cluster, PLATFORM, REVISION};
+use crate::cluster::{BLUEPRINT, Cluster, REVISION};
 use crate::diff::{self, Difference};
 
 /// A Blueprint in a cluster, with its revisions.
@@ -79,7 +81,7 @@ impl History {
     pub fn entries(&self, platforms: Option<&[Platform]>) -> Vec<Entry> {
         let status = self.blueprint.as_ref().and_then(|it| it.status.clone()).unwrap_or_default();
         let running: Option<Vec<_>> = platforms.map(|all| all.iter().filter_map(current_revision).collect());
-        let is_halted = status.status_lost || status.condition("Ready").is_some_and(|it| it.reason == "Halted");
+        let is_halted = status.status_lost || status.condition("Ready").is_some_and(|it| it.reason == Reason::Halted);
         let entries = self.revisions.0.iter().map(|(name, revision)| Entry {
             revision: revision.spec.number,
             version: revision.spec.release.version.clone(),

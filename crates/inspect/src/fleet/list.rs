@@ -6,11 +6,12 @@ use anyhow::Result;
 use jiff::Timestamp;
 use kube::discovery::{ApiGroup, Scope, verbs};
 use platform_api::{Phase, names};
-use platform_engine::object::Kind;
-use platform_engine::record::Record;
+use platform_engine::kube::Kind;
+use platform_engine::kube::kinds::PLATFORM;
+use platform_engine::model::Record;
 use serde::Serialize;
 
-use crate::cluster::{Cluster, PLATFORM, status_code};
+use crate::cluster::{Cluster, status_code};
 use crate::status::{Health, LivePlatform};
 
 /// A Platform in a list.

@@ -1,6 +1,7 @@
 //! The state of a Blueprint's rollout.
 
 use platform_api::{BlueprintStatus, Condition};
+use platform_engine::model::Reason;
 
 use crate::status::{AWAITING_CONTROLLER, Live, Readiness};
 
@@ -14,9 +15,9 @@ impl LiveBlueprint {
         self.status.condition("Ready").filter(|_| is_observed && !self.has_new_retry(&self.status.last_handled_retry))
     }
 
-    /// Its state in one word.
+    /// Its state in one word, which is the name of a [`Reason`].
     pub fn state(&self) -> &str {
-        self.main_condition().map_or("Unobserved", |condition| &condition.reason)
+        self.main_condition().map_or(Reason::Unobserved.as_str(), |condition| &condition.reason)
     }
 
     /// Its state in a sentence.
@@ -47,13 +48,13 @@ impl LiveBlueprint {
         let failed = self.status.failures.first().and_then(|it| it.platform.split_once('/'));
         let why = failed.map(|(namespace, name)| format!("kubectl platform why {name} -n {namespace}"));
         let is_invalid = self.status.condition("Valid").is_some_and(|it| !it.is_true());
-        match self.state() {
-            "Unobserved" => Vec::new(),
+        match Reason::parse(self.state()) {
+            Some(Reason::Unobserved) => Vec::new(),
             _ if is_invalid => vec!["kubectl platform validate -f FILE".into(), self.command("undo")],
             _ if self.is_paused() => vec![self.command("resume")],
-            "AwaitingApproval" => vec![self.command("promote")],
-            "Halted" => why.into_iter().chain([self.command("retry"), self.command("undo")]).collect(),
-            "RolledBack" | "StatusLost" => vec![self.command("retry"), self.command("undo")],
+            Some(Reason::AwaitingApproval) => vec![self.command("promote")],
+            Some(Reason::Halted) => why.into_iter().chain([self.command("retry"), self.command("undo")]).collect(),
+            Some(Reason::RolledBack | Reason::StatusLost) => vec![self.command("retry"), self.command("undo")],
             _ => why.into_iter().collect(),
         }
     }

@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 
 use anyhow::{Context, Result, anyhow};
 use platform_api::{Blueprint, BlueprintSpec, Finding, Platform};
-use platform_engine::blueprint::{self, own_kind};
-use platform_engine::ledger;
-use platform_engine::object::Kind;
-use platform_engine::rollout::{self, Member, Placement};
+use platform_engine::fleet::blueprint::{self, own_kind};
+use platform_engine::fleet::rollout::{self, Member, Placement};
+use platform_engine::kube::Kind;
+use platform_engine::model::{Reason, ledger};
 use serde::Serialize;
 use serde_json::json;
 
@@ -21,6 +21,8 @@ use crate::view::LiveView;
 
 /// How many Platforms are planned at once. Each takes a few requests for every step.
 const WORKERS: usize = 8;
+/// The reasons for being left out of a rollout that do not go away by themselves.
+const STAYS_BEHIND: [Reason; 3] = [Reason::Pinned, Reason::Deleting, Reason::UpgradeBlocked];
 
 /// The plan of one Blueprint.
 #[derive(Default, Serialize)]
@@ -124,7 +126,7 @@ impl BlueprintPlan {
         let Placement { wave, left_out } =
             rollout::preview(&spec.rollout, &spec.release, &Member::of(proposed), &history.revisions);
         match (left_out, self.waves.iter_mut().find(|known| known.name == wave)) {
-            (Some(why), _) if matches!(&*why.reason, "Pinned" | "Deleting" | "UpgradeBlocked") => {
+            (Some(why), _) if STAYS_BEHIND.iter().any(|it| why.reason == *it) => {
                 self.left_behind.push(why);
                 return false;
             }

@@ -1,6 +1,6 @@
 //! What an apply would do to one Platform.
 
-use platform_engine::problem::Problem;
+use platform_engine::model::Problem;
 use serde::{Deserialize, Serialize};
 
 use crate::diff::Difference;

@@ -11,7 +11,7 @@ mod step;
 
 use anyhow::Result;
 use platform_api::Blueprint;
-use platform_engine::ledger;
+use platform_engine::model::ledger;
 use serde::Serialize;
 
 pub use self::blueprint::{BlueprintPlan, Wave};

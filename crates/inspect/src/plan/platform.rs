@@ -5,22 +5,22 @@ use std::collections::HashSet;
 use anyhow::Result;
 use jiff::Timestamp;
 use platform_api::{Phase, Platform, Release, StepStatus, names};
-use platform_engine::access::Access;
-use platform_engine::compile::{Program, Source, compile};
-use platform_engine::object::ObjectKey;
-use platform_engine::plan::{self, Memory, Plan};
-use platform_engine::problem::Problem;
-use platform_engine::render::{Inputs, Rendering, Step, render};
-use platform_engine::view::View;
-use platform_engine::{blueprint, ledger};
+use platform_engine::BUILT_IN;
+use platform_engine::compile::{Program, Source};
+use platform_engine::fleet::blueprint;
+use platform_engine::kube::kinds::PLATFORM;
+use platform_engine::kube::{ObjectKey, View};
+use platform_engine::model::{Access, Problem, Reason, Step, key_of, ledger};
+use platform_engine::plan::{Memory, Plan};
+use platform_engine::render::{Inputs, Rendering};
 use serde_json::{Value, json};
 
 use super::effect::{Action, Change, Effect, PlatformPlan};
 use super::step;
-use crate::cluster::{Cluster, PLATFORM, status_code};
+use crate::cluster::{Cluster, status_code};
 use crate::fleet::history::History;
+use crate::status;
 use crate::view::LiveView;
-use crate::{advice, status};
 
 /// A revision of a Blueprint, which may not exist yet.
 #[allow(missing_docs)]
@@ -98,8 +98,9 @@ impl Proposal {
         }
 
         let access = Access { any_kind: true, ..Default::default() };
-        let (inputs, program) = (self.inputs(view, &access), compile(&self.source));
-        let rendered = program.as_ref().map_err(Vec::clone).and_then(|program| Ok((program, render(program, inputs)?)));
+        let (inputs, program) = (self.inputs(view, &access), BUILT_IN.compile(&self.source));
+        let rendered =
+            program.as_ref().map_err(Vec::clone).and_then(|program| Ok((program, BUILT_IN.render(program, inputs)?)));
         let (program, rendering) = match rendered {
             Ok(rendered) => rendered,
             Err(problems) => return Ok(Effect::refused(&problems)),
@@ -158,8 +159,9 @@ pub fn check_admission(
 
 /// What the controller's planner decides once every dependency is Ready.
 struct Decisions {
-    awaiting_approval: Vec<StepStatus>,
-    /// The plan after those steps are approved.
+    /// From the plan before any approval. It knows what each approval would put at risk.
+    unapproved: Memory,
+    /// The plan once everything is approved.
     plan: Plan,
 }
 
@@ -176,39 +178,39 @@ impl Decisions {
         // An object that leaves the spec waits for its former dependents. With none, the planner decides on it now.
         let wanted: HashSet<_> = rendering.steps.iter().filter_map(|step| Some(&step.desired()?.target.key)).collect();
         for entry in platform.status.iter_mut().flat_map(|status| &mut status.steps) {
-            if entry.object.as_ref().is_some_and(|object| !wanted.contains(&plan::key_of(object, inputs.platform))) {
+            if entry.object.as_ref().is_some_and(|object| !wanted.contains(&key_of(object, inputs.platform))) {
                 entry.former_dependents = Some(Vec::new());
             }
         }
-        let run = |platform: &Platform| plan::plan(Ok(program), Inputs { platform, ..inputs }, &mut Memory::default());
-        let waiting: Vec<_> = run(&platform).status.steps.into_iter().filter(|step| step.approval.is_some()).collect();
-        add_tokens(&mut platform, names::APPROVE, waiting.iter().filter_map(|step| step.approval.clone()).collect());
-        Self { awaiting_approval: waiting, plan: run(&platform) }
+        let run =
+            |platform: &Platform, memory: &mut _| BUILT_IN.plan(Ok(program), Inputs { platform, ..inputs }, memory);
+        let mut unapproved = Memory::default();
+        let approvals = run(&platform, &mut unapproved).status.steps.into_iter().filter_map(|step| step.approval);
+        add_tokens(&mut platform, names::APPROVE, approvals.collect());
+        Self { unapproved, plan: run(&platform, &mut Memory::default()) }
     }
 
     /// Adds the planner's refusal, wait or need for approval to a step's change. A wait with no change goes to `warnings`.
     fn annotate(&self, step: &Step, change: Option<Change>, warnings: &mut Vec<String>) -> Option<Change> {
         let entry = self.plan.status.step(&step.name);
         let (reason, message) = (entry.map_or("", status::reason), entry.map_or("", status::message));
-        let change = match (reason, change) {
-            (_, change) if advice::is_refusal(reason) => {
+        let change = match (Reason::parse(reason), change) {
+            (_, change) if entry.is_some_and(status::is_refused) => {
                 let object = step.target().map(|target| target.key.to_string()).unwrap_or_default();
                 let change = change.unwrap_or_else(|| Change::new(&step.name, Action::Update, object));
                 Change { error: Some(message.into()), warnings: Vec::new(), ..change }
             }
-            ("MissingCRD" | "ObjectStoreMissing" | "BackupMissing", Some(change)) => {
+            (Some(Reason::MissingCRD | Reason::ObjectStoreMissing | Reason::BackupMissing), Some(change)) => {
                 change.warn(format!("waits: {message}"))
             }
-            ("MissingCRD" | "NotFound", None) => {
+            (Some(Reason::MissingCRD | Reason::NotFound), None) => {
                 warnings.push(format!("{}: {message}", step.name));
                 return None;
             }
             (_, change) => change?,
         };
-        // The planner's message ends with how to approve, which is not possible before the spec is applied.
-        let mut waiting = self.awaiting_approval.iter().filter(|it| it.name == step.name);
-        Some(match waiting.find_map(|it| status::message(it).rsplit_once("; ")) {
-            Some((risk, _)) => change.warn(format!("needs approval: {risk}")),
+        Some(match self.unapproved.risk_of(&step.name) {
+            Some(risk) => change.warn(format!("needs approval: {risk}")),
             None if step.rules.approval.is_some() => change.warn("needs approval"),
             None => change,
         })
@@ -228,7 +230,7 @@ fn waves(Rendering { groups, steps, .. }: &Rendering) -> Vec<usize> {
 
 /// What happens to an object that leaves the spec. Removals come last, after every wave.
 fn removal(entry: &StepStatus, platform: &Platform) -> Option<Change> {
-    let key = plan::key_of(entry.object.as_ref()?, platform);
+    let key = key_of(entry.object.as_ref()?, platform);
     let mut before = platform.status.iter().flat_map(|status| &status.steps).filter(|it| it.object == entry.object);
     let change = |action| Change { wave: usize::MAX, ..Change::new(&entry.name, action, key.to_string()) };
     let (has_data, message) = (entry.retention.is_some_and(|it| it.data), status::message(entry));
@@ -237,9 +239,7 @@ fn removal(entry: &StepStatus, platform: &Platform) -> Option<Change> {
         Phase::Retained => change(Action::Retain),
         Phase::Deleting if has_data => change(Action::Delete).warn("its data is deleted for good"),
         Phase::Deleting => change(Action::Delete),
-        _ if advice::is_refusal(status::reason(entry)) => {
-            Change { error: Some(message.into()), ..change(Action::Delete) }
-        }
+        _ if status::is_refused(entry) => Change { error: Some(message.into()), ..change(Action::Delete) },
         _ => change(Action::Unknown).warn(format!("leaves the spec, but {message}")),
     })
 }

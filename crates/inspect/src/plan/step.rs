@@ -2,19 +2,16 @@
 
 use anyhow::Result;
 use platform_api::{DeletionPolicy, names};
-use platform_engine::object::Object;
-use platform_engine::plan::{self, Plan};
-use platform_engine::record::{self, Record};
-use platform_engine::render::{Body, Desired, Role, Step, UNKNOWN};
-use platform_engine::{digest, edit, kinds};
+use platform_engine::kube::{Kind, Object, digest, edit, kinds};
+use platform_engine::model::{Body, Desired, Record, Role, Step, UNKNOWN, record};
+use platform_engine::operators;
+use platform_engine::operators::Edit;
+use platform_engine::plan::{Plan, SECRETS_STAMP, for_update};
 use serde_json::{Value, json};
 
 use super::effect::{Action, Change};
 use crate::cluster::{Cluster, status_code};
 use crate::diff::{self, Difference};
-use crate::operators;
-
-const SECRETS_STAMP: &[&str] = &["spec", "template", "metadata", "annotations", names::SECRETS_HASH];
 
 /// Whether a failed request says nothing about the change: the user lacks a right that the controller may have, or the
 /// namespace or kind does not exist yet.
@@ -32,7 +29,9 @@ pub fn change(cluster: &Cluster, step: &Step, plan: &Plan) -> Result<Option<Chan
     }
     let Some(desired) = step.desired() else { return Ok(None) };
     let run = if let Role::Job(run) | Role::Backup(run) = &desired.role { Some(run) } else { None };
-    if run.is_some_and(|run| run.before_delete || step.waiting.is_none() && plan.ledger.is_done(&run.job, &run.id)) {
+    if run
+        .is_some_and(|run| step.is_deletion_hook() || step.waiting.is_none() && plan.ledger.is_done(&run.job, &run.id))
+    {
         return Ok(None);
     }
     let (key, comparison) = (&desired.target.key, Comparison { cluster, step, desired });
@@ -117,7 +116,7 @@ impl Comparison<'_> {
         if record.as_ref().is_none_or(|had| had.platform != platform) {
             change = change.warn("takes over an object that exists");
         }
-        let mut manifest = plan::for_update(self.desired.manifest.clone(), ignore, live);
+        let mut manifest = for_update(self.desired.manifest.clone(), ignore, live);
         // The controller adds the hash of an app's secrets, and a generated Secret's values, as it writes. Without
         // them, the dry run would show both as removed.
         if let Some(stamp) = edit::get(&live.json, SECRETS_STAMP).as_str() {
@@ -131,7 +130,7 @@ impl Comparison<'_> {
         match (&answer, record::last_applied(live)) {
             (DryRun::Stored(stored), _) => change.fields = diff::between(&live.json, stored),
             // The live object has the server's defaults and our manifest has not, so compare with our last manifest.
-            (_, Some(applied)) => change.fields = diff::between(&plan::for_update(applied, ignore, live), &manifest),
+            (_, Some(applied)) => change.fields = diff::between(&for_update(applied, ignore, live), &manifest),
             (_, None) => hash_differs = record.is_none_or(|had| had.hash != digest::of(&self.desired.manifest)),
         }
         if let Role::Generated(keys) = role {
@@ -150,8 +149,19 @@ impl Comparison<'_> {
             DryRun::Refused(error) => change.error = Some(error),
             _ => {}
         }
-        change.warnings.extend(operators::disruptions(&self.desired.target.key.kind.name, &change.fields));
+        change.warnings.extend(disruptions(&self.desired.target.key.kind, &change.fields));
         let differs = hash_differs && *role == Role::Plain || !change.fields.is_empty() || !change.warnings.is_empty();
         Ok(differs.then_some(change))
     }
+}
+
+/// What a running system would notice of some changed fields.
+fn disruptions(kind: &Kind, fields: &[Difference]) -> Vec<String> {
+    let number = |value: &Option<Value>| value.as_ref().and_then(Value::as_i64);
+    let is_edit = |edit: &Edit, Difference { path, from, to }: &Difference| match edit {
+        Edit::Touches(prefixes) => prefixes.iter().any(|prefix| path.starts_with(prefix)),
+        Edit::Lowers(field) => path == field && to.is_some() && number(to) < number(from),
+    };
+    let known = operators::of(kind).profile().disruptions.iter().filter(|it| it.kinds.contains(kind));
+    known.filter(|it| fields.iter().any(|field| is_edit(&it.when, field))).map(|it| it.effect.into()).collect()
 }

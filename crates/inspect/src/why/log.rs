@@ -2,6 +2,7 @@
 
 use std::sync::LazyLock;
 
+use platform_engine::operators;
 use regex::Regex;
 use serde_json::Value;
 
@@ -31,12 +32,13 @@ pub fn excerpt(log: &str, count: usize) -> Vec<String> {
     }
 }
 
-/// The level and message of a line in JSON. CloudNativePG puts PostgreSQL's own under `record`.
+/// The level and message of a line in JSON. If an operator wraps a server's line in its own, the server's wins.
 fn message_of_json(line: &str) -> Option<String> {
     let entry: Value = serde_json::from_str(line).ok()?;
     let first = |pointers: &[&str]| pointers.iter().find_map(|pointer| entry.pointer(pointer)?.as_str());
-    let message = first(&["/record/message", "/msg", "/message"])?;
-    let level = first(&["/record/error_severity", "/level", "/severity"]).map(str::to_uppercase);
+    let wrapped = || operators::ALL.iter().filter_map(|it| it.profile().log_format.as_ref());
+    let message = wrapped().find_map(|it| first(&[it.message])).or(first(&["/msg", "/message"]))?;
+    let level = wrapped().find_map(|it| first(&[it.level])).or(first(&["/level", "/severity"])).map(str::to_uppercase);
     let level = level.filter(|level| level != "INFO").map(|level| level + " ").unwrap_or_default();
     let error = first(&["/error", "/err"]).map(|error| format!(": {error}")).unwrap_or_default();
     Some(format!("{level}{message}{error}"))

@@ -5,20 +5,21 @@
 
 mod explanation;
 mod log;
+mod next;
 
 use std::collections::HashSet;
 
 use jiff::Timestamp;
 use platform_api::{ConditionStatus, Phase, StepStatus, names};
-use platform_engine::object::{Object, text};
-use platform_engine::view::View;
-use platform_engine::{diagnose, kinds};
+use platform_engine::kube::{Object, View, kinds, text};
+use platform_engine::model::{Category, Reason};
+use platform_engine::operators::Installation;
+use platform_engine::{BUILT_IN, operators};
 use serde_json::Value;
 
 pub use self::explanation::{Cause, Explanation};
-use crate::advice;
 use crate::cluster::{Cluster, Instance};
-use crate::operators::{self, CONTROLLER, Deployments, Operator, Outage};
+use crate::installed::{self, CONTROLLER, Deployments, Outage};
 use crate::status::Suggestion::{self, Advice, Command};
 use crate::status::{self, Health, LivePlatform};
 use crate::view::LiveView;
@@ -42,8 +43,16 @@ pub fn explain(cluster: &Cluster, platform: &LivePlatform, log_lines: usize) -> 
 fn is_stuck_itself(step: &StepStatus, steps: &[StepStatus]) -> bool {
     let is_awaited =
         |it: &StepStatus| !status::is_settled(it) && step.depends_on.iter().any(|name| it.is_named_by(name));
-    !status::is_settled(step)
-        && (step.phase != Phase::Pending || advice::is_fault(status::reason(step)) || !steps.iter().any(is_awaited))
+    !status::is_settled(step) && (step.phase != Phase::Pending || needs_a_person(step) || !steps.iter().any(is_awaited))
+}
+
+/// Whether the controller refuses the step's write, or the API server does not take it.
+fn is_write_blocked(step: &StepStatus) -> bool {
+    status::is_refused(step) || status::category(step) == Some(Category::Request)
+}
+
+fn needs_a_person(step: &StepStatus) -> bool {
+    is_write_blocked(step) || status::category(step) == Some(Category::Missing)
 }
 
 /// The Pending steps that depend on a step, however indirectly.
@@ -74,33 +83,27 @@ impl Search<'_> {
         if matches!(health, Health::Ready | Health::Hibernated) {
             let backups =
                 platform.status.condition("BackupHealthy").filter(|it| it.status == ConditionStatus::False)?;
-            return fault(
-                &backups.reason,
-                &backups.message,
-                operators::BACKUP_ADVICE.map(|it| Advice(it.into())).into(),
-            );
+            let advice = operators::ALL.iter().flat_map(|it| it.profile().backup_advice);
+            return fault(&backups.reason, &backups.message, advice.map(|it| Advice(it.to_string())).collect());
         }
         if object.is_terminating() && !object.items("/metadata/finalizers").iter().any(|it| it == names::FINALIZER) {
             // Only other controllers' finalizers are left. The late time makes the diagnosis name them at once.
-            let cause = diagnose::cause(object, &self.view, Timestamp::MAX)?;
-            return fault(cause.reason, &cause.message, vec![Advice(cause.fix)]);
+            let cause = BUILT_IN.kinds.root_cause(object, &self.view, Timestamp::MAX)?;
+            return fault(cause.reason.as_str(), &cause.message, vec![Advice(cause.fix)]);
         }
         let release = Advice(format!("If it is gone for good: {}", platform.command("release")));
         let or_release = |first| [first].into_iter().chain(object.is_terminating().then_some(release)).collect();
         if let Some(Outage { message, fix }) = self.outage(&CONTROLLER, object.namespace()) {
-            return fault("ControllerNotRunning", &message, or_release(fix));
+            return fault(Reason::ControllerNotRunning.as_str(), &message, or_release(fix));
         }
         if health == Health::Unobserved {
             let check = format!("If this lasts, check that it runs: kubectl platform doctor -n {}", object.namespace());
-            return fault(
-                "NotObserved",
-                "the controller has not acted on the latest change",
-                or_release(Advice(check)),
-            );
+            let message = "the controller has not acted on the latest change";
+            return fault(Reason::NotObserved.as_str(), message, or_release(Advice(check)));
         }
         if platform.is_suspended() {
             let resume = Command(platform.command("resume"));
-            return fault("Suspended", "it is suspended, so nothing is written", vec![resume]);
+            return fault(Reason::Suspended.as_str(), "it is suspended, so nothing is written", vec![resume]);
         }
         // When a step stalls the Platform, the Platform's condition only repeats that step's reason.
         let main = platform.main_condition()?;
@@ -109,11 +112,11 @@ impl Search<'_> {
             cause.fault && (cause.reason == main.reason || reported == Some(&main.reason))
         };
         let is_news = of_steps.is_empty() || health == Health::Stalled && !of_steps.iter().any(repeats);
-        let cause = fault(&main.reason, &main.message, advice::next(&main.reason, platform, None))?;
+        let cause = fault(&main.reason, &main.message, next::suggestions(&main.reason, platform, None))?;
         is_news.then_some(Cause { fault: health == Health::Stalled, ..cause })
     }
 
-    fn outage(&self, operator: &Operator, namespace: &str) -> Option<Outage> {
+    fn outage(&self, operator: &Installation, namespace: &str) -> Option<Outage> {
         Deployments::read(self.view.cluster, operator, namespace).ok()?.outage()
     }
 
@@ -127,23 +130,24 @@ impl Search<'_> {
             message: status::message(step).to_owned(),
             objects: key.iter().map(ToString::to_string).collect(),
             blocks: blocked_by(step, &self.platform.status.steps),
-            next: advice::next(reason, self.platform, Some(step)),
-            fault: advice::is_fault(reason)
+            next: next::suggestions(reason, self.platform, Some(step)),
+            fault: needs_a_person(step)
                 || matches!(step.phase, Phase::Failed | Phase::Degraded | Phase::AwaitingApproval),
             ..Default::default()
         };
         // While our own write waits or is refused, the object has an older spec, so its state would mislead.
-        if advice::is_about_our_write(reason) || matches!(step.phase, Phase::Pending | Phase::AwaitingApproval) {
+        if is_write_blocked(step) || matches!(step.phase, Phase::Pending | Phase::AwaitingApproval) {
             return cause;
         }
         let Some(object) = key.and_then(|key| self.view.get(&key).object().cloned()) else { return cause };
-        let Some(root) = diagnose::cause(&object, &self.view, self.now) else {
+        let Some(root) = BUILT_IN.kinds.root_cause(&object, &self.view, self.now) else {
             return Cause { events: self.events(&object), ..cause };
         };
         cause = Cause { reason: root.reason.into(), message: root.message.clone(), fault: true, ..cause };
         cause.next = vec![Advice(root.fix.clone())];
-        if root.reason == "OperatorNotWatching"
-            && let Some(outage) = operators::of(&object.kind()).and_then(|it| self.outage(it, object.namespace()))
+        if root.reason == Reason::OperatorNotWatching
+            && let Some(operator) = installed::all().find(|it| it.kind.group == object.kind().group)
+            && let Some(outage) = self.outage(operator, object.namespace())
         {
             (cause.message, cause.next) = (outage.message, vec![outage.fix]);
         }
@@ -159,8 +163,8 @@ impl Search<'_> {
     }
 
     /// Adds the log or the events of the object at fault, and the command that shows more.
-    fn add_evidence(&self, culprit: &Object, root: &diagnose::Cause, cause: &mut Cause) {
-        let is_probe = root.reason == "ProbeFailing";
+    fn add_evidence(&self, culprit: &Object, root: &platform_engine::model::Cause, cause: &mut Cause) {
+        let is_probe = root.reason == Reason::ProbeFailing;
         let mut statuses =
             culprit.items("/status/initContainerStatuses").iter().chain(culprit.items("/status/containerStatuses"));
         let status =
@@ -172,9 +176,9 @@ impl Search<'_> {
         } else if !status.is_null() && status["state"]["waiting"].is_null() {
             (Instance::Current, Instance::Previous, "")
         } else {
-            // No container has run, so there is no log. The event about a missing class would only repeat the cause.
-            if root.reason != "StorageClassMissing" {
-                let quote = cause.message.rsplit_once(": ").map_or(&*cause.message, |(_, quote)| quote);
+            // No container has run, so there is no log. Events are shown instead, but none that repeats the cause.
+            if root.reason != Reason::StorageClassMissing {
+                let quote = root.quote.as_deref().and_then(|it| it.rsplit(": ").next()).unwrap_or(&cause.message);
                 cause.events = self.events(culprit).into_iter().filter(|event| !event.contains(quote)).collect();
             }
             return cause.next.push(Suggestion::describe(&culprit.key()));

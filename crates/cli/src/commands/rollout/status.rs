@@ -2,6 +2,7 @@
 
 use jiff::Timestamp;
 use platform_api::{BlueprintStatus, Finding, Phase, WavePhase, WaveStatus};
+use platform_engine::model::Reason;
 use platform_inspect::fleet::rollout::LiveBlueprint;
 use platform_inspect::status::Readiness;
 use platform_inspect::text::elapsed;
@@ -68,17 +69,20 @@ impl Report for LiveBlueprint {
 
     fn lines(&self, now: Timestamp, room: Size) -> Vec<Line> {
         let (state, status) = (self.state(), &self.status);
-        let style = match (self.readiness(), state) {
+        let style = match (self.readiness(), Reason::parse(state)) {
             (Readiness::Ready, _) => GREEN,
             (Readiness::Stalled, _) => RED,
-            (Readiness::InProgress, "Progressing" | "Soaking") => CYAN,
+            (Readiness::InProgress, Some(Reason::Progressing | Reason::Soaking)) => CYAN,
             (Readiness::InProgress, _) => YELLOW,
         };
         let heading = Line::new(BOLD, self.object.name()).add(style.bold(), format!("  {state}"));
         let mut lines = vec![heading.join(widgets::progress(&status.progress, style, "Platforms updated"))];
         lines.extend(revisions(status));
         // In these states the message repeats a failure or says how to go on. Both are shown in full below.
-        if !matches!(state, "Halted" | "RolledBack" | "AwaitingApproval" | "Soaking") {
+        if ![Reason::Halted, Reason::RolledBack, Reason::AwaitingApproval, Reason::Soaking]
+            .iter()
+            .any(|it| state == *it)
+        {
             lines.extend(Line::default().wrap(PLAIN, self.message(), room.columns));
         }
         let unserved = status.condition("Served").filter(|it| !it.is_true() && !self.message().contains(&it.message));
@@ -112,7 +116,7 @@ impl Report for LiveBlueprint {
 
     fn summary(&self) -> String {
         match self.state() {
-            "Progressing" => format!("{} is Progressing", self.object.name()),
+            state if state == Reason::Progressing => format!("{} is Progressing", self.object.name()),
             state => format!("{} is {state}: {}", self.object.name(), self.message()),
         }
     }
