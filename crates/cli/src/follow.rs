@@ -52,9 +52,12 @@ pub trait Report {
 }
 
 pub struct Part {
-    pub name: String,
-    pub phase: String,
-    pub message: String,
+    name: String,
+    state: String,
+}
+
+pub fn part(name: &str, phase: impl std::fmt::Debug, message: &str) -> Part {
+    Part { name: name.into(), state: format!("{:11}  {message}", format!("{phase:?}")) }
 }
 
 pub fn show<S: DeserializeOwned + Default>(options: &Options, cluster: &Cluster, mut live: Live<S>) -> Result<ExitCode>
@@ -62,10 +65,8 @@ where
     Live<S>: Report,
 {
     if !options.watch && !options.wait {
-        match options.output {
-            Some(format) => format.print(live.object.at("/status"))?,
-            None => term::print_fitted(live.lines(Timestamp::now(), Size::unlimited_height(term::width())))?,
-        }
+        let lines = live.lines(Timestamp::now(), Size::unlimited_height(term::width()));
+        term::answer(options.output, live.object.at("/status").clone(), term::fitted(lines))?;
         return Ok(ExitCode::SUCCESS);
     }
 
@@ -136,8 +137,7 @@ impl ChangeLog {
         let (parts, summary) = (report.parts(), report.summary());
         let width = parts.iter().map(|part| part.name.len()).max().unwrap_or(0).min(40);
         let (mut before, mut changes) = (std::mem::take(&mut self.states), Vec::new());
-        for Part { name, phase, message } in parts {
-            let state = format!("{phase:11}  {message}");
+        for Part { name, state } in parts {
             changes.extend((before.remove(&name).as_ref() != Some(&state)).then(|| format!("{name:width$}  {state}")));
             self.states.insert(name, state);
         }

@@ -74,28 +74,31 @@ enum Command {
 fn run(Cli { command, connection }: &Cli) -> Result<ExitCode> {
     let cluster = || connection.connect();
     match command {
-        Command::Init(args) => init::run(args, connection.namespace.as_deref()),
-        Command::Validate(args) => validate::run(args, connection),
-        Command::Render(args) => render::run(args, connection),
-        Command::Graph(args) => graph::run(args, connection),
-        Command::Plan(args) => plan::run(args, &cluster()?, connection.namespace.as_deref()),
-        Command::Status(args) => status::run(args, &cluster()?),
-        Command::Why(args) => why::run(args, &cluster()?),
-        Command::List(args) => list::run(args, &cluster()?),
-        Command::Approve(args) => edit::approve(args, &cluster()?),
-        Command::Retry(args) => edit::retry(args, &cluster()?),
-        Command::Suspend(args) => edit::suspend(args, &cluster()?, Toggle::On),
-        Command::Resume(args) => edit::suspend(args, &cluster()?, Toggle::Off),
-        Command::Rollout(command) => rollout::run(command, &cluster()?),
-        Command::Release(args) => edit::release(args, &cluster()?),
-        Command::Doctor(args) => doctor::run(args, &cluster()?),
-        Command::SupportBundle(args) => bundle::run(args, &cluster()?),
+        // These choose their own exit status.
+        Command::Validate(args) => return validate::run(args, connection),
+        Command::Plan(args) => return plan::run(args, &cluster()?, connection.namespace.as_deref()),
+        Command::Status(args) => return status::run(args, &cluster()?),
+        Command::Retry(args) => return edit::retry(args, &cluster()?),
+        Command::Suspend(args) => return edit::suspend(args, &cluster()?, Toggle::On),
+        Command::Resume(args) => return edit::suspend(args, &cluster()?, Toggle::Off),
+        Command::Release(args) => return edit::release(args, &cluster()?),
+        Command::Rollout(command) => return rollout::run(command, &cluster()?),
+        Command::Doctor(args) => return doctor::run(args, &cluster()?),
+
+        Command::Init(args) => init::run(args, connection.namespace.as_deref())?,
+        Command::Render(args) => render::run(args, connection)?,
+        Command::Graph(args) => graph::run(args, connection)?,
+        Command::Why(args) => why::run(args, &cluster()?)?,
+        Command::List(args) => list::run(args, &cluster()?)?,
+        Command::Approve(args) => edit::approve(args, &cluster()?)?,
+        Command::SupportBundle(args) => bundle::run(args, &cluster()?)?,
         Command::Completion { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(*shell, &mut Cli::command(), "kubectl-platform", &mut script);
-            term::write(&String::from_utf8_lossy(&script)).map(|()| ExitCode::SUCCESS)
+            term::write(&String::from_utf8_lossy(&script))?;
         }
     }
+    Ok(ExitCode::SUCCESS)
 }
 
 /// For completion: the names of a kind's objects in the cluster that `flags` select. A slow cluster gives none.

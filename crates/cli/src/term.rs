@@ -136,10 +136,15 @@ pub fn print(lines: impl IntoIterator<Item = Line>) -> Result<()> {
     write(&lines.into_iter().map(|line| format!("{line}\n")).collect::<String>())
 }
 
-/// Prints lines cut to the terminal's width; whole when piped.
-pub fn print_fitted(lines: Vec<Line>) -> Result<()> {
+/// Prints data if `-o` asks for that, and otherwise lines.
+pub fn answer(format: Option<Format>, data: Value, lines: impl IntoIterator<Item = Line>) -> Result<()> {
+    format.map_or_else(|| print(lines), |format| format.print(&data))
+}
+
+/// Cuts lines to the terminal's width. Piped output is left whole.
+pub fn fitted(lines: Vec<Line>) -> impl Iterator<Item = Line> {
     let width = width();
-    print(lines.into_iter().map(|line| line.fit(width)))
+    lines.into_iter().map(move |line| line.fit(width))
 }
 
 /// Writes a line to standard error. A failure is ignored, since there is nowhere left to report it.

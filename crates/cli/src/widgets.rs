@@ -8,7 +8,7 @@ use platform_inspect::status::Health;
 use platform_inspect::text::elapsed;
 use serde_json::Value;
 
-use crate::term::{self, BOLD, CYAN, DIM, GREEN, Line, PLAIN, RED, YELLOW};
+use crate::term::{self, CYAN, DIM, GREEN, Line, PLAIN, RED, YELLOW};
 
 /// The symbol and colour of a phase. Each has its own symbol, so that colour is never the only cue.
 pub fn phase_symbol(phase: Phase) -> (&'static str, Style) {
@@ -49,8 +49,8 @@ pub fn table(rows: Vec<Vec<Line>>) -> Vec<Line> {
     rows.into_iter().map(align).collect()
 }
 
-pub fn header(columns: &[&str]) -> Vec<Line> {
-    columns.iter().map(|column| Line::new(BOLD, column)).collect()
+pub fn row(style: Style, cells: &[&str]) -> Vec<Line> {
+    cells.iter().map(|cell| Line::new(style, cell)).collect()
 }
 
 pub fn age(created: Option<Timestamp>) -> String {

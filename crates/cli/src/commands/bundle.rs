@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::path::PathBuf;
-use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use flate2::write::GzEncoder;
@@ -29,7 +28,7 @@ pub struct Args {
     logs: bool,
 }
 
-pub fn run(args: &Args, cluster: &Cluster) -> Result<ExitCode> {
+pub fn run(args: &Args, cluster: &Cluster) -> Result<()> {
     let (platform, now) = (LivePlatform::new(cluster.platform(&args.name)?)?, Timestamp::now());
     let mut bundle = Bundle::collect(cluster, &platform);
     let mut files = if args.logs { bundle.logs(cluster)? } else { BTreeMap::new() };
@@ -54,7 +53,7 @@ pub fn run(args: &Args, cluster: &Cluster) -> Result<ExitCode> {
     let file = File::create_new(&path).with_context(|| format!("cannot create {}", path.display()))?;
     pack(file, &root, &files, now).with_context(|| format!("cannot write {}", path.display()))?;
     let summary = format!("Wrote {} ({}). Read it before you send it.", path.display(), count(files.len(), "file"));
-    term::print([Line::plain(summary)]).map(|()| ExitCode::SUCCESS)
+    term::print([Line::plain(summary)])
 }
 
 fn pack(file: File, root: &str, files: &BTreeMap<String, String>, now: Timestamp) -> Result<()> {

@@ -31,10 +31,7 @@ pub fn run(args: &Args, cluster: &Cluster) -> Result<ExitCode> {
         ours.map(|document| document.value.into()).collect()
     };
     let checks = examine(cluster, &manifests)?;
-    match args.output {
-        Some(format) => format.print(&json!({"items": checks}))?,
-        None => term::print(lines(&checks, term::width()))?,
-    }
+    term::answer(args.output, json!({"items": checks}), lines(&checks, term::width()))?;
     Ok(u8::from(checks.iter().any(|check| check.outcome == Outcome::Failed)).into())
 }
 

@@ -86,12 +86,11 @@ pub fn release(args: &Release, cluster: &Cluster) -> Result<ExitCode> {
     })
 }
 
-pub fn approve(args: &Approve, cluster: &Cluster) -> Result<ExitCode> {
+pub fn approve(args: &Approve, cluster: &Cluster) -> Result<()> {
     let approval = match &args.skip_wait {
         Some(component) => Approval::SkipWait(component),
         None if args.all => Approval::All,
         None => Approval::Named(&args.components),
     };
-    term::print([Line::plain(platform::approve(cluster, cluster.platform(&args.name)?, &approval)?)])?;
-    Ok(ExitCode::SUCCESS)
+    term::print([Line::plain(platform::approve(cluster, cluster.platform(&args.name)?, &approval)?)])
 }

@@ -2,8 +2,6 @@
 //!
 //! Nodes have generated ids, and names appear only in escaped labels, so that no name can break the diagram's syntax.
 
-use std::process::ExitCode;
-
 use anyhow::Result;
 use clap::ValueEnum;
 use platform_engine::model::{Body, Step, Wait};
@@ -32,17 +30,16 @@ enum Output {
     Yaml,
 }
 
-pub fn run(args: &Args, connection: &Connection) -> Result<ExitCode> {
+pub fn run(args: &Args, connection: &Connection) -> Result<()> {
     let platforms = args.sources.load(connection, Purpose::Show)?.valid()?.platforms;
     let items = || json!({"items": platforms.iter().map(data).collect::<Value>()});
     match args.output {
-        Output::Text => term::print_fitted(platforms.iter().map(text).collect::<Vec<_>>().join(&Line::default()))?,
-        Output::Mermaid => term::print(mermaid(&platforms).into_iter().map(Line::plain))?,
-        Output::Dot => term::print(dot(&platforms).into_iter().map(Line::plain))?,
-        Output::Json => Format::Json.print(&items())?,
-        Output::Yaml => Format::Yaml.print(&items())?,
+        Output::Text => term::print(term::fitted(Vec::from_iter(platforms.iter().map(text)).join(&Line::default()))),
+        Output::Mermaid => term::print(mermaid(&platforms).into_iter().map(Line::plain)),
+        Output::Dot => term::print(dot(&platforms).into_iter().map(Line::plain)),
+        Output::Json => Format::Json.print(&items()),
+        Output::Yaml => Format::Yaml.print(&items()),
     }
-    Ok(ExitCode::SUCCESS)
 }
 
 /// For each component, the length of the longest chain of dependencies before it.
@@ -71,8 +68,7 @@ fn action(step: &Step) -> String {
     }
 }
 
-fn text(platform: &Rendered) -> Vec<Line> {
-    let Rendered { groups, steps, .. } = platform;
+fn text(platform @ Rendered { groups, steps, .. }: &Rendered) -> Vec<Line> {
     let waves = waves(groups);
     let mut lines = vec![Line::new(BOLD, platform.name()).add(PLAIN, format!(": {}", platform.size()))];
     let width = steps.iter().map(|step| short_name(step, &groups[step.group]).len()).max().unwrap_or(0).min(30);
@@ -82,21 +78,18 @@ fn text(platform: &Rendered) -> Vec<Line> {
             let after: Vec<_> = group.depends_on.iter().map(|other| groups[*other].name.as_str()).collect();
             let after = if after.is_empty() { String::new() } else { format!(" ← {}", after.join(", ")) };
             let heading = Line::new(BOLD, format!("  {}", group.name)).add(DIM, format!(" ({})", group.type_name));
-            let heading = heading.add(PLAIN, " ");
-            lines.extend(heading.wrap(CYAN, &after, term::width()));
-            lines.extend(group.steps.clone().map(|index| {
-                let (step, prefix) = (&steps[index], if index + 1 == group.steps.end { "  └─ " } else { "  ├─ " });
-                Line::new(DIM, prefix)
-                    .add(PLAIN, format!("{:width$}  ", short_name(step, group)))
-                    .add(DIM, action(step))
-            }));
+            lines.extend(heading.add(PLAIN, " ").wrap(CYAN, &after, term::width()));
+            for index in group.steps.clone() {
+                let branch = Line::new(DIM, if index + 1 == group.steps.end { "  └─ " } else { "  ├─ " });
+                let name = format!("{:width$}  ", short_name(&steps[index], group));
+                lines.push(branch.add(PLAIN, name).add(DIM, action(&steps[index])));
+            }
         }
     }
     lines
 }
 
-fn data(platform: &Rendered) -> Value {
-    let Rendered { groups, steps, .. } = platform;
+fn data(platform @ Rendered { groups, steps, .. }: &Rendered) -> Value {
     let components = groups.iter().zip(waves(groups)).map(|(group, wave)| {
         let own = steps[group.steps.clone()].iter().map(|step| {
             let object = step.target().map(|it| json!({"apiVersion": it.api_version, "kind": it.key.kind.name, "name": it.key.name}));

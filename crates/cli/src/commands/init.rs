@@ -1,7 +1,5 @@
 //! `init`: a first manifest to edit.
 
-use std::process::ExitCode;
-
 use anyhow::{Result, ensure};
 use clap::ValueEnum;
 use platform_engine::kube::naming;
@@ -36,7 +34,7 @@ enum Need {
     Migration,
 }
 
-pub fn run(Args { name, image, port, with }: &Args, namespace: Option<&str>) -> Result<ExitCode> {
+pub fn run(Args { name, image, port, with }: &Args, namespace: Option<&str>) -> Result<()> {
     let is_label =
         name.len() <= naming::LABEL && naming::is_label(name) && name.starts_with(|c: char| c.is_ascii_lowercase());
     ensure!(is_label, "\"{name}\" cannot name a Platform: use up to 63 of a-z, 0-9 and -, starting with a letter");
@@ -72,6 +70,5 @@ pub fn run(Args { name, image, port, with }: &Args, namespace: Option<&str>) -> 
     add(kafka, &["          KAFKA_PASSWORD: ${events.users.web.password}"]);
     add(kafka, &["        files:", "          /etc/kafka/ca.crt: ${events.caCert}"]);
     add(true, &["  outputs:", "    url: ${web.url}"]);
-    term::write(&text)?;
-    Ok(ExitCode::SUCCESS)
+    term::write(&text)
 }

@@ -43,13 +43,8 @@ pub fn run(args: &Args, cluster: &Cluster, asked_namespace: Option<&str>) -> Res
     let context = Context { view: &view, cluster: Some(cluster), asked_namespace, purpose: Purpose::Check };
     let Loaded { blueprints, platforms, .. } = manifest::load(input, &context)?.valid()?;
     let plan = Plan::new(&view, blueprints, platforms.into_iter().map(|it| it.proposal).collect())?;
-    match args.output {
-        Some(format) => format.print(&json!(plan))?,
-        None => {
-            let sections = plan.blueprints.iter().map(of_blueprint).chain(plan.items.iter().map(of_platform));
-            term::print(sections.collect::<Vec<_>>().join(&Line::default()))?;
-        }
-    }
+    let sections = plan.blueprints.iter().map(of_blueprint).chain(plan.items.iter().map(of_platform));
+    term::answer(args.output, json!(plan), Vec::from_iter(sections).join(&Line::default()))?;
     for failure in view.failures().iter().chain(plan.blueprints.iter().flat_map(|it| &it.unread)) {
         term::warn(format!("not checked: {failure}"));
     }
@@ -63,22 +58,19 @@ fn of_platform(PlatformPlan { name, namespace, revision, effect }: &PlatformPlan
     lines.extend(remarks("", &effect.warnings, &effect.errors));
     for wave in effect.changes.chunk_by(|a, b| a.wave == b.wave) {
         lines.extend([Line::default(), Line::new(DIM, format!("Wave {}", wave[0].wave))]);
-        lines.extend(wave.iter().flat_map(|it| change(it, name_width(effect))));
+        lines.extend(wave.iter().flat_map(|it| change(it, effect)));
     }
-    let counts =
-        ACTIONS.map(|(action, .., words)| (effect.changes.iter().filter(|it| it.action == action).count(), words));
-    lines.push(Line::default());
-    lines.push(match () {
-        () if effect.is_refused() => Line::new(RED.bold(), REFUSED),
-        () if !effect.changes.is_empty() => {
-            Line::new(BOLD, summary(&[&counts[..], &[(effect.unchanged.unwrap_or(0), "unchanged")]].concat()))
-        }
-        () if effect.spec_changes && effect.unchanged > Some(0) => {
-            Line::new(BOLD, "The spec changes, but none of its objects.")
-        }
-        () if effect.spec_changes => Line::new(BOLD, "The spec changes."),
-        () => Line::new(BOLD, "No changes."),
-    });
+    let count_of = |action| effect.changes.iter().filter(|it| it.action == action).count();
+    let mut counts = ACTIONS.map(|(action, .., words)| (count_of(action), words)).to_vec();
+    counts.push((effect.unchanged.unwrap_or(0), "unchanged"));
+    let verdict = match () {
+        () if effect.is_refused() => REFUSED,
+        () if !effect.changes.is_empty() => &summary(&counts),
+        () if effect.spec_changes && effect.unchanged > Some(0) => "The spec changes, but none of its objects.",
+        () if effect.spec_changes => "The spec changes.",
+        () => "No changes.",
+    };
+    lines.extend([Line::default(), Line::new(if effect.is_refused() { RED.bold() } else { BOLD }, verdict)]);
     lines
 }
 
@@ -102,18 +94,16 @@ fn of_blueprint(plan: &BlueprintPlan) -> Vec<Line> {
 
     let (mut changing, mut refused, mut unchanged) = (0, 0, plan.up_to_date);
     for Group { platforms, effect } in &plan.groups {
-        let (total, title) = match () {
-            () if effect.is_refused() => (&mut refused, Line::new(RED.bold(), "would refuse it")),
-            () if effect.new => (&mut changing, Line::new(BOLD, "to create")),
-            () if effect.changes.is_empty() && effect.warnings.is_empty() => {
-                (&mut unchanged, Line::new(BOLD, "with no object to change"))
-            }
-            () => (&mut changing, Line::new(BOLD, "to change")),
+        let (total, style, title) = match () {
+            () if effect.is_refused() => (&mut refused, RED.bold(), "would refuse it"),
+            () if effect.new => (&mut changing, BOLD, "to create"),
+            () if !effect.changes.is_empty() || !effect.warnings.is_empty() => (&mut changing, BOLD, "to change"),
+            () => (&mut unchanged, BOLD, "with no object to change"),
         };
         *total += platforms.len();
-        lines.extend(group_heading(platforms, title));
+        lines.extend(group_heading(platforms, Line::new(style, title)));
         lines.extend(remarks("  ", &effect.warnings, &effect.errors));
-        lines.extend(effect.changes.iter().flat_map(|it| change(it, name_width(effect))));
+        lines.extend(effect.changes.iter().flat_map(|it| change(it, effect)));
     }
     let mut by_cause: BTreeMap<&str, Vec<String>> = BTreeMap::new();
     plan.left_behind.iter().for_each(|it| by_cause.entry(&it.message).or_default().push(it.platform.clone()));
@@ -144,11 +134,8 @@ fn summary(counts: &[(usize, &str)]) -> String {
     counts.collect::<Vec<_>>().join(", ") + "."
 }
 
-fn name_width(effect: &Effect) -> usize {
-    effect.changes.iter().map(|change| change.step.len()).max().unwrap_or(0).min(32)
-}
-
-fn change(change: &Change, width: usize) -> Vec<Line> {
+fn change(change: &Change, effect: &Effect) -> Vec<Line> {
+    let width = effect.changes.iter().map(|change| change.step.len()).max().unwrap_or(0).min(32);
     let (_, symbol, style, _) = ACTIONS.into_iter().find(|(action, ..)| *action == change.action).unwrap_or(ACTIONS[0]);
     let kept = if change.action == Action::Retain { " is left in place" } else { "" };
     let heading =
@@ -158,8 +145,7 @@ fn change(change: &Change, width: usize) -> Vec<Line> {
 }
 
 fn remarks(indent: &str, warnings: &[String], errors: &[String]) -> Vec<Line> {
-    let marked = warnings.iter().map(|text| ("!", YELLOW, text)).chain(errors.iter().map(|text| ("✗", RED, text)));
-    marked
-        .flat_map(|(mark, style, text)| Line::new(style, format!("{indent}{mark} ")).wrap(style, text, term::width()))
-        .collect()
+    let remark = |style, mark, text| Line::new(style, format!("{indent}{mark} ")).wrap(style, text, term::width());
+    let errors = errors.iter().flat_map(|text| remark(RED, '✗', text));
+    warnings.iter().flat_map(|text| remark(YELLOW, '!', text)).chain(errors).collect()
 }

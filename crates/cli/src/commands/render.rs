@@ -1,7 +1,6 @@
 //! `render`: the objects that Platforms expand to, or just their images.
 
 use std::collections::BTreeSet;
-use std::process::ExitCode;
 
 use anyhow::Result;
 use platform_engine::model::{Body, Step, UNKNOWN};
@@ -25,27 +24,23 @@ pub struct Args {
     output: Option<Format>,
 }
 
-pub fn run(args: &Args, connection: &Connection) -> Result<ExitCode> {
+pub fn run(args: &Args, connection: &Connection) -> Result<()> {
     let platforms = args.sources.load(connection, Purpose::Show)?.valid()?.platforms;
     let steps: Vec<_> = platforms.iter().flat_map(|platform| &platform.steps).collect();
     for step in steps.iter().filter(|step| matches!(step.body, Body::Undecided)) {
         term::warn(format!("{} is left out: {}", step.name, step.waiting.as_deref().unwrap_or_default()));
     }
-    let manifests = steps.iter().filter_map(|step| Some((step, &step.desired()?.manifest)));
-    match (args.images, args.output) {
-        (true, None) => term::print(images(&steps).into_iter().map(Line::plain))?,
-        (true, Some(format)) => format.print(&json!({"images": images(&steps)}))?,
-        (false, Some(Format::Json)) => {
-            let items: Vec<_> = manifests.map(|(_, manifest)| manifest).collect();
-            Format::Json.print(&json!({"apiVersion": "v1", "kind": "List", "items": items}))?;
-        }
-        (false, _) => {
-            for (step, manifest) in manifests {
-                term::write(&format!("---\n# {}\n{}", clean(&step.name), Format::Yaml.text(manifest)?))?;
-            }
-        }
+    let mut manifests = steps.iter().filter_map(|step| Some((step, &step.desired()?.manifest)));
+    if args.images {
+        let images = images(&steps);
+        return term::answer(args.output, json!({"images": images}), images.iter().map(Line::plain));
     }
-    Ok(ExitCode::SUCCESS)
+    if args.output == Some(Format::Json) {
+        let items: Vec<_> = manifests.map(|(_, manifest)| manifest).collect();
+        return Format::Json.print(&json!({"apiVersion": "v1", "kind": "List", "items": items}));
+    }
+    manifests
+        .try_for_each(|(step, it)| term::write(&format!("---\n# {}\n{}", clean(&step.name), Format::Yaml.text(it)?)))
 }
 
 fn images<'a>(steps: &[&'a Step]) -> BTreeSet<&'a str> {

@@ -56,12 +56,7 @@ impl Report for LivePlatform {
     }
 
     fn parts(&self) -> Vec<Part> {
-        let part = |it: &StepStatus| Part {
-            name: it.name.clone(),
-            phase: format!("{:?}", it.phase),
-            message: message(it).into(),
-        };
-        self.status.steps.iter().map(part).collect()
+        self.status.steps.iter().map(|step| follow::part(&step.name, step.phase, message(step))).collect()
     }
 
     fn summary(&self) -> String {

@@ -1,12 +1,11 @@
 //! `why`: the root cause first, then the next thing to do.
 
-use std::process::ExitCode;
-
 use anyhow::Result;
 use platform_api::Phase;
 use platform_inspect::cluster::Cluster;
 use platform_inspect::status::{LivePlatform, Suggestion};
 use platform_inspect::why::{Cause, Explanation, explain};
+use serde_json::json;
 
 use crate::term::{self, BOLD, CYAN, DIM, Format, Line, PLAIN, YELLOW};
 use crate::widgets::{health_style, phase_symbol, some_of};
@@ -27,19 +26,13 @@ pub struct Args {
     output: Option<Format>,
 }
 
-pub fn run(args: &Args, cluster: &Cluster) -> Result<ExitCode> {
+pub fn run(args: &Args, cluster: &Cluster) -> Result<()> {
     let explanation = explain(cluster, &LivePlatform::new(cluster.platform(&args.name)?)?, args.tail);
-    match args.output {
-        Some(format) => format.print(&serde_json::to_value(&explanation)?)?,
-        None => term::print(lines(&explanation, term::width()))?,
-    }
-    Ok(ExitCode::SUCCESS)
+    term::answer(args.output, json!(explanation), lines(&explanation, term::width()))
 }
 
-pub fn lines(
-    Explanation { name, state, progress, revisions, causes, unread }: &Explanation,
-    width: usize,
-) -> Vec<Line> {
+pub fn lines(explanation: &Explanation, width: usize) -> Vec<Line> {
+    let Explanation { name, state, progress, revisions, causes, unread } = explanation;
     let progress = if progress.is_empty() { String::new() } else { format!(" ({progress} steps ready)") };
     let heading = Line::new(BOLD, name).add(PLAIN, " is ").add(health_style(*state).bold(), format!("{state:?}"));
     let mut lines = vec![heading.add(PLAIN, progress)];

@@ -6,7 +6,7 @@ use platform_engine::compile::Source;
 use platform_engine::expr::validate::Fault;
 use platform_engine::kube::{Path, edit, items, schema};
 use platform_engine::model::{Access, Step, ledger};
-use platform_engine::render::{Group, Inputs, Rendering};
+use platform_engine::render::{Group, Rendering};
 use platform_inspect::plan::{Proposal, Revision};
 use serde::Deserialize;
 use serde_json::Value;
@@ -37,14 +37,12 @@ impl<'a> Check<'a> {
         let platform = Platform::deserialize(&value).map_err(|error| self.unreadable(&value, &error)).ok()?;
         let revision = if platform.spec.blueprint.is_some() { Some(self.revision(&platform, catalog)?) } else { None };
         let proposal = Proposal::new(platform, revision.as_ref()).map_err(|found| self.add_all(found)).ok()?;
-        let program = BUILT_IN.compile(&proposal.source).map_err(|found| self.add_all(found)).ok()?;
 
         // The controller may have been installed with extra kinds, so a kind outside the defaults is only a warning.
         let (lenient, usual) = (Access { any_kind: true, ..Default::default() }, Access::default());
-        let inputs = proposal.inputs(self.context.view, &lenient);
-        let Rendering { groups, steps, .. } =
-            BUILT_IN.render(&program, inputs).map_err(|found| self.add_all(found)).ok()?;
-        for problem in BUILT_IN.render(&program, Inputs { access: &usual, ..inputs }).err().into_iter().flatten() {
+        let rendering = proposal.render(self.context.view, &lenient);
+        let Rendering { groups, steps, .. } = rendering.map_err(|found| self.add_all(found)).ok()?;
+        for problem in proposal.render(self.context.view, &usual).err().into_iter().flatten() {
             self.problems.push(self.locate(problem).warning());
         }
         steps.iter().for_each(|step| self.check_object(&proposal.source, &groups[step.group], step));

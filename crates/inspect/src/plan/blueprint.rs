@@ -13,7 +13,7 @@ use serde_json::json;
 
 use super::effect::{Effect, PlatformPlan};
 use super::group::{self, Group};
-use super::platform::{Proposal, Revision, check_admission, merge_with_live};
+use super::platform::{Proposal, Revision, admit, merge_with_live};
 use crate::cluster::Cluster;
 use crate::diff::{self, Difference};
 use crate::fleet::history::History;
@@ -87,7 +87,7 @@ impl BlueprintPlan {
             waves: blueprint.spec.rollout.waves.iter().map(|it| Wave { name: it.name.clone(), platforms: 0 }).collect(),
             ..Self::default()
         };
-        check_admission(cluster, &json!(blueprint), &mut plan.warnings, &mut plan.errors)?;
+        admit(cluster, &json!(blueprint), &mut plan.warnings, &mut plan.errors)?;
         if let Some(api) = blueprint.status.as_ref().and_then(|status| status.api.as_ref()) {
             let instances = cluster.list(&Kind::new(&format!("{}/", api.group), &api.kind), "", "", "")?;
             let before = live.map(|live| &live.spec.release);
@@ -107,7 +107,7 @@ impl BlueprintPlan {
         candidates.sort_by_cached_key(|it| ledger::platform_id(&it.proposed));
         candidates.retain(|candidate| plan.count(candidate, &history, &blueprint.spec));
         plan.waves.retain(|wave| wave.platforms > 0);
-        plan.groups = group::by_effect(plan.plan_each(cluster, &candidates, &history, &revision)?)?;
+        plan.plan_each(cluster, &candidates, &history, &revision)?;
         Ok(plan)
     }
 
@@ -137,21 +137,13 @@ impl BlueprintPlan {
         true
     }
 
-    fn plan_each(
-        &mut self,
-        cluster: &Cluster,
-        all: &[Candidate],
-        history: &History,
-        revision: &Revision,
-    ) -> Result<Vec<PlatformPlan>> {
+    fn plan_each(&mut self, cluster: &Cluster, all: &[Candidate], history: &History, to: &Revision) -> Result<()> {
         let plan_one = |view: &LiveView, Candidate { proposed, live }: &Candidate| {
-            let (name, namespace) = (ledger::name(proposed).into(), ledger::namespace(proposed).into());
-            match Proposal::new(proposed.clone(), Some(revision)) {
-                Ok(proposal) => proposal.plan(view, live.as_ref(), Some(history)),
-                Err(problems) => {
-                    Ok(PlatformPlan { name, namespace, revision: None, effect: Effect::refused(&problems) })
-                }
-            }
+            let effect = match Proposal::new(proposed.clone(), Some(to)) {
+                Ok(mut proposal) => proposal.plan(view, live.as_ref(), Some(history))?,
+                Err(problems) => Effect::refused(&problems),
+            };
+            Ok(PlatformPlan::new(proposed, None, effect))
         };
         let plan_chunk = |chunk: &[Candidate]| {
             let view = LiveView::new(cluster);
@@ -167,7 +159,8 @@ impl BlueprintPlan {
                 plans.extend(planned);
                 self.unread.extend(failures);
             }
-            Ok(plans)
+            self.groups = group::by_effect(plans)?;
+            Ok(())
         })
     }
 }

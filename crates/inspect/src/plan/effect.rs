@@ -1,6 +1,7 @@
 //! What an apply would do to one Platform.
 
-use platform_engine::model::Problem;
+use platform_api::Platform;
+use platform_engine::model::{Problem, ledger};
 use serde::{Deserialize, Serialize};
 
 use crate::diff::Difference;
@@ -60,6 +61,12 @@ pub enum Action {
     Retain,
     /// It depends on a value that is not known yet.
     Unknown,
+}
+
+impl PlatformPlan {
+    pub(super) fn new(platform: &Platform, revision: Option<String>, effect: Effect) -> Self {
+        Self { name: ledger::name(platform).into(), namespace: ledger::namespace(platform).into(), revision, effect }
+    }
 }
 
 impl Change {

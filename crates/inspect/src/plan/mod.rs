@@ -42,15 +42,15 @@ impl Plan {
             let followers = proposals.extract_if(.., follows).map(|it| it.platform).collect();
             let mut planned = BlueprintPlan::new(view.cluster, blueprint, followers)?;
             // A pinned Platform that is applied too gets a plan of its own, so it is not also reported as left behind.
-            planned
-                .left_behind
-                .retain(|it| proposals.iter().all(|own| ledger::platform_id(&own.platform) != it.platform));
+            let own: Vec<_> = proposals.iter().map(|it| ledger::platform_id(&it.platform)).collect();
+            planned.left_behind.retain(|it| !own.contains(&it.platform));
             plan.blueprints.push(planned);
         }
         for mut proposal in proposals {
             let live = merge_with_live(view.cluster, &mut proposal.platform)?;
             let history = proposal.platform.spec.blueprint.as_ref().map(|it| History::read(view.cluster, &it.name));
-            plan.items.push(proposal.plan(view, live.as_ref(), history.transpose()?.as_ref())?);
+            let effect = proposal.plan(view, live.as_ref(), history.transpose()?.as_ref())?;
+            plan.items.push(PlatformPlan::new(&proposal.platform, proposal.revision, effect));
         }
         Ok(plan)
     }

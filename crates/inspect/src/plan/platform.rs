@@ -15,7 +15,7 @@ use platform_engine::plan::{Memory, Plan};
 use platform_engine::render::{Inputs, Rendering};
 use serde_json::{Value, json};
 
-use super::effect::{Action, Change, Effect, PlatformPlan};
+use super::effect::{Action, Change, Effect};
 use super::step;
 use crate::cluster::{Cluster, status_code};
 use crate::fleet::history::History;
@@ -34,78 +34,64 @@ pub struct Revision {
 pub struct Proposal {
     pub platform: Platform,
     pub source: Source,
+    program: Program,
     params: Value,
-    revision: Option<String>,
+    pub(super) revision: Option<String>,
 }
 
 impl Proposal {
     /// `revision` is the one that the Platform is to run, if it uses a Blueprint.
     pub fn new(platform: Platform, revision: Option<&Revision>) -> Result<Self, Vec<Problem>> {
-        let spec = &platform.spec;
-        let resolved = match revision {
-            Some(Revision { release, .. }) => {
-                (blueprint::source(release, spec), blueprint::parameters(release, &spec.parameters))
-            }
-            None => (Ok(Source::of(spec)), Ok(json!(spec.parameters))),
+        let (spec, release) = (&platform.spec, revision.map(|it| &it.release));
+        let source = release.map_or_else(|| Ok(Source::of(spec)), |release| blueprint::source(release, spec));
+        let params = release.map_or(Ok(json!(spec.parameters)), |it| blueprint::parameters(it, &spec.parameters));
+        let (source, params) = match (source, params) {
+            (Ok(source), Ok(params)) => (source, params),
+            (source, params) => return Err(source.err().into_iter().chain(params.err()).flatten().collect()),
         };
-        match resolved {
-            (Ok(source), Ok(params)) => {
-                Ok(Self { platform, source, params, revision: revision.map(|it| it.name.clone()) })
-            }
-            (source, params) => Err(source.err().into_iter().chain(params.err()).flatten().collect()),
-        }
+        let revision = revision.map(|it| it.name.clone());
+        Ok(Self { program: BUILT_IN.compile(&source)?, platform, source, params, revision })
     }
 
-    /// The engine's inputs for rendering it now.
-    pub fn inputs<'a>(&'a self, view: &'a dyn View, access: &'a Access) -> Inputs<'a> {
+    fn inputs<'a>(&'a self, view: &'a dyn View, access: &'a Access) -> Inputs<'a> {
         Inputs { platform: &self.platform, params: &self.params, view, access, now: Timestamp::now() }
     }
 
-    pub(super) fn plan(
-        mut self,
-        view: &LiveView,
-        live: Option<&Platform>,
-        history: Option<&History>,
-    ) -> Result<PlatformPlan> {
-        let choice =
-            history.zip(self.revision.as_ref()).map(|(history, revision)| history.choice(&self.platform, revision));
+    /// Its steps, under a controller that allows some kinds.
+    pub fn render(&self, view: &dyn View, access: &Access) -> Result<Rendering<'_>, Vec<Problem>> {
+        BUILT_IN.render(&self.program, self.inputs(view, access))
+    }
+
+    /// `of` is its Blueprint, if it uses one.
+    pub(super) fn plan(&mut self, view: &LiveView, live: Option<&Platform>, of: Option<&History>) -> Result<Effect> {
+        let choice = of.zip(self.revision.as_ref()).map(|(history, to)| history.choice(&self.platform, to));
         if let Some((status, choice)) = self.platform.status.as_mut().zip(choice) {
             blueprint::enter(status, &choice);
         }
-        let effect = self.effect(view, live)?;
-        let (name, namespace) = (ledger::name(&self.platform).into(), ledger::namespace(&self.platform).into());
-        Ok(PlatformPlan { name, namespace, revision: self.revision, effect })
-    }
-
-    fn effect(&mut self, view: &LiveView, live: Option<&Platform>) -> Result<Effect> {
         let spec_changes = live.is_none_or(|live| live.spec != self.platform.spec);
         let mut effect = Effect { new: live.is_none(), spec_changes, ..Effect::default() };
         if spec_changes {
-            check_admission(view.cluster, &json!(self.platform), &mut effect.warnings, &mut effect.errors)?;
+            admit(view.cluster, &json!(self.platform), &mut effect.warnings, &mut effect.errors)?;
         }
+        let mut warn = |text: &str| effect.warnings.push(text.into());
         if live.is_some_and(|live| live.metadata.deletion_timestamp.is_some()) {
-            effect.warnings.push("it is being deleted, so a new spec creates and changes nothing".into());
+            warn("it is being deleted, so a new spec creates and changes nothing");
             return Ok(effect);
         }
         if self.platform.spec.hibernate {
-            effect
-                .warnings
-                .push("it hibernates: apps and databases stop, and other changes wait until it wakes".into());
+            warn("it hibernates: apps and databases stop, and other changes wait until it wakes");
             return Ok(effect);
         }
         if std::mem::take(&mut self.platform.spec.suspend) {
-            effect.warnings.push("it is suspended, so all of this waits until it is resumed".into());
+            warn("it is suspended, so all of this waits until it is resumed");
         }
 
         let access = Access { any_kind: true, ..Default::default() };
-        let (inputs, program) = (self.inputs(view, &access), BUILT_IN.compile(&self.source));
-        let rendered =
-            program.as_ref().map_err(Vec::clone).and_then(|program| Ok((program, BUILT_IN.render(program, inputs)?)));
-        let (program, rendering) = match rendered {
-            Ok(rendered) => rendered,
+        let rendering = match self.render(view, &access) {
+            Ok(rendering) => rendering,
             Err(problems) => return Ok(Effect::refused(&problems)),
         };
-        let decisions = Decisions::new(program, &rendering, inputs);
+        let decisions = Decisions::new(&self.program, &rendering, self.inputs(view, &access));
         for (step, wave) in rendering.steps.iter().zip(waves(&rendering)) {
             let change = step::change(view.cluster, step, &decisions.plan)?;
             match decisions.annotate(step, change, &mut effect.warnings) {
@@ -140,19 +126,13 @@ pub fn merge_with_live(cluster: &Cluster, platform: &mut Platform) -> Result<Opt
 }
 
 /// Asks the API server whether it would accept a Platform or Blueprint.
-pub fn check_admission(
-    cluster: &Cluster,
-    object: &Value,
-    warnings: &mut Vec<String>,
-    errors: &mut Vec<String>,
-) -> Result<()> {
-    let Err(error) = cluster.dry_run_store(object) else { return Ok(()) };
-    match status_code(&error) {
-        None => return Err(error),
+pub fn admit(cluster: &Cluster, object: &Value, warnings: &mut Vec<String>, errors: &mut Vec<String>) -> Result<()> {
+    match cluster.dry_run_store(object) {
+        Err(error) if step::is_inconclusive(&error) => warnings.push(format!("not checked: {error}")),
         // A conflict only means that the controller has written the status since we read the object.
-        Some(409) => {}
-        _ if step::is_inconclusive(&error) => warnings.push(format!("not checked: {error}")),
-        _ => errors.push(error.to_string()),
+        Err(error) if status_code(&error) == Some(409) => {}
+        Err(error) if status_code(&error).is_some() => errors.push(error.to_string()),
+        answer => drop(answer?),
     }
     Ok(())
 }

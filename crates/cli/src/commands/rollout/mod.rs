@@ -6,16 +6,20 @@ mod status;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::Subcommand;
-use platform_api::BlueprintStatus;
 use platform_inspect::cluster::Cluster;
 use platform_inspect::edit::{Toggle, blueprint as edit};
-use platform_inspect::status::Live;
+use platform_inspect::fleet::rollout::LiveBlueprint;
 
 use crate::follow;
 use crate::term::{self, Format, Line};
 
-#[derive(Subcommand)]
+#[derive(clap::Args)]
+pub struct Target {
+    /// The Blueprint
+    blueprint: String,
+}
+
+#[derive(clap::Subcommand)]
 pub enum Command {
     /// Show the waves, and who failed or is left out
     Status {
@@ -36,15 +40,9 @@ pub enum Command {
         output: Option<Format>,
     },
     /// Move no more Platforms
-    Pause {
-        /// The Blueprint
-        blueprint: String,
-    },
+    Pause(Target),
     /// Undo pause
-    Resume {
-        /// The Blueprint
-        blueprint: String,
-    },
+    Resume(Target),
     /// Start the wave that awaits approval, or end the present soak
     Promote {
         /// The Blueprint
@@ -54,10 +52,7 @@ pub enum Command {
         wave: Option<String>,
     },
     /// Go on with a revision that was halted, rolled back or restored
-    Retry {
-        /// The Blueprint
-        blueprint: String,
-    },
+    Retry(Target),
     /// Put an earlier revision back into the Blueprint
     Undo {
         /// The Blueprint
@@ -71,15 +66,15 @@ pub enum Command {
 pub fn run(command: &Command, cluster: &Cluster) -> Result<ExitCode> {
     let done = match command {
         Command::Status { blueprint, options } => {
-            return follow::show::<BlueprintStatus>(options, cluster, Live::new(cluster.blueprint(blueprint)?)?);
+            return follow::show(options, cluster, LiveBlueprint::new(cluster.blueprint(blueprint)?)?);
         }
         Command::History { blueprint, revision, output } => {
             return history::run(cluster, blueprint, revision.as_deref(), *output).map(|()| ExitCode::SUCCESS);
         }
-        Command::Pause { blueprint } => edit::pause(cluster, blueprint, Toggle::On),
-        Command::Resume { blueprint } => edit::pause(cluster, blueprint, Toggle::Off),
+        Command::Pause(Target { blueprint }) => edit::pause(cluster, blueprint, Toggle::On),
+        Command::Resume(Target { blueprint }) => edit::pause(cluster, blueprint, Toggle::Off),
         Command::Promote { blueprint, wave } => edit::promote(cluster, blueprint, wave.as_deref()),
-        Command::Retry { blueprint } => edit::retry(cluster, blueprint),
+        Command::Retry(Target { blueprint }) => edit::retry(cluster, blueprint),
         Command::Undo { blueprint, to_revision } => edit::undo(cluster, blueprint, to_revision.as_deref()),
     };
     term::print([Line::plain(done?)])?;

@@ -7,7 +7,7 @@ use platform_inspect::fleet::rollout::LiveBlueprint;
 use platform_inspect::status::Readiness;
 use platform_inspect::text::elapsed;
 
-use crate::follow::{Part, Report};
+use crate::follow::{Part, Report, part};
 use crate::term::{BOLD, CYAN, DIM, GREEN, Line, PLAIN, RED, Size, YELLOW};
 use crate::widgets::{self, phase_symbol};
 
@@ -104,14 +104,8 @@ impl Report for LiveBlueprint {
     }
 
     fn parts(&self) -> Vec<Part> {
-        let wave = |it: &WaveStatus| Part {
-            name: format!("wave {}", it.name),
-            phase: format!("{:?}", it.phase),
-            message: counts(it),
-        };
-        let failure =
-            |it: &Finding| Part { name: it.platform.clone(), phase: "Failed".into(), message: it.message.clone() };
-        self.status.waves.iter().map(wave).chain(self.status.failures.iter().map(failure)).collect()
+        let waves = self.status.waves.iter().map(|it| part(&format!("wave {}", it.name), it.phase, &counts(it)));
+        waves.chain(self.status.failures.iter().map(|it| part(&it.platform, Phase::Failed, &it.message))).collect()
     }
 
     fn summary(&self) -> String {
