@@ -151,19 +151,13 @@ pub fn parse(name: &str, bytes: &[u8]) -> Result<Vec<Document>, Box<Problem>> {
 
 /// UTF-8, or the UTF-16 that Windows PowerShell's `>` writes.
 fn decode(bytes: &[u8]) -> Result<String, String> {
-    let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
-        let (pairs, rest) = bytes.as_chunks();
-        let units: Vec<_> = pairs.iter().copied().map(unit).collect();
-        String::from_utf16(&units).ok().filter(|_| rest.is_empty()).ok_or("its UTF-16 is damaged; save it as UTF-8")
-    };
-    let text = match bytes {
-        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes)?,
-        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes)?,
-        _ => String::from_utf8(bytes.to_vec()).map_err(|error| {
-            let line = 1 + bytes.iter().take(error.utf8_error().valid_up_to()).filter(|byte| **byte == b'\n').count();
-            format!("line {line} is not valid UTF-8; save the file as UTF-8")
-        })?,
-    };
+    let (text, encoding, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+    if is_malformed && encoding != encoding_rs::UTF_8 {
+        return Err("its UTF-16 is damaged; save it as UTF-8".into());
+    } else if is_malformed {
+        let line = text.split(char::REPLACEMENT_CHARACTER).next().unwrap_or_default().split('\n').count();
+        return Err(format!("line {line} is not valid UTF-8; save the file as UTF-8"));
+    }
     if text.contains('\0') {
         return Err(
             "it holds NUL bytes, so it is not text, or is UTF-16 with no byte-order mark; save it as UTF-8".into()
@@ -220,6 +214,7 @@ mod tests {
         });
         for (bytes, expected) in [
             (b"a: 1\nb: caf\xe9".to_vec(), "line 2 is not valid UTF-8"),
+            (b"\xff\xfea\0:\0 \0\x00\xd8".to_vec(), "UTF-16 is damaged"),
             (b"a\0:\0".to_vec(), "NUL"),
             ("a: 1\nb:\u{a0}2\nc: 3".into(), "line 2 has a no-break space"),
             (b"```yaml\na: 1\n```".to_vec(), "Markdown fence"),
