@@ -86,3 +86,16 @@ fn what_cannot_be_expanded_says_what_it_lacks() {
         assert!(output.code == 2 && output.stdout.is_empty() && output.stderr.contains(phrase), "{}", output.stderr);
     }
 }
+
+#[test]
+fn patches_need_a_blueprint() {
+    let platform = "apiVersion: platform-operator.dev/v1alpha1
+kind: Platform
+metadata: {name: acme}
+spec:
+  components: [{name: api, app: {image: shop}}]
+  patches: [{component: api, patch: {app: {replicas: 2}}}]
+";
+    assert_problems(platform, &[(6, "set spec.blueprint")]);
+    assert_eq!(run("render -f -", platform).code, 2);
+}

@@ -43,7 +43,7 @@ impl Proposal {
     /// `revision` is the one that the Platform is to run, if it uses a Blueprint.
     pub fn new(platform: Platform, revision: Option<&Revision>) -> Result<Self, Vec<Problem>> {
         let (spec, release) = (&platform.spec, revision.map(|it| &it.release));
-        let source = release.map_or_else(|| Ok(Source::of(spec)), |release| blueprint::source(release, spec));
+        let source = release.map_or_else(|| blueprint::standalone(spec), |release| blueprint::source(release, spec));
         let params = release.map_or(Ok(json!(spec.parameters)), |it| blueprint::parameters(it, &spec.parameters));
         let (source, params) = match (source, params) {
             (Ok(source), Ok(params)) => (source, params),
