@@ -104,3 +104,29 @@ fn a_cluster_lends_validate_the_schemas_of_built_in_kinds() {
     let phrases = ["did you mean `ports`?", "whole number", "overrides.deployment.spec.template"];
     assert_mentions(&validate("prots", "clusterIP", "soon").stderr, &phrases);
 }
+
+/// The actions that `plan` gives for some components, each with its step and its error.
+fn actions(s: &Scenario, components: &str) -> Value {
+    let plan = data(s, &format!("plan -f {}", manifest(s, components)));
+    columns(plan.items("/items/0/changes"), &["step", "action", "error"])
+}
+
+#[test]
+fn plan_recreates_a_stateful_set_as_the_controller_does() {
+    let s = Scenario::start();
+    let set = |service: &str| {
+        format!(
+            "[{{name: set, recreate: true, deletionPolicy: Delete,
+               resource: {{apiVersion: apps/v1, kind: StatefulSet, spec: {{
+               serviceName: {service}, selector: {{matchLabels: {{app: set}}}},
+               template: {{metadata: {{labels: {{app: set}}}}, spec: {{containers: [{{name: main, image: x}}]}}}}}}}}}}]"
+        )
+    };
+    let p = s.platform("acme", &format!("components: {}", set("old")));
+    p.ready();
+    let before = s.get("StatefulSet/acme-set");
+    assert_eq!(actions(&s, &set("new")), json!([["set.object", "replace", null]]));
+    p.replace(&format!("components: {}", set("new")));
+    p.ready();
+    assert_ne!(s.get("StatefulSet/acme-set").uid(), before.uid());
+}

@@ -1,9 +1,8 @@
 //! What would happen to one step's object.
 
 use anyhow::Result;
-use platform_api::{DeletionPolicy, names};
 use platform_engine::kube::{Kind, Object, digest, edit, kinds};
-use platform_engine::model::{Body, Desired, Record, Role, Step, UNKNOWN, record};
+use platform_engine::model::{Body, Desired, Failure, FailureKind, Record, Role, Step, UNKNOWN, record};
 use platform_engine::operators;
 use platform_engine::operators::Edit;
 use platform_engine::plan::{Plan, SECRETS_STAMP, for_update};
@@ -16,9 +15,11 @@ use crate::diff::{self, Difference};
 /// Whether a failed request says nothing about the change: the user lacks a right that the controller may have, or the
 /// namespace or kind does not exist yet.
 pub fn is_inconclusive(error: &anyhow::Error) -> bool {
-    let code = status_code(error);
-    code == Some(404)
-        || code == Some(403) && error.to_string().contains(" cannot ") && error.to_string().contains("User \"")
+    status_code(error) == Some(404) || classify(error).kind == FailureKind::Forbidden
+}
+
+fn classify(error: &anyhow::Error) -> Failure {
+    Failure::classify(status_code(error), &error.to_string())
 }
 
 /// Compares a step with its live object; `None` if that stays as it is.
@@ -58,7 +59,7 @@ struct Comparison<'a> {
 /// The API server's answer to a dry run.
 enum DryRun {
     Stored(Value),
-    Refused(String),
+    Refused(Failure),
     Inconclusive,
 }
 
@@ -74,15 +75,15 @@ impl Comparison<'_> {
         }
         match self.cluster.dry_run_apply(manifest) {
             Err(error) if is_inconclusive(&error) => Ok(DryRun::Inconclusive),
-            Err(error) if status_code(&error).is_some() => Ok(DryRun::Refused(error.to_string())),
+            Err(error) if status_code(&error).is_some() => Ok(DryRun::Refused(classify(&error))),
             stored => stored.map(DryRun::Stored),
         }
     }
 
     fn create(&self) -> Result<Change> {
         let mut change = self.change(Action::Create);
-        if let DryRun::Refused(error) = self.dry_run(&self.desired.manifest)? {
-            change.error = Some(error);
+        if let DryRun::Refused(failure) = self.dry_run(&self.desired.manifest)? {
+            change.error = Some(failure.message);
         }
         change.fields = diff::between(&Value::Null, &self.desired.manifest);
         change.fields.retain(|field| field.to.as_ref().is_some_and(|value| value.to_string().contains(UNKNOWN)));
@@ -104,14 +105,14 @@ impl Comparison<'_> {
         let pod = |job: &Value| json!({"spec": {"template": {"spec": job["spec"]["template"]["spec"]}}});
         match self.dry_run(&manifest)? {
             DryRun::Stored(job) => change.fields = diff::between(&pod(&live.json), &pod(&job)),
-            DryRun::Refused(error) => change.error = Some(error),
+            DryRun::Refused(failure) => change.error = Some(failure.message),
             DryRun::Inconclusive => {}
         }
         Ok(Some(change))
     }
 
     fn update(&self, live: &Object, platform: &str) -> Result<Option<Change>> {
-        let (Desired { role, ignore, retention, .. }, record) = (self.desired, Record::of(live));
+        let (Desired { role, ignore, .. }, record) = (self.desired, Record::of(live));
         let mut change = self.change(Action::Update);
         if record.as_ref().is_none_or(|had| had.platform != platform) {
             change = change.warn("takes over an object that exists");
@@ -138,15 +139,12 @@ impl Comparison<'_> {
             let field = |key| Difference { path: format!("data.{key}"), from: None, to: Some("(random)".into()) };
             change.fields.extend(added.map(field));
         }
-        let may_recreate = self.step.rules.recreate && retention.policy == DeletionPolicy::Delete && !retention.data;
         match answer {
-            DryRun::Refused(error)
-                if may_recreate && (error.contains("immutable") || error.contains("may not change")) =>
-            {
+            DryRun::Refused(failure) if failure.kind == FailureKind::Immutable && self.step.may_recreate() => {
                 change.action = Action::Replace;
                 change = change.warn("an immutable field changes, so it is deleted and made again");
             }
-            DryRun::Refused(error) => change.error = Some(error),
+            DryRun::Refused(failure) => change.error = Some(failure.message),
             _ => {}
         }
         change.warnings.extend(disruptions(&self.desired.target.key.kind, &change.fields));
