@@ -130,3 +130,24 @@ fn plan_recreates_a_stateful_set_as_the_controller_does() {
     p.ready();
     assert_ne!(s.get("StatefulSet/acme-set").uid(), before.uid());
 }
+
+#[test]
+fn plan_replaces_and_removes_the_jobs_that_the_controller_does() {
+    let s = Scenario::start();
+    let job =
+        |image: &str, run: &str| format!("[{{name: migrate, job: {{image: '{image}', run: {run}, retries: 0}}}}]");
+    // A Job that cannot start is replaced when its spec changes, although it runs only once.
+    let p = s.platform("acme", &format!("components: {}", job("missing:1", "Once")));
+    p.step_says("migrate.job", "*", "cannot pull");
+    assert_eq!(actions(&s, &job("shop:1", "Once")), json!([["migrate.job", "replace", null]]));
+    p.replace(&format!("components: {}", job("shop:1", "Once")));
+    p.ready();
+
+    // Going back to a run that is done removes the failed Job, and runs nothing.
+    p.replace(&format!("components: {}", job("crash:1", "OnChange")));
+    p.stalled();
+    assert_eq!(actions(&s, &job("shop:1", "Once")), json!([["migrate.job", "delete", null]]));
+    p.replace(&format!("components: {}", job("shop:1", "Once")));
+    p.ready();
+    s.gone("Job/acme-migrate");
+}

@@ -1,8 +1,9 @@
 //! What would happen to one step's object.
 
 use anyhow::Result;
+use platform_api::Phase;
 use platform_engine::kube::{Kind, Object, digest, edit, kinds};
-use platform_engine::model::{Body, Desired, Failure, FailureKind, Record, Role, Step, UNKNOWN, record};
+use platform_engine::model::{Body, Desired, Failure, FailureKind, Op, Record, Role, Step, UNKNOWN, record};
 use platform_engine::operators;
 use platform_engine::operators::Edit;
 use platform_engine::plan::{Plan, SECRETS_STAMP, for_update};
@@ -30,12 +31,13 @@ pub fn change(cluster: &Cluster, step: &Step, plan: &Plan) -> Result<Option<Chan
     }
     let Some(desired) = step.desired() else { return Ok(None) };
     let run = if let Role::Job(run) | Role::Backup(run) = &desired.role { Some(run) } else { None };
+    let (key, comparison) = (&desired.target.key, Comparison { cluster, step, desired, plan });
     if run
         .is_some_and(|run| step.is_deletion_hook() || step.waiting.is_none() && plan.ledger.is_done(&run.job, &run.id))
     {
-        return Ok(None);
+        // If the spec goes back to a run that is done, the Job of the abandoned run is removed.
+        return Ok(comparison.is_deleted_now().then(|| comparison.change(Action::Delete)));
     }
-    let (key, comparison) = (&desired.target.key, Comparison { cluster, step, desired });
     let live = match cluster.get_at(key, desired.target.api_version.rsplit('/').next()) {
         Err(error) if is_inconclusive(&error) => {
             return Ok(Some(comparison.change(Action::Unknown).warn(format!("not checked: {error}"))));
@@ -44,9 +46,11 @@ pub fn change(cluster: &Cluster, step: &Step, plan: &Plan) -> Result<Option<Chan
     };
     match (&live, run) {
         (None, _) => comparison.create().map(Some),
-        (Some(_), Some(_)) if key.kind != kinds::JOB => Ok(None),
+        (Some(_), Some(_)) if key.kind != kinds::JOB => {
+            Ok(comparison.is_deleted_now().then(|| comparison.change(Action::Replace)))
+        }
         (Some(live), Some(run)) => comparison.rerun(live, &run.id.text()),
-        (Some(live), None) => comparison.update(live, &plan.ledger.platform),
+        (Some(live), None) => comparison.update(live),
     }
 }
 
@@ -54,6 +58,7 @@ struct Comparison<'a> {
     cluster: &'a Cluster,
     step: &'a Step,
     desired: &'a Desired,
+    plan: &'a Plan,
 }
 
 /// The API server's answer to a dry run.
@@ -66,6 +71,10 @@ enum DryRun {
 impl Comparison<'_> {
     fn change(&self, action: Action) -> Change {
         Change::new(&self.step.name, action, self.desired.target.key.to_string())
+    }
+
+    fn is_deleted_now(&self) -> bool {
+        self.plan.writes.iter().any(|write| write.step == self.step.name && matches!(write.op, Op::Delete { .. }))
     }
 
     fn dry_run(&self, manifest: &Value) -> Result<DryRun> {
@@ -91,13 +100,14 @@ impl Comparison<'_> {
     }
 
     fn rerun(&self, live: &Object, run: &str) -> Result<Option<Change>> {
-        let same = |had: Record| {
-            had.run.as_deref() == Some(run) && (!live.is("Failed") || had.hash == digest::of(&self.desired.manifest))
-        };
-        if Record::of(live).is_some_and(same) {
+        // The planner deletes the Job now, or holds that back for a backup, or lets an earlier run end.
+        let is_held = self.plan.status.step(&self.step.name).is_some_and(|it| it.phase == Phase::Pending);
+        let is_earlier_run = Record::of(live).is_none_or(|had| had.run.as_deref() != Some(run));
+        if !self.is_deleted_now() && !is_held && !is_earlier_run {
             return Ok(None);
         }
-        let later = if live.is("Complete") || live.is("Failed") { "" } else { ", once the present run has ended" };
+        let is_over = self.is_deleted_now() || live.is("Complete") || live.is("Failed");
+        let later = if is_over { "" } else { ", once the present run has ended" };
         let mut change = self.change(Action::Replace).warn(format!("the Job runs again{later}"));
         // A Job's template cannot change, so the dry run makes a new Job under another name.
         let mut manifest = self.desired.manifest.clone();
@@ -111,10 +121,10 @@ impl Comparison<'_> {
         Ok(Some(change))
     }
 
-    fn update(&self, live: &Object, platform: &str) -> Result<Option<Change>> {
+    fn update(&self, live: &Object) -> Result<Option<Change>> {
         let (Desired { role, ignore, .. }, record) = (self.desired, Record::of(live));
         let mut change = self.change(Action::Update);
-        if record.as_ref().is_none_or(|had| had.platform != platform) {
+        if record.as_ref().is_none_or(|had| had.platform != self.plan.ledger.platform) {
             change = change.warn("takes over an object that exists");
         }
         let mut manifest = for_update(self.desired.manifest.clone(), ignore, live);
