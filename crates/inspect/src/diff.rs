@@ -34,6 +34,10 @@ pub fn between(before: &Value, after: &Value) -> Vec<Difference> {
     paths.into_iter().map(difference).collect()
 }
 
+pub(crate) fn path_of(parent: &str, key: &str) -> String {
+    if key.contains('.') { format!("{parent}[{key:?}]") } else { format!("{parent}.{key}") }
+}
+
 fn leaves(object: &Value) -> BTreeMap<String, &Value> {
     let mut found = BTreeMap::new();
     for (key, value) in object.as_object().into_iter().flatten() {
@@ -54,8 +58,7 @@ fn flatten<'a>(value: &'a Value, path: String, found: &mut BTreeMap<String, &'a 
         // An empty map can be a setting, as in `emptyDir: {}`.
         Value::Object(fields) if !fields.is_empty() || path.ends_with("annotations") || path.ends_with("labels") => {
             for (key, inner) in fields.iter().filter(|(key, _)| !DERIVED.contains(&key.as_str())) {
-                let path = if key.contains('.') { format!("{path}[{key:?}]") } else { format!("{path}.{key}") };
-                flatten(inner, path, found);
+                flatten(inner, path_of(&path, key), found);
             }
         }
         Value::Array(items) if items.iter().any(Value::is_object) => {

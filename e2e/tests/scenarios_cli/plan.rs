@@ -151,3 +151,18 @@ fn plan_replaces_and_removes_the_jobs_that_the_controller_does() {
     p.ready();
     s.gone("Job/acme-migrate");
 }
+
+#[test]
+fn plan_restarts_the_app_whose_secret_value_changes() {
+    let s = Scenario::start();
+    let components = |used: &str, other: &str| {
+        format!(
+            "[{{name: token, resource: {{apiVersion: v1, kind: Secret, stringData: {{used: {used}, other: {other}}}}}}},
+              {{name: api, app: {{image: x, env: {{TOKEN: '${{token.used}}'}}}}}}]"
+        )
+    };
+    s.platform("acme", &format!("components: {}", components("a", "b"))).ready();
+    assert_eq!(actions(&s, &components("a", "c")), json!([["token.object", "update", null]]));
+    let plan = s.cli(&format!("plan -f {}", manifest(&s, &components("c", "b")))).stdout;
+    assert_mentions(&plan, &["~ api.deployment", "its pods restart", "2 to update"]);
+}

@@ -93,7 +93,7 @@ impl Proposal {
         };
         let decisions = Decisions::new(&self.program, &rendering, self.inputs(view, &access));
         for (step, wave) in rendering.steps.iter().zip(waves(&rendering)) {
-            let change = step::change(view.cluster, step, &decisions.plan)?;
+            let change = step::change(view.cluster, step, &decisions.plan, &effect.changes)?;
             match decisions.annotate(step, change, &mut effect.warnings) {
                 Some(change) => effect.changes.push(Change { wave, ..change }),
                 None => *effect.unchanged.get_or_insert(0) += usize::from(step.desired().is_some()),

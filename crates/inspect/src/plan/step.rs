@@ -2,8 +2,8 @@
 
 use anyhow::Result;
 use platform_api::Phase;
-use platform_engine::kube::{Kind, Object, digest, edit, kinds};
-use platform_engine::model::{Body, Desired, Failure, FailureKind, Op, Record, Role, Step, UNKNOWN, record};
+use platform_engine::kube::{Kind, Object, ObjectKey, digest, edit, kinds};
+use platform_engine::model::{Body, Desired, Failure, FailureKind, Op, Record, Role, SecretKey, Step, UNKNOWN, record};
 use platform_engine::operators;
 use platform_engine::operators::Edit;
 use platform_engine::plan::{Plan, SECRETS_STAMP, for_update};
@@ -23,8 +23,8 @@ fn classify(error: &anyhow::Error) -> Failure {
     Failure::classify(status_code(error), &error.to_string())
 }
 
-/// Compares a step with its live object; `None` if that stays as it is.
-pub fn change(cluster: &Cluster, step: &Step, plan: &Plan) -> Result<Option<Change>> {
+/// Compares a step with its live object; `None` if that stays as it is. `earlier` are the changes before it.
+pub fn change(cluster: &Cluster, step: &Step, plan: &Plan, earlier: &[Change]) -> Result<Option<Change>> {
     if let Body::Undecided = step.body {
         let warnings = step.waiting.iter().map(|why| format!("known later: {why}")).collect();
         return Ok(Some(Change { warnings, ..Change::new(&step.name, Action::Unknown, String::new()) }));
@@ -50,7 +50,7 @@ pub fn change(cluster: &Cluster, step: &Step, plan: &Plan) -> Result<Option<Chan
             Ok(comparison.is_deleted_now().then(|| comparison.change(Action::Replace)))
         }
         (Some(live), Some(run)) => comparison.rerun(live, &run.id.text()),
-        (Some(live), None) => comparison.update(live),
+        (Some(live), None) => comparison.update(live, earlier),
     }
 }
 
@@ -121,7 +121,7 @@ impl Comparison<'_> {
         Ok(Some(change))
     }
 
-    fn update(&self, live: &Object) -> Result<Option<Change>> {
+    fn update(&self, live: &Object, earlier: &[Change]) -> Result<Option<Change>> {
         let (Desired { role, ignore, .. }, record) = (self.desired, Record::of(live));
         let mut change = self.change(Action::Update);
         if record.as_ref().is_none_or(|had| had.platform != self.plan.ledger.platform) {
@@ -130,7 +130,8 @@ impl Comparison<'_> {
         let mut manifest = for_update(self.desired.manifest.clone(), ignore, live);
         // The controller adds the hash of an app's secrets, and a generated Secret's values, as it writes. Without
         // them, the dry run would show both as removed.
-        if let Some(stamp) = edit::get(&live.json, SECRETS_STAMP).as_str() {
+        let rotates = matches!(role, Role::App(keys) if keys.iter().any(|key| changes_value(earlier, key)));
+        if let Some(stamp) = rotates.then_some(UNKNOWN).or(edit::get(&live.json, SECRETS_STAMP).as_str()) {
             edit::set(&mut manifest, SECRETS_STAMP, stamp);
         }
         if let Role::Generated(_) = role {
@@ -161,6 +162,12 @@ impl Comparison<'_> {
         let differs = hash_differs && *role == Role::Plain || !change.fields.is_empty() || !change.warnings.is_empty();
         Ok(differs.then_some(change))
     }
+}
+
+/// Whether one of some changes gives a Secret's key another value.
+fn changes_value(changes: &[Change], SecretKey { secret, key }: &SecretKey) -> bool {
+    let (secret, path) = (ObjectKey::new(kinds::SECRET, "", secret).to_string(), diff::path_of("data", key));
+    changes.iter().any(|change| change.object == secret && change.fields.iter().any(|field| field.path == path))
 }
 
 /// What a running system would notice of some changed fields.
