@@ -144,3 +144,17 @@ fn plan_groups_the_fleet_by_identical_change() {
     s.platform("lost", "blueprint: {name: shop, version: 9.9.9}");
     explains(&s, "lost", "no revision of version 9.9.9", &["VersionNotFound", "kubectl platform rollout history shop"]);
 }
+
+#[test]
+fn plan_refuses_a_schema_that_breaks_instances_even_once_it_is_applied() {
+    let s = start();
+    s.apply("{apiVersion: vendor.example/v1alpha1, kind: Shop, metadata: {name: own}, spec: {replicas: 2}}");
+    s.exists("Platform/own");
+    let narrower = std::fs::read_to_string(blueprint(&s, "2.0.0", "shop:1", WAVES)).unwrap();
+    let file = s.file("narrower.yaml", &narrower.replace("default: 1", "default: 1, maximum: 1"));
+    let errors = || data(&s, &format!("plan -f {file}"))["blueprints"][0]["errors"].to_string();
+    assert_mentions(&errors(), &["this would break Shop"]);
+    s.kubectl(&format!("apply -f {file}")).ok();
+    until_it_is(&s, "SchemaBreaksInstances");
+    assert_mentions(&errors(), &["this would break Shop"]);
+}

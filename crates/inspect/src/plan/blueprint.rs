@@ -90,7 +90,7 @@ impl BlueprintPlan {
         admit(cluster, &json!(blueprint), &mut plan.warnings, &mut plan.errors)?;
         if let Some(api) = blueprint.status.as_ref().and_then(|status| status.api.as_ref()) {
             let instances = cluster.list(&Kind::new(&format!("{}/", api.group), &api.kind), "", "", "")?;
-            let before = live.map(|live| &live.spec.release);
+            let before = history.revisions.last_valid(&blueprint);
             let broken = own_kind::breakage(before, &revision.release, instances.into_iter().map(|it| it.json));
             plan.errors.extend(broken.iter().take(5).map(ToString::to_string));
         }
