@@ -158,3 +158,25 @@ fn plan_refuses_a_schema_that_breaks_instances_even_once_it_is_applied() {
     until_it_is(&s, "SchemaBreaksInstances");
     assert_mentions(&errors(), &["this would break Shop"]);
 }
+
+#[test]
+fn plan_retains_data_on_the_way_back_although_the_ledger_is_ahead_of_the_status() {
+    let s = start();
+    let first = s.get("Blueprint/shop").text("/status/revision").to_owned();
+    let key = "- {name: key, deletionPolicy: Delete, secret: {keys: {k: {}}}}";
+    s.kubectl(&format!("apply -f {}", blueprint(&s, "2.0.0", "shop:1", key))).ok();
+    let p = s.platform("acme", "blueprint: {name: shop, version: 2.0.0}");
+    p.ready();
+
+    // The controller stores the ledger before the status. This is what a crash between the two leaves.
+    s.stop_controller();
+    let mut ledger = yaml(p.get().annotation("platform-operator.dev/ledger"));
+    ledger["revision"] = first.into();
+    p.annotate("ledger", &ledger.to_string());
+    p.set("blueprint: {version: 1.0.0}");
+    let file = s.file("acme.json", &p.get().to_string());
+    let plan = data(&s, &format!("plan -f {file}"));
+    assert_eq!(columns(plan.items("/items/0/changes"), &["step", "action"]), json!([["key.secret", "retain"]]));
+    s.start_controller();
+    p.step("key.secret", "Retained");
+}

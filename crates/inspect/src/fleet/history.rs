@@ -5,8 +5,8 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use jiff::Timestamp;
 use platform_api::{BLUEPRINT_LABEL, Blueprint, Platform, Release};
+use platform_engine::fleet::blueprint::current_revision;
 use platform_engine::fleet::blueprint::revisions::{self, Revisions};
-use platform_engine::fleet::blueprint::{Choice, current_revision};
 use platform_engine::kube::ObjectKey;
 use platform_engine::kube::kinds::PLATFORM;
 use platform_engine::model::Reason;
@@ -68,13 +68,6 @@ impl History {
     pub fn platforms(&self, cluster: &Cluster) -> Result<Vec<Platform>> {
         let uses_it = |platform: &Platform| platform.spec.blueprint.as_ref().is_some_and(|it| it.name == self.name);
         Ok(cluster.all(&PLATFORM, "")?.into_iter().filter(uses_it).collect())
-    }
-
-    /// A Platform's move to a revision. Going back deletes no data, so the direction matters.
-    pub(crate) fn choice(&self, platform: &Platform, revision: &str) -> Choice {
-        let number = |name: &str| self.revisions.get(name).map(|it| it.number);
-        let from = current_revision(platform).and_then(|current| number(&current));
-        Choice { revision: revision.into(), back: from.zip(number(revision)).is_some_and(|(from, to)| from > to) }
     }
 
     /// The revisions, oldest first. `platforms` are counted if they are given.

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use platform_api::{Phase, Platform, Release, StepStatus, names};
 use platform_engine::BUILT_IN;
 use platform_engine::compile::{Program, Source};
-use platform_engine::fleet::blueprint;
+use platform_engine::fleet::blueprint::{self, Choice};
 use platform_engine::kube::kinds::PLATFORM;
 use platform_engine::kube::{ObjectKey, View};
 use platform_engine::model::{Access, Problem, Reason, Step, key_of, ledger};
@@ -64,7 +64,7 @@ impl Proposal {
 
     /// `of` is its Blueprint, if it uses one.
     pub(super) fn plan(&mut self, view: &LiveView, live: Option<&Platform>, of: Option<&History>) -> Result<Effect> {
-        let choice = of.zip(self.revision.as_ref()).map(|(history, to)| history.choice(&self.platform, to));
+        let choice = of.zip(self.revision.as_ref()).map(|(of, to)| Choice::new(&self.platform, to, &of.revisions));
         if let Some((status, choice)) = self.platform.status.as_mut().zip(choice) {
             blueprint::enter(status, &choice);
         }
