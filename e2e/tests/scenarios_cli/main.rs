@@ -5,6 +5,7 @@ mod delayed;
 mod doctor;
 mod fleet;
 mod plan;
+mod plan_property;
 mod real_pods;
 mod status;
 mod steering;
