@@ -1,13 +1,10 @@
 //! Completion of `kubectl platform ...`. kubectl runs a program named `kubectl_complete-platform` with the words so
 //! far, and reads candidates and then a directive.
 
-use anyhow::Result;
 use clap::{Arg, Command};
 use platform_engine::kube::Kind;
 use platform_engine::kube::kinds::PLATFORM;
 use platform_inspect::cluster::BLUEPRINT;
-
-use crate::term::{self, Line};
 
 /// The directives, which say whether the shell should complete file names too.
 const FILES: &str = ":0";
@@ -22,12 +19,8 @@ pub fn is_wanted() -> bool {
     program.file_stem().is_some_and(|stem| stem == "kubectl_complete-platform")
 }
 
-/// Prints the candidates for the last word.
-pub fn run(root: Command, words: &[String], names: &Names) -> Result<()> {
-    term::print(answer(root, words, names).into_iter().map(Line::plain))
-}
-
-fn answer(mut root: Command, words: &[String], names: &Names) -> Vec<String> {
+/// The candidates for the last word, then the directive.
+pub fn answer(mut root: Command, words: &[String], names: &Names) -> Vec<String> {
     root.build();
     let (typed, before) = words.split_last().map_or(("", words), |(last, before)| (last, before));
     let command = before.iter().fold(&root, |command, word| command.find_subcommand(word).unwrap_or(command));

@@ -36,7 +36,7 @@ pub struct Options {
 
 /// How the status of a Platform or Blueprint is shown.
 pub trait Report {
-    fn readiness(&self) -> Readiness;
+    const READINESS: fn(&Self) -> Readiness;
 
     /// The whole status, within a size.
     fn lines(&self, now: Timestamp, room: Size) -> Vec<Line>;
@@ -71,11 +71,11 @@ where
     }
 
     let (started, name) = (Instant::now(), live.object.name().to_owned());
-    let mut events = watch(cluster, &live.object, Duration::from_millis(250));
+    let mut events = watch(cluster, &live.object);
     let (mut screen, mut log, mut interruption) = (Screen::default(), ChangeLog::default(), None);
     let mut changed = true;
     loop {
-        let exit = match live.readiness() {
+        let exit = match Live::READINESS(&live) {
             _ if !options.wait => None,
             Readiness::Ready => Some(0),
             Readiness::Stalled => Some(STALLED),

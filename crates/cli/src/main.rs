@@ -17,6 +17,7 @@ use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 use platform_engine::kube::Kind;
 use platform_inspect::edit::Toggle;
+use platform_inspect::edit::platform::{retry, suspend};
 
 use crate::commands::{bundle, doctor, edit, graph, init, list, plan, render, rollout, status, validate, why};
 use crate::connection::Connection;
@@ -78,9 +79,9 @@ fn run(Cli { command, connection }: &Cli) -> Result<ExitCode> {
         Command::Validate(args) => return validate::run(args, connection),
         Command::Plan(args) => return plan::run(args, &cluster()?, connection.namespace.as_deref()),
         Command::Status(args) => return status::run(args, &cluster()?),
-        Command::Retry(args) => return edit::retry(args, &cluster()?),
-        Command::Suspend(args) => return edit::suspend(args, &cluster()?, Toggle::On),
-        Command::Resume(args) => return edit::suspend(args, &cluster()?, Toggle::Off),
+        Command::Retry(args) => return args.each(&cluster()?, retry),
+        Command::Suspend(args) => return args.each(&cluster()?, |cluster, it| suspend(cluster, it, Toggle::On)),
+        Command::Resume(args) => return args.each(&cluster()?, |cluster, it| suspend(cluster, it, Toggle::Off)),
         Command::Release(args) => return edit::release(args, &cluster()?),
         Command::Rollout(command) => return rollout::run(command, &cluster()?),
         Command::Doctor(args) => return doctor::run(args, &cluster()?),
@@ -116,7 +117,8 @@ fn names(kind: &Kind, flags: &[String]) -> Vec<String> {
 fn main() -> ExitCode {
     if complete::is_wanted() {
         let words: Vec<_> = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()).collect();
-        return complete::run(Cli::command(), &words, &names).map_or_else(|error| term::fail(&error), |()| 0.into());
+        let candidates = complete::answer(Cli::command(), &words, &names).into_iter().map(term::Line::plain);
+        return term::print(candidates).map_or_else(|error| term::fail(&error), |()| ExitCode::SUCCESS);
     }
     run(&Cli::parse()).unwrap_or_else(|error| term::fail(&error))
 }

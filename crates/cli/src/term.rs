@@ -103,11 +103,6 @@ impl Size {
     pub fn is_unlimited(self) -> bool {
         self.rows == usize::MAX
     }
-
-    /// The space that is left after some lines.
-    pub fn below(self, lines: usize) -> Self {
-        if self.is_unlimited() { self } else { Self { rows: self.rows.saturating_sub(lines), ..self } }
-    }
 }
 
 /// The terminal's size; `None` when output goes elsewhere, or to a terminal that cannot move its cursor.

@@ -49,6 +49,12 @@ pub fn table(rows: Vec<Vec<Line>>) -> Vec<Line> {
     rows.into_iter().map(align).collect()
 }
 
+/// Some lines after a blank one; nothing if there are none.
+pub fn section(lines: impl IntoIterator<Item = Line>) -> impl Iterator<Item = Line> {
+    let mut lines = lines.into_iter().peekable();
+    lines.peek().map(|_| Line::default()).into_iter().chain(lines)
+}
+
 pub fn row(style: Style, cells: &[&str]) -> Vec<Line> {
     cells.iter().map(|cell| Line::new(style, cell)).collect()
 }

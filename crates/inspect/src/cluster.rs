@@ -48,6 +48,10 @@ pub(crate) enum Instance {
     Previous,
 }
 
+pub(crate) fn container_statuses(pod: &Object) -> impl Iterator<Item = &Value> {
+    pod.items("/status/initContainerStatuses").iter().chain(pod.items("/status/containerStatuses"))
+}
+
 /// A connection to one cluster. Wherever a method takes a namespace, an empty one means all of them.
 pub struct Cluster {
     /// The namespace of objects that are given by name alone.
@@ -74,9 +78,8 @@ impl Cluster {
     pub(crate) fn call<T>(&self, request: impl Future<Output = kube::Result<T>>) -> Result<T> {
         let Self { server, timeout, .. } = self;
         let answer = self.runtime.block_on(async { tokio::time::timeout(*timeout, request).await });
-        let answer =
-            answer.map_err(|_| anyhow!("{server} did not answer within {timeout:?}; see --request-timeout"))?;
-        answer.map_err(|error| match error {
+        let late = |_| anyhow!("{server} did not answer within {timeout:?}; see --request-timeout");
+        answer.map_err(late)?.map_err(|error| match error {
             // A proxy's error page is not a Status. Its HTML would be unreadable, so give the HTTP status instead.
             kube::Error::Api(status) if status.reason == "Failed to parse error data" => {
                 let message = http::StatusCode::from_u16(status.code).unwrap_or_default().to_string();

@@ -11,7 +11,8 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::cluster::{BLUEPRINT, Cluster};
-use crate::installed::{self, CONTROLLER, Deployments};
+use crate::installed::{self, CONTROLLER, Deployments, Outage};
+use crate::status::Suggestion::{Advice, Command};
 
 const OLDEST_KUBERNETES: (u32, u32) = (1, 29);
 const DEFAULT_CLASS: &str = "storageclass.kubernetes.io/is-default-class";
@@ -95,8 +96,8 @@ fn operator(cluster: &Cluster, operator: &Installation, if_missing: Outcome) -> 
     };
     let served = format!("serves {} {}", operator.kind.name, info.versions.join(", "));
     let deployments = Deployments::read(cluster, operator, &cluster.namespace)?;
-    if let Some(outage) = deployments.outage() {
-        return if_missing.with(format!("{}; {}", outage.message, outage.fix.text()));
+    if let Some(Outage { message, fix: Advice(fix) | Command(fix) }) = deployments.outage() {
+        return if_missing.with(format!("{message}; {fix}"));
     }
     let Some(deployment) = deployments.watching().next() else {
         return Outcome::Warning
@@ -113,9 +114,9 @@ fn operator(cluster: &Cluster, operator: &Installation, if_missing: Outcome) -> 
 fn storage(cluster: &Cluster, components: &[&Value]) -> Result<Check> {
     let classes = cluster.list(&kinds::STORAGE_CLASS, "", "", "")?;
     let with_servers = operators::ALL.iter().map(|it| it.profile()).filter(|it| it.servers.is_some());
-    let types = with_servers.flat_map(|it| it.components).map(|it| it.name);
-    let stateful: Vec<_> =
-        types.flat_map(|name| components.iter().filter_map(move |it| operators::managed(it, name))).collect();
+    let types = with_servers.flat_map(|it| it.components);
+    let bodies = |name| components.iter().filter_map(move |component| operators::managed(component, name));
+    let stateful: Vec<_> = types.flat_map(|it| bodies(it.name)).collect();
     let volumes = stateful.iter().flat_map(|body| [*body].into_iter().chain(items(body, "/pools")));
     let mut named = volumes.filter_map(|body| body["storageClass"].as_str()).filter(|name| !name.contains("${"));
     if let Some(name) = named.find(|name| !classes.iter().any(|class| class.name() == *name)) {

@@ -65,11 +65,6 @@ impl Suggestion {
         let namespace = if namespace.is_empty() { String::new() } else { format!(" -n {namespace}") };
         Self::Command(format!("kubectl describe {kind} {name}{namespace}"))
     }
-
-    pub(crate) fn text(&self) -> &str {
-        let (Self::Advice(text) | Self::Command(text)) = self;
-        text
-    }
 }
 
 impl<S: DeserializeOwned + Default> Live<S> {

@@ -1,4 +1,4 @@
-//! The engine's view of a real cluster. It answers each question at cached with a request, and caches the answer.
+//! The engine's view of a real cluster. It answers each question at once with a request, and caches the answer.
 
 use std::cell::RefCell;
 use std::collections::{BTreeSet, HashMap};
@@ -6,7 +6,7 @@ use std::hash::Hash;
 use std::sync::Arc;
 
 use anyhow::Result;
-use platform_engine::kube::{Kind, Object, ObjectKey, Seen, Selection, Served, View, digest, kinds};
+use platform_engine::kube::{Kind, Object, ObjectKey, Seen, Selection, Served, View, digest, edit, kinds};
 use serde_json::Value;
 
 use crate::cluster::{CRD, Cluster};
@@ -41,21 +41,14 @@ impl<'a> LiveView<'a> {
         result.map_err(|error| self.failures.borrow_mut().insert(error.to_string())).ok()
     }
 
-    fn cached<K: Clone + Eq + Hash, V: Clone>(
-        &self,
-        cache: &Cache<K, V>,
-        key: &K,
-        ask: impl Fn() -> Result<V>,
-    ) -> Option<V> {
-        cache.borrow_mut().entry(key.clone()).or_insert_with(|| self.or_record_failure(ask())).clone()
+    fn cached<K: Eq + Hash, V: Clone>(&self, cache: &Cache<K, V>, key: K, ask: impl Fn() -> Result<V>) -> Option<V> {
+        cache.borrow_mut().entry(key).or_insert_with(|| self.or_record_failure(ask())).clone()
     }
 }
 
 /// Replaces a Secret's values by digests, so that no expression or message can show them.
 fn for_engine(Object { mut json, .. }: Object) -> Arc<Object> {
-    if let Some(metadata) = json.get_mut("metadata").and_then(Value::as_object_mut) {
-        metadata.remove("managedFields");
-    }
+    edit::take(&mut json, &["metadata", "managedFields"]);
     if Kind::of(&json) == kinds::SECRET {
         let values = json.get_mut("data").and_then(Value::as_object_mut).into_iter().flat_map(|data| data.values_mut());
         values.for_each(|value| *value = digest::of(value).into());
@@ -66,7 +59,7 @@ fn for_engine(Object { mut json, .. }: Object) -> Arc<Object> {
 impl View for LiveView<'_> {
     fn served(&self, kind: &Kind) -> Served {
         let ask = || Ok(self.cluster.served(kind)?.map_or(Served::Missing, |info| Served::As(Arc::new(info))));
-        self.cached(&self.served, kind, ask).unwrap_or(Served::Unknown)
+        self.cached(&self.served, kind.clone(), ask).unwrap_or(Served::Unknown)
     }
 
     fn child(&self, key: &ObjectKey) -> Seen {
@@ -75,7 +68,7 @@ impl View for LiveView<'_> {
 
     fn get(&self, key: &ObjectKey) -> Seen {
         let ask = || Ok(self.cluster.get(key)?.map_or(Seen::Absent, |object| Seen::Present(for_engine(object))));
-        self.cached(&self.objects, key, ask).unwrap_or(Seen::Unknown)
+        self.cached(&self.objects, key.clone(), ask).unwrap_or(Seen::Unknown)
     }
 
     fn read(&self, key: &ObjectKey) -> Seen {
@@ -84,14 +77,8 @@ impl View for LiveView<'_> {
 
     fn select(&self, selection: &Selection) -> Option<Vec<Arc<Object>>> {
         let Selection { kind, namespace, label, value } = selection;
-        self.cached(&self.selections, selection, || {
-            Ok(self
-                .cluster
-                .list(kind, namespace, &format!("{label}={value}"), "")?
-                .into_iter()
-                .map(for_engine)
-                .collect())
-        })
+        let list = || self.cluster.list(kind, namespace, &format!("{label}={value}"), "");
+        self.cached(&self.selections, selection.clone(), || Ok(list()?.into_iter().map(for_engine).collect()))
     }
 
     fn warnings(&self, about: &Object) -> Option<Vec<Arc<Object>>> {
@@ -113,6 +100,6 @@ impl View for LiveView<'_> {
             }
             Ok(Arc::new(openapi::schema(&self.cluster.openapi(&kind.group, version).unwrap_or_default(), kind)))
         };
-        self.cached(&self.schemas, &(kind.clone(), version.to_owned()), ask)
+        self.cached(&self.schemas, (kind.clone(), version.to_owned()), ask)
     }
 }

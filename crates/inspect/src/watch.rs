@@ -13,7 +13,7 @@ use crate::cluster::Cluster;
 
 /// What a watch has seen.
 pub enum Event {
-    /// Nothing within the interval.
+    /// Nothing has happened. A display can update its clocks.
     Idle,
     /// The object's latest state.
     Changed(Object),
@@ -23,19 +23,15 @@ pub enum Event {
     Interrupted(String),
 }
 
-/// An object's events, at least one in each `interval`. The watch outlives restarts of the API server.
-pub fn watch<'a>(
-    cluster: &'a Cluster,
-    object: &Object,
-    interval: Duration,
-) -> impl Iterator<Item = Result<Event>> + use<'a> {
+/// An object's events, at least four a second. The watch outlives restarts of the API server.
+pub fn watch<'a>(cluster: &'a Cluster, object: &Object) -> impl Iterator<Item = Result<Event>> + use<'a> {
     let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(names::GROUP, "v1alpha1", object.text("/kind")));
     let api: Api<DynamicObject> = match object.namespace() {
         "" => Api::all_with(cluster.client.clone(), &resource),
         namespace => Api::namespaced_with(cluster.client.clone(), namespace, &resource),
     };
     let mut states = watcher::watch_object(api, object.name()).default_backoff().boxed();
-    let uid = Some(object.uid().to_owned());
+    let (uid, interval) = (Some(object.uid().to_owned()), Duration::from_millis(250));
     std::iter::repeat_with(move || {
         match cluster.runtime.block_on(async { tokio::time::timeout(interval, states.next()).await }).ok().flatten() {
             None => Ok(Event::Idle),

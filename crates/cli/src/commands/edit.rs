@@ -5,7 +5,6 @@ use std::process::ExitCode;
 use anyhow::{Result, bail};
 use platform_engine::kube::Object;
 use platform_inspect::cluster::Cluster;
-use platform_inspect::edit::Toggle;
 use platform_inspect::edit::platform::{self, Approval};
 
 use crate::term::{self, Line};
@@ -53,7 +52,7 @@ pub struct Release {
 
 impl Targets {
     /// Edits each Platform. One that fails is reported, and the others are still edited.
-    fn each(&self, cluster: &Cluster, edit: impl Fn(Object) -> Result<String>) -> Result<ExitCode> {
+    pub fn each(&self, cluster: &Cluster, edit: impl Fn(&Cluster, Object) -> Result<String>) -> Result<ExitCode> {
         let objects = if self.names.is_empty() {
             let namespace = if self.all_namespaces { "" } else { &cluster.namespace };
             cluster.platforms(namespace, self.selector.as_deref().unwrap_or_default())?
@@ -63,21 +62,13 @@ impl Targets {
         if objects.is_empty() {
             term::note(Line::plain("No Platform matches."));
         }
-        let results = objects.into_iter().map(|object| term::print([Line::plain(edit(object)?)]));
+        let results = objects.into_iter().map(|object| term::print([Line::plain(edit(cluster, object)?)]));
         Ok(results.filter_map(Result::err).fold(ExitCode::SUCCESS, |_, error| term::fail(&error)))
     }
 }
 
-pub fn suspend(targets: &Targets, cluster: &Cluster, toggle: Toggle) -> Result<ExitCode> {
-    targets.each(cluster, |object| platform::suspend(cluster, object, toggle))
-}
-
-pub fn retry(targets: &Targets, cluster: &Cluster) -> Result<ExitCode> {
-    targets.each(cluster, |object| platform::retry(cluster, object))
-}
-
 pub fn release(args: &Release, cluster: &Cluster) -> Result<ExitCode> {
-    args.targets.each(cluster, |object| {
+    args.targets.each(cluster, |cluster, object| {
         if !object.is_terminating() && !args.force {
             let name = object.name();
             bail!("{name} is not being deleted; delete it first, or pass --force (a running controller takes it back)");

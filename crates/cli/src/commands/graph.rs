@@ -107,13 +107,12 @@ fn title(platforms: &[Rendered], platform: &Rendered, group: &Group) -> String {
 }
 
 fn mermaid(platforms: &[Rendered]) -> Vec<String> {
-    let escape = mermaid_text;
     let mut lines = vec!["flowchart LR".to_owned()];
     for (p, platform) in platforms.iter().enumerate() {
         for (g, group) in platform.groups.iter().enumerate() {
-            lines.push(format!("  subgraph p{p}c{g}[\"{}\"]", escape(&title(platforms, platform, group))));
+            lines.push(format!("  subgraph p{p}c{g}[\"{}\"]", mermaid_text(&title(platforms, platform, group))));
             for (s, step) in group.steps.clone().map(|index| (index, &platform.steps[index])) {
-                let (name, action) = (escape(short_name(step, group)), escape(&action(step)));
+                let (name, action) = (mermaid_text(short_name(step, group)), mermaid_text(&action(step)));
                 lines.push(format!("    p{p}s{s}[\"{name}<br>{action}\"]"));
                 for (other, wait) in &step.after {
                     let arrow = if *wait == Wait::Applied { "-.->" } else { "-->" };
@@ -128,14 +127,13 @@ fn mermaid(platforms: &[Rendered]) -> Vec<String> {
 }
 
 fn dot(platforms: &[Rendered]) -> Vec<String> {
-    let escape = dot_text;
     let mut lines = vec!["digraph {".to_owned(), "  rankdir=LR; compound=true; node [shape=box];".to_owned()];
     for (p, platform) in platforms.iter().enumerate() {
         for (g, group) in platform.groups.iter().enumerate() {
             lines.push(format!("  subgraph cluster_p{p}c{g} {{"));
-            lines.push(format!("    label=\"{}\";", escape(&title(platforms, platform, group))));
+            lines.push(format!("    label=\"{}\";", dot_text(&title(platforms, platform, group))));
             for (s, step) in group.steps.clone().map(|index| (index, &platform.steps[index])) {
-                let (name, action) = (escape(short_name(step, group)), escape(&action(step)));
+                let (name, action) = (dot_text(short_name(step, group)), dot_text(&action(step)));
                 lines.push(format!("    p{p}s{s} [label=\"{name}\\n{action}\"];"));
                 for (other, wait) in &step.after {
                     let style = if *wait == Wait::Applied { " [style=dashed]" } else { "" };

@@ -10,7 +10,7 @@ use platform_inspect::status::{Health, LivePlatform, Readiness, duration, is_set
 
 use crate::follow::{self, Part, Report};
 use crate::term::{self, BOLD, DIM, Line, PLAIN, Size};
-use crate::widgets::{self, health_style, phase_symbol};
+use crate::widgets::{self, health_style, phase_symbol, section};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -25,9 +25,7 @@ pub fn run(args: &Args, cluster: &Cluster) -> Result<ExitCode> {
 }
 
 impl Report for LivePlatform {
-    fn readiness(&self) -> Readiness {
-        self.readiness()
-    }
+    const READINESS: fn(&Self) -> Readiness = Self::readiness;
 
     fn lines(&self, now: Timestamp, room: Size) -> Vec<Line> {
         let (health, status) = (self.health(), &self.status);
@@ -38,20 +36,15 @@ impl Report for LivePlatform {
             let explanation = Line::default().wrap(PLAIN, self.message(), room.columns);
             lines.extend(explanation.into_iter().take(if room.is_unlimited() { room.rows } else { 2 }));
         }
-        if !status.steps.is_empty() {
-            lines.push(Line::default());
-            lines.extend(tree(&status.steps, now, room.below(lines.len())));
-        }
+        let rows = if room.is_unlimited() { room.rows } else { room.rows.saturating_sub(lines.len() + 1) };
+        lines.extend(section(tree(&status.steps, now, Size { rows, ..room })));
         let backups = status.condition("BackupHealthy").filter(|condition| !condition.is_true());
-        let mut footer = Vec::from_iter(backups.map(|it| Line::new(term::YELLOW, "Backups: ").add(PLAIN, &it.message)));
-        footer.extend(status.outputs.iter().map(|(name, value)| {
+        let backups = backups.map(|it| Line::new(term::YELLOW, "Backups: ").add(PLAIN, &it.message));
+        let outputs = status.outputs.iter().map(|(name, value)| {
             let text = value.0.as_str().map_or_else(|| value.0.to_string(), str::to_owned);
             Line::new(BOLD, format!("{name}: ")).add(PLAIN, text)
-        }));
-        if !footer.is_empty() {
-            lines.push(Line::default());
-            lines.extend(footer);
-        }
+        });
+        lines.extend(section(backups.into_iter().chain(outputs)));
         lines
     }
 
@@ -85,8 +78,7 @@ fn tree(steps: &[StepStatus], now: Timestamp, room: Size) -> Vec<Line> {
         }
     }
     let rows = |detail| components.iter().flat_map(|steps| component_rows(steps, now, detail)).collect::<Vec<_>>();
-    let mut rows =
-        Some(rows(Detail::EveryStep)).filter(|rows| rows.len() <= height).unwrap_or_else(|| rows(Detail::ActiveSteps));
+    let mut rows = rows(if rows(Detail::EveryStep).len() <= height { Detail::EveryStep } else { Detail::ActiveSteps });
     if rows.len() <= height {
         return table(rows, room);
     }
@@ -140,9 +132,8 @@ fn component_rows(steps: &[&StepStatus], now: Timestamp, detail: Detail) -> Vec<
     let is_active = |step: &StepStatus| !is_settled(step) && step.phase != Phase::Pending;
     let shown: Vec<_> = steps.iter().filter(|step| detail == Detail::EveryStep || is_active(step)).collect();
     let ready = steps.iter().filter(|step| step.phase == Phase::Ready).count();
-    let summary =
-        if detail == Detail::ActiveSteps { format!("{ready}/{} steps ready", steps.len()) } else { String::new() };
-    let mut rows = vec![row("", steps[0].unit(), phase, String::new(), &summary)];
+    let summary = (detail == Detail::ActiveSteps).then(|| format!("{ready}/{} steps ready", steps.len()));
+    let mut rows = vec![row("", steps[0].unit(), phase, String::new(), &summary.unwrap_or_default())];
     rows.extend(shown.iter().enumerate().map(|(index, step)| {
         let name = step.name.split_once('.').map_or(step.name.as_str(), |(_, name)| name);
         let prefix = if index + 1 == shown.len() { "└─ " } else { "├─ " };

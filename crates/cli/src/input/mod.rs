@@ -3,19 +3,20 @@
 mod problem;
 mod tree;
 
-use std::fs;
+use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use platform_engine::expr::validate::Fault;
 use platform_engine::kube::{Kind, Path as FieldPath, Segment, text};
 use serde_json::Value;
+use walkdir::WalkDir;
 
 use self::problem::Source;
 pub use self::problem::{Problem, report};
-use self::tree::{Spans, SyntaxError};
+use self::tree::{Spans, Tree};
 
 const MAX_BYTES: u64 = 16 << 20;
 
@@ -61,11 +62,7 @@ impl Document {
 
     /// Warnings about unquoted text that YAML silently turns into something else.
     pub fn coercions(&self) -> Vec<Problem> {
-        let mut found = Vec::new();
-        self.spans.coercions(&self.value, &self.source.text, &mut |span, message| {
-            found.push(Problem::new(&self.source, Some(span), message).warning());
-        });
-        found
+        self.spans.coercions(&self.value, &self.source)
     }
 }
 
@@ -99,28 +96,17 @@ impl Files {
     }
 
     fn manifests_in(&self, directory: &Path) -> Result<Vec<PathBuf>> {
-        let entries = fs::read_dir(directory).with_context(|| format!("cannot read {}", directory.display()))?;
-        let mut entries = entries.collect::<Result<Vec<_>, _>>()?;
-        entries.sort_by_key(fs::DirEntry::path);
-        let mut files = Vec::new();
-        for entry in entries {
-            let path = entry.path();
-            // `file_type` does not follow links, so a link to a parent directory cannot loop.
-            if self.recursive && entry.file_type()?.is_dir() {
-                files.extend(self.manifests_in(&path)?);
-            } else if path.is_file()
-                && matches!(path.extension().and_then(|it| it.to_str()), Some("yaml" | "yml" | "json"))
-            {
-                files.push(path);
-            }
-        }
-        Ok(files)
+        let walk = WalkDir::new(directory).max_depth(if self.recursive { usize::MAX } else { 1 }).sort_by_file_name();
+        let entries: Result<Vec<_>, _> = walk.into_iter().collect();
+        let entries = entries.with_context(|| format!("cannot read {}", directory.display()))?;
+        let is_manifest = |it: &Path| it.extension().is_some_and(|end| end == "yaml" || end == "yml" || end == "json");
+        Ok(entries.into_iter().map(|it| it.into_path()).filter(|path| path.is_file() && is_manifest(path)).collect())
     }
 }
 
 fn read(path: &Path) -> Result<Vec<u8>> {
     let reader: Box<dyn Read> =
-        if path.as_os_str() == "-" { Box::new(std::io::stdin()) } else { Box::new(fs::File::open(path)?) };
+        if path.as_os_str() == "-" { Box::new(std::io::stdin()) } else { Box::new(File::open(path)?) };
     let mut bytes = Vec::new();
     if reader.take(MAX_BYTES + 1).read_to_end(&mut bytes)? as u64 > MAX_BYTES {
         bail!("it is larger than {} MiB; split it", MAX_BYTES >> 20);
@@ -131,17 +117,16 @@ fn read(path: &Path) -> Result<Vec<u8>> {
 /// The objects in one file's bytes, with every `List` replaced by its items.
 pub fn parse(name: &str, bytes: &[u8]) -> Result<Vec<Document>, Box<Problem>> {
     let source = |text| Arc::new(Source { name: name.to_owned(), text });
-    let source = source(decode(bytes).map_err(|message| Problem::new(&source(String::new()), None, message))?);
-    let mut pending =
-        tree::parse(&source.text).map_err(|SyntaxError { span, message }| Problem::new(&source, span, message))?;
+    let source = source(decode(bytes).map_err(|why| Problem::new(&source(String::new()), None, why.to_string()))?);
+    let mut pending = tree::parse(&source)?;
     pending.reverse();
     let mut documents = Vec::new();
-    while let Some(tree::Tree { mut value, mut spans }) = pending.pop() {
+    while let Some(Tree { mut value, mut spans }) = pending.pop() {
         if text(&value, "/kind").ends_with("List")
             && let Some(Value::Array(items)) = value.get_mut("items")
         {
             let items = std::mem::take(items).into_iter().enumerate().rev();
-            pending.extend(items.map(|(index, value)| tree::Tree { value, spans: spans.take_item(index) }));
+            pending.extend(items.map(|(index, value)| Tree { value, spans: spans.take_item(index) }));
         } else if !value.is_null() {
             documents.push(Document { value, source: source.clone(), spans });
         }
@@ -150,18 +135,13 @@ pub fn parse(name: &str, bytes: &[u8]) -> Result<Vec<Document>, Box<Problem>> {
 }
 
 /// UTF-8, or the UTF-16 that Windows PowerShell's `>` writes.
-fn decode(bytes: &[u8]) -> Result<String, String> {
+fn decode(bytes: &[u8]) -> Result<String> {
     let (text, encoding, is_malformed) = encoding_rs::UTF_8.decode(bytes);
-    if is_malformed && encoding != encoding_rs::UTF_8 {
-        return Err("its UTF-16 is damaged; save it as UTF-8".into());
-    } else if is_malformed {
-        let line = text.split(char::REPLACEMENT_CHARACTER).next().unwrap_or_default().split('\n').count();
-        return Err(format!("line {line} is not valid UTF-8; save the file as UTF-8"));
-    }
+    ensure!(!is_malformed || encoding == encoding_rs::UTF_8, "its UTF-16 is damaged; save it as UTF-8");
+    let valid_lines = || text.split(char::REPLACEMENT_CHARACTER).next().unwrap_or_default().matches('\n').count();
+    ensure!(!is_malformed, "line {} is not valid UTF-8; save the file as UTF-8", valid_lines() + 1);
     if text.contains('\0') {
-        return Err(
-            "it holds NUL bytes, so it is not text, or is UTF-16 with no byte-order mark; save it as UTF-8".into()
-        );
+        bail!("it holds NUL bytes, so it is not text, or is UTF-16 with no byte-order mark; save it as UTF-8");
     }
     Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
 }

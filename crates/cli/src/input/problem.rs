@@ -1,14 +1,17 @@
 //! Errors in users' files, shown as a compiler would show them.
 
 use std::io::Write;
+use std::ops::Range;
 use std::sync::Arc;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
 use platform_inspect::text::{clean, is_unsafe};
 use serde_json::{Value, json};
 
-use super::tree::Span;
 use crate::term;
+
+/// A range of bytes in a file.
+pub type Span = Range<usize>;
 
 /// A file's name and decoded text.
 #[derive(Debug)]

@@ -2,14 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::ops::Range;
+use std::sync::Arc;
 
 use serde::de::{self, Deserialize, Deserializer, MapAccess, SeqAccess};
 use serde_json::Value;
 use serde_saphyr::{Location, Spanned};
 
-/// A range of bytes in the source.
-pub type Span = Range<usize>;
+use super::problem::{Problem, Source, Span};
 
 #[derive(Debug, Default)]
 pub struct Spans {
@@ -37,29 +36,26 @@ impl Spans {
         self.children.get_mut("items").and_then(|items| items.children.remove(&index.to_string())).unwrap_or_default()
     }
 
-    /// Finds unquoted text that YAML reads as something else, such as `no` or `1.10`.
-    pub fn coercions(&self, value: &Value, source: &str, found: &mut dyn FnMut(Span, String)) {
-        let written = |span: &Option<Span>| span.clone().and_then(|span| Some((source.get(span.clone())?, span)));
-        let advice = |text, read: &dyn fmt::Display| format!("YAML reads {text} as {read}; if it is text, quote it");
+    /// Warnings about unquoted text that YAML reads as something else, such as `no` or `1.10`.
+    pub fn coercions(&self, value: &Value, source: &Arc<Source>) -> Vec<Problem> {
+        let written = |span: &Option<Span>| source.text.get(span.clone()?);
+        let warning = |span: &Option<Span>, text: &str, read: &dyn fmt::Display| {
+            let message = format!("YAML reads {text} as {read}; if it is text, quote it");
+            Problem::new(source, span.clone(), message).warning()
+        };
+        let scalar = written(&self.value).filter(|_| value.is_number() || value.is_boolean());
+        let changed = scalar.filter(|text| !text.starts_with('*') && !text.eq_ignore_ascii_case(&value.to_string()));
+        let mut found = Vec::from_iter(changed.map(|text| warning(&self.value, text, value)));
         for (name, child) in &self.children {
-            if let Some((text, span)) = written(&child.key)
-                && matches!(name.as_str(), "true" | "false")
-                && !text.contains(name)
-            {
-                found(span, advice(text, name));
-            }
+            let key = written(&child.key).filter(|_| name == "true" || name == "false");
+            found.extend(key.filter(|text| !text.contains(name)).map(|text| warning(&child.key, text, name)));
             let inner = value.get(name).or_else(|| value.get(name.parse::<usize>().ok()?)).unwrap_or(&Value::Null);
             // File modes are the one place where octal is meant.
             if !name.to_lowercase().ends_with("mode") {
-                child.coercions(inner, source, found);
+                found.extend(child.coercions(inner, source));
             }
         }
-        if let (Value::Number(_) | Value::Bool(_), Some((text, span))) = (value, written(&self.value))
-            && !text.starts_with('*')
-            && !text.eq_ignore_ascii_case(&value.to_string())
-        {
-            found(span, advice(text, value));
-        }
+        found
     }
 }
 
@@ -69,23 +65,19 @@ pub struct Tree {
     pub spans: Spans,
 }
 
-pub struct SyntaxError {
-    pub span: Option<Span>,
-    pub message: String,
-}
-
-/// The documents in a text, or its first error.
-pub fn parse(text: &str) -> Result<Vec<Tree>, SyntaxError> {
+/// The documents in a file, or its first error.
+pub fn parse(source: &Arc<Source>) -> Result<Vec<Tree>, Box<Problem>> {
+    let failure = |message: &str| Box::new(Problem::new(source, None, message));
     // The deepest nesting that is allowed needs more stack than some platforms give a thread.
     std::thread::scope(|scope| {
-        let parser = std::thread::Builder::new().stack_size(32 << 20).spawn_scoped(scope, || documents(text));
-        let failure = |message| SyntaxError { span: None, message };
-        let parser = parser.map_err(|error| failure(format!("cannot start the parser: {error}")))?;
-        parser.join().unwrap_or_else(|_| Err(failure("it is not valid YAML".into())))
+        let parser = std::thread::Builder::new().stack_size(32 << 20).spawn_scoped(scope, || documents(source));
+        let parser = parser.map_err(|error| failure(&format!("cannot start the parser: {error}")))?;
+        parser.join().map_err(|_| failure("it is not valid YAML"))?
     })
 }
 
-fn documents(text: &str) -> Result<Vec<Tree>, SyntaxError> {
+fn documents(source: &Arc<Source>) -> Result<Vec<Tree>, Box<Problem>> {
+    let text = &source.text;
     let options = serde_saphyr::options! {
         legacy_octal_numbers: true,
         with_snippet: false,
@@ -128,7 +120,7 @@ fn documents(text: &str) -> Result<Vec<Tree>, SyntaxError> {
             "; an expression that holds `: `, or stands inside { } or [ ], is not plain YAML: put the value in quotes";
     }
     let start = location.and_then(|at| text.char_indices().nth(usize::try_from(at.span().offset()).ok()?));
-    Err(SyntaxError { span: start.map(|(start, c)| start..start + c.len_utf8()), message })
+    Err(Problem::new(source, start.map(|(start, c)| start..start + c.len_utf8()), message).into())
 }
 
 /// kubectl sends `2.0` as `2`.
@@ -184,10 +176,6 @@ impl<'de> de::Visitor<'de> for Visitor {
 
     fn visit_unit<E>(self) -> Result<Tree, E> {
         Ok(Tree::unplaced(Value::Null))
-    }
-
-    fn visit_none<E: de::Error>(self) -> Result<Tree, E> {
-        self.visit_unit()
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut access: A) -> Result<Tree, A::Error> {

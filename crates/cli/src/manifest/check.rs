@@ -94,6 +94,10 @@ impl<'a> Check<'a> {
         self.locate_fault(Fault { path, message, in_key })
     }
 
+    pub fn at_blueprint(&self, message: String) -> Problem {
+        self.locate_fault(Fault { path: Path::of("spec.blueprint"), message, in_key: false })
+    }
+
     /// Finds where the user wrote a field, given its path in the Platform or the Blueprint.
     pub fn locate_fault(&self, fault: Fault) -> Problem {
         let Fault { path, message, .. } = &fault;

@@ -136,7 +136,7 @@ fn add_crd(view: &mut FixedView, crd: &Value) {
 pub fn load(Input { documents, mut problems }: Input, context: &Context) -> Result<Loaded> {
     let checker = Checker::default();
     let start = |document, origin| Check::new(document, origin, &checker, context);
-    let mut catalog = Catalog::new(context.cluster);
+    let mut catalog = Catalog::default();
     let (blueprints, others): (Vec<_>, Vec<_>) = documents.iter().partition(|document| document.kind() == BLUEPRINT);
     for document in &blueprints {
         let mut check = start(document, Origin::Direct);
@@ -146,7 +146,7 @@ pub fn load(Input { documents, mut problems }: Input, context: &Context) -> Resu
 
     let (mut platforms, mut seen) = (Vec::new(), HashSet::new());
     for document in others {
-        let own_crd = catalog.crd_of(&document.value);
+        let own_crd = catalog.crd_of(&document.value, context.cluster);
         let mut check = start(document, if own_crd.is_some() { Origin::Instance } else { Origin::Direct });
         let value = match own_crd {
             Some(crd) => check.admit_under(&crd).map(|instance| {

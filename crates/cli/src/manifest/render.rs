@@ -7,12 +7,12 @@ use platform_engine::expr::validate::Fault;
 use platform_engine::kube::{Path, edit, items, schema};
 use platform_engine::model::{Access, Step, ledger};
 use platform_engine::render::{Group, Rendering};
-use platform_inspect::plan::{Proposal, Revision};
+use platform_inspect::plan::Proposal;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::blueprints::{Catalog, Lookup};
-use super::check::{Check, Purpose};
+use super::blueprints::Catalog;
+use super::check::Check;
 use crate::widgets::count;
 
 /// A Platform without errors, and its steps.
@@ -35,8 +35,10 @@ impl Rendered {
 impl<'a> Check<'a> {
     pub fn render(&mut self, value: Value, catalog: &Catalog<'a>) -> Option<Rendered> {
         let platform = Platform::deserialize(&value).map_err(|error| self.unreadable(&value, &error)).ok()?;
-        let revision = if platform.spec.blueprint.is_some() { Some(self.revision(&platform, catalog)?) } else { None };
-        let proposal = Proposal::new(platform, revision.as_ref()).map_err(|found| self.add_all(found)).ok()?;
+        let revision = catalog.find(&platform, self).map_err(|cause| format!("cannot read the Blueprint: {cause:#}"));
+        let revision = revision.map_err(|message| self.problems.push(self.at_blueprint(message)));
+        let revision = revision.ok().filter(|found| found.is_some() || platform.spec.blueprint.is_none())?;
+        let proposal = Proposal::new(platform, revision.as_deref()).map_err(|found| self.add_all(found)).ok()?;
 
         // The controller may have been installed with extra kinds, so a kind outside the defaults is only a warning.
         let (lenient, usual) = (Access { any_kind: true, ..Default::default() }, Access::default());
@@ -61,31 +63,6 @@ impl<'a> Check<'a> {
         }
     }
 
-    fn revision(&mut self, platform: &Platform, catalog: &Catalog<'a>) -> Option<Revision> {
-        let wanted = platform.spec.blueprint.as_ref()?;
-        let error = |message| self.locate_fault(Fault { path: Path::of("spec.blueprint"), message, in_key: false });
-        let problem = match catalog.find(platform) {
-            Ok(Lookup::Revision { revision, document }) => {
-                self.blueprint = document;
-                return Some(revision);
-            }
-            Ok(Lookup::Invalid) => return None,
-            Ok(Lookup::Refused(problem)) => self.locate(problem),
-            Ok(Lookup::Missing) => {
-                let version = wanted.version.as_ref().map(|it| format!("version {it} of ")).unwrap_or_default();
-                let missing = format!("{version}the Blueprint `{}` is not in these files", wanted.name);
-                let fix = "add it with another -f, or pass --cluster";
-                match self.context.purpose {
-                    Purpose::Check => error(format!("{missing}, so little is checked; {fix}")).warning(),
-                    Purpose::Show => error(format!("{missing}; {fix}")),
-                }
-            }
-            Err(cause) => error(format!("cannot read the Blueprint: {cause:#}")),
-        };
-        self.problems.push(problem);
-        None
-    }
-
     /// Checks a step's object against its kind's schema, and places each error at the field that the user wrote.
     fn check_object(&mut self, source: &Source, group: &Group, step: &Step) {
         let Some(desired) = step.desired() else { return };
@@ -95,10 +72,8 @@ impl<'a> Check<'a> {
         let is_fixed =
             |component: &Value| matches!(group.type_name, "app" | "job" | "secret") && component["overrides"].is_null();
         let Some((place, component)) = written.filter(|(_, component)| !is_fixed(component)) else { return };
-        let Some(schema) = self.context.view.schema(&desired.target.key.kind, version).filter(|it| it.is_object())
-        else {
-            return;
-        };
+        let schema = self.context.view.schema(&desired.target.key.kind, version);
+        let Some(schema) = schema.filter(|it| it.is_object()) else { return };
         let step_name = step.name.split_once('.').map_or("", |(_, name)| name);
 
         let mut manifest = desired.manifest.clone();

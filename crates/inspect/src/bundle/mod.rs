@@ -4,14 +4,14 @@ mod redact;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail};
 use platform_api::names;
 use platform_engine::kube::{Object, ObjectKey, kinds, text};
 use platform_engine::operators;
 use serde_json::Value;
 
 use self::redact::Redactor;
-use crate::cluster::{Cluster, Instance, REVISION};
+use crate::cluster::{Cluster, Instance, REVISION, container_statuses};
 use crate::status::LivePlatform;
 use crate::text::clean;
 
@@ -40,8 +40,8 @@ impl Bundle {
         let mut selectors = BTreeSet::from([format!("{}={}", names::PLATFORM, platform.object.name())]);
         for key in platform.status.steps.iter().filter_map(|step| platform.key_of(step)) {
             bundle.add(cluster.get(&key));
-            selectors
-                .extend(servers.iter().filter(|it| it.kind == key.kind).map(|it| format!("{}={}", it.label, key.name)));
+            let server = servers.iter().find(|it| it.kind == key.kind);
+            selectors.extend(server.map(|it| format!("{}={}", it.label, key.name)));
         }
         let below = [kinds::POD, kinds::PERSISTENT_VOLUME_CLAIM, kinds::JOB, kinds::DEPLOYMENT, kinds::REPLICA_SET];
         for kind in below.iter().chain(servers.iter().flat_map(|it| it.parts)) {
@@ -94,16 +94,13 @@ impl Bundle {
 
     /// The end of each container's log, by file name.
     pub fn logs(&mut self, cluster: &Cluster) -> Result<BTreeMap<String, String>> {
-        ensure!(
-            !self.has_unread_secret,
-            "logs are redacted by the values of the Platform's Secrets, which you may not read; leave out --logs"
-        );
+        if self.has_unread_secret {
+            bail!("logs are redacted by the values of the Platform's Secrets, which you may not read; leave out --logs")
+        }
         let pods: Vec<_> = self.objects.values().filter(|object| object.kind() == kinds::POD).cloned().collect();
         let mut files = BTreeMap::new();
         for pod in &pods {
-            for status in
-                pod.items("/status/initContainerStatuses").iter().chain(pod.items("/status/containerStatuses"))
-            {
+            for status in container_statuses(pod) {
                 let container = text(status, "/name");
                 let current = status["state"].get("waiting").is_none().then_some((Instance::Current, ""));
                 let previous = status["lastState"].get("terminated").map(|_| (Instance::Previous, ".previous"));

@@ -83,12 +83,8 @@ impl Redactor {
                 let mut after_flag = false;
                 for item in items {
                     let is_flag = item.as_str().is_some_and(|text| text.starts_with('-') && SECRET_NAME.is_match(text));
-                    if after_flag {
-                        self.mask(item)
-                    } else {
-                        self.value(item)
-                    }
-                    after_flag = is_flag;
+                    let redact = if std::mem::replace(&mut after_flag, is_flag) { Self::mask } else { Self::value };
+                    redact(self, item);
                 }
             }
             Value::Object(fields) => {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use jiff::Timestamp;
-use platform_api::{BLUEPRINT_LABEL, Blueprint, Platform, Release};
+use platform_api::{BLUEPRINT_LABEL, Blueprint, BlueprintRevision, Platform, Release};
 use platform_engine::fleet::blueprint::current_revision;
 use platform_engine::fleet::blueprint::revisions::{self, Revisions};
 use platform_engine::kube::ObjectKey;
@@ -57,11 +57,10 @@ impl History {
         Ok(Self { name: name.into(), blueprint: blueprint.transpose()?, revisions })
     }
 
-    /// Adds the revision that the controller would make of a release, in memory only, and gives its name.
-    pub fn assume(&mut self, release: &Release) -> String {
-        let (name, revision) = (revisions::name(&self.name, release), self.revisions.next(&self.name, release));
-        self.revisions.0.entry(name.clone()).or_insert_with(|| Arc::new(revision));
-        name
+    /// Adds the revision that the controller would make of a release, in memory only.
+    pub fn assume(&mut self, release: &Release) -> Arc<BlueprintRevision> {
+        let revision = Arc::new(self.revisions.next(&self.name, release));
+        self.revisions.0.entry(revisions::name(&self.name, release)).or_insert(revision).clone()
     }
 
     /// The Platforms that use the Blueprint, in every namespace.

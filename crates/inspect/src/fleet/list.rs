@@ -58,12 +58,11 @@ pub struct RetainedObject {
 }
 
 /// The answer of [`retained`].
-#[derive(Default, Serialize)]
+#[derive(Default)]
 pub struct Retained {
     /// The objects that were found.
     pub items: BTreeSet<RetainedObject>,
     /// The kinds and API versions that could not be searched.
-    #[serde(skip)]
     pub unread: Vec<String>,
 }
 

@@ -34,6 +34,15 @@ impl LiveBlueprint {
         }
     }
 
+    /// The stable revision, and the one that it is rolling out or back from.
+    pub fn revisions(&self) -> Option<String> {
+        match (self.status.stable_revision.as_ref()?, self.status.revision.as_ref()?) {
+            (stable, target) if stable == target => Some(target.clone()),
+            (stable, target) if self.status.rolled_back => Some(format!("{target} → back to {stable}")),
+            (stable, target) => Some(format!("{stable} → {target}")),
+        }
+    }
+
     pub(crate) fn is_paused(&self) -> bool {
         *self.object.at("/spec/rollout/paused") == true
     }

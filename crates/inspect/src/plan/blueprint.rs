@@ -13,7 +13,7 @@ use serde_json::json;
 
 use super::effect::{Effect, PlatformPlan};
 use super::group::{self, Group};
-use super::platform::{Proposal, Revision, admit, merge_with_live};
+use super::platform::{Proposal, admit, merge_with_live};
 use crate::cluster::Cluster;
 use crate::diff::{self, Difference};
 use crate::fleet::history::History;
@@ -69,8 +69,7 @@ impl BlueprintPlan {
     /// `applied` are the Platforms that are applied with the Blueprint. They replace the live ones of their names.
     pub(super) fn new(cluster: &Cluster, mut blueprint: Blueprint, applied: Vec<Platform>) -> Result<Self> {
         let mut history = History::read(cluster, blueprint.metadata.name.as_deref().unwrap_or_default())?;
-        let release = blueprint.spec.release.clone();
-        let revision = Revision { name: history.assume(&release), release };
+        let revision = history.assume(&blueprint.spec.release);
         let live = history.blueprint.as_ref();
         if let Some(live) = live {
             (blueprint.metadata, blueprint.status) = (live.metadata.clone(), live.status.clone());
@@ -79,8 +78,8 @@ impl BlueprintPlan {
         let settings = |it: &Blueprint| json!({"rollout": it.spec.rollout, "api": it.spec.api});
         let mut plan = Self {
             blueprint: history.name.clone(),
-            version: revision.release.version.clone(),
-            revision: revision.name.clone(),
+            version: revision.spec.release.version.clone(),
+            revision: revision.metadata.name.clone().unwrap_or_default(),
             from_version: live.map(|live| live.spec.release.version.clone()),
             spec_changes: live.is_none_or(|live| live.spec != blueprint.spec),
             settings: live.map(|live| diff::between(&settings(live), &settings(&blueprint))).unwrap_or_default(),
@@ -91,7 +90,7 @@ impl BlueprintPlan {
         if let Some(api) = blueprint.status.as_ref().and_then(|status| status.api.as_ref()) {
             let instances = cluster.list(&Kind::new(&format!("{}/", api.group), &api.kind), "", "", "")?;
             let before = history.revisions.last_valid(&blueprint);
-            let broken = own_kind::breakage(before, &revision.release, instances.into_iter().map(|it| it.json));
+            let broken = own_kind::breakage(before, &revision.spec.release, instances.into_iter().map(|it| it.json));
             plan.errors.extend(broken.iter().take(5).map(ToString::to_string));
         }
         if blueprint.spec.rollout.paused {
@@ -107,7 +106,7 @@ impl BlueprintPlan {
         candidates.sort_by_cached_key(|it| ledger::platform_id(&it.proposed));
         candidates.retain(|candidate| plan.count(candidate, &history, &blueprint.spec));
         plan.waves.retain(|wave| wave.platforms > 0);
-        plan.plan_each(cluster, &candidates, &history, &revision)?;
+        plan.plan_each(cluster, &candidates, &history)?;
         Ok(plan)
     }
 
@@ -137,9 +136,10 @@ impl BlueprintPlan {
         true
     }
 
-    fn plan_each(&mut self, cluster: &Cluster, all: &[Candidate], history: &History, to: &Revision) -> Result<()> {
+    fn plan_each(&mut self, cluster: &Cluster, all: &[Candidate], history: &History) -> Result<()> {
+        let revision = history.revisions.0.get(&self.revision).map(AsRef::as_ref);
         let plan_one = |view: &LiveView, Candidate { proposed, live }: &Candidate| {
-            let effect = match Proposal::new(proposed.clone(), Some(to)) {
+            let effect = match Proposal::new(proposed.clone(), revision) {
                 Ok(mut proposal) => proposal.plan(view, live.as_ref(), Some(history))?,
                 Err(problems) => Effect::refused(&problems),
             };

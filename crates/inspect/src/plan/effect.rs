@@ -1,4 +1,5 @@
 //! What an apply would do to one Platform.
+#![allow(missing_docs, reason = "most fields are plain from their names")]
 
 use platform_api::Platform;
 use platform_engine::model::{Problem, ledger};
@@ -8,7 +9,6 @@ use crate::diff::Difference;
 
 /// The plan of one Platform.
 #[derive(Serialize)]
-#[allow(missing_docs)]
 pub struct PlatformPlan {
     pub name: String,
     pub namespace: String,
@@ -20,7 +20,6 @@ pub struct PlatformPlan {
 /// What would happen to a Platform.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-#[allow(missing_docs)]
 pub struct Effect {
     /// The Platform does not exist yet.
     pub new: bool,
@@ -36,7 +35,6 @@ pub struct Effect {
 
 /// What would happen to the object of one step.
 #[derive(Serialize, Deserialize)]
-#[allow(missing_docs)]
 pub struct Change {
     pub wave: usize,
     pub step: String,
@@ -51,7 +49,6 @@ pub struct Change {
 /// The kind of a [`Change`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-#[allow(missing_docs)]
 pub enum Action {
     Create,
     Update,

@@ -17,7 +17,7 @@ use serde::Serialize;
 pub use self::blueprint::{BlueprintPlan, Wave};
 pub use self::effect::{Action, Change, Effect, PlatformPlan};
 pub use self::group::Group;
-pub use self::platform::{Proposal, Revision, merge_with_live};
+pub use self::platform::{Proposal, merge_with_live};
 use crate::fleet::history::History;
 use crate::view::LiveView;
 
@@ -55,18 +55,15 @@ impl Plan {
         Ok(plan)
     }
 
-    fn effects(&self) -> impl Iterator<Item = &Effect> {
-        let grouped = self.blueprints.iter().flat_map(|it| &it.groups).map(|group| &group.effect);
-        grouped.chain(self.items.iter().map(|it| &it.effect))
-    }
-
     /// Whether the API server or the controller would refuse any of it.
     pub fn is_refused(&self) -> bool {
-        self.blueprints.iter().any(|it| !it.errors.is_empty()) || self.effects().any(Effect::is_refused)
+        let grouped = self.blueprints.iter().flat_map(|it| &it.groups).map(|group| &group.effect);
+        let mut effects = grouped.chain(self.items.iter().map(|it| &it.effect));
+        self.blueprints.iter().any(|it| !it.errors.is_empty()) || effects.any(Effect::is_refused)
     }
 
     /// Whether anything would change.
     pub fn differs(&self) -> bool {
-        self.blueprints.iter().any(|it| it.spec_changes) || self.effects().any(Effect::differs)
+        self.blueprints.iter().any(BlueprintPlan::differs) || self.items.iter().any(|it| it.effect.differs())
     }
 }

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use anyhow::Result;
 use jiff::Timestamp;
-use platform_api::{Phase, Platform, Release, StepStatus, names};
+use platform_api::{BlueprintRevision, Phase, Platform, StepStatus, names};
 use platform_engine::BUILT_IN;
 use platform_engine::compile::{Program, Source};
 use platform_engine::fleet::blueprint::{self, Choice};
@@ -22,13 +22,6 @@ use crate::fleet::history::History;
 use crate::status;
 use crate::view::LiveView;
 
-/// A revision of a Blueprint, which may not exist yet.
-#[allow(missing_docs)]
-pub struct Revision {
-    pub name: String,
-    pub release: Release,
-}
-
 /// A Platform that is about to be applied, with its Blueprint's components and parameters filled in.
 #[allow(missing_docs)]
 pub struct Proposal {
@@ -41,15 +34,15 @@ pub struct Proposal {
 
 impl Proposal {
     /// `revision` is the one that the Platform is to run, if it uses a Blueprint.
-    pub fn new(platform: Platform, revision: Option<&Revision>) -> Result<Self, Vec<Problem>> {
-        let (spec, release) = (&platform.spec, revision.map(|it| &it.release));
+    pub fn new(platform: Platform, revision: Option<&BlueprintRevision>) -> Result<Self, Vec<Problem>> {
+        let (spec, release) = (&platform.spec, revision.map(|it| &it.spec.release));
         let source = release.map_or_else(|| blueprint::standalone(spec), |release| blueprint::source(release, spec));
         let params = release.map_or(Ok(json!(spec.parameters)), |it| blueprint::parameters(it, &spec.parameters));
         let (source, params) = match (source, params) {
             (Ok(source), Ok(params)) => (source, params),
             (source, params) => return Err(source.err().into_iter().chain(params.err()).flatten().collect()),
         };
-        let revision = revision.map(|it| it.name.clone());
+        let revision = revision.and_then(|it| it.metadata.name.clone());
         Ok(Self { program: BUILT_IN.compile(&source)?, platform, source, params, revision })
     }
 
@@ -162,8 +155,7 @@ impl Decisions {
                 entry.former_dependents = Some(Vec::new());
             }
         }
-        let run =
-            |platform: &Platform, memory: &mut _| BUILT_IN.plan(Ok(program), Inputs { platform, ..inputs }, memory);
+        let run = |platform: &_, memory: &mut _| BUILT_IN.plan(Ok(program), Inputs { platform, ..inputs }, memory);
         let mut unapproved = Memory::default();
         let approvals = run(&platform, &mut unapproved).status.steps.into_iter().filter_map(|step| step.approval);
         add_tokens(&mut platform, names::APPROVE, approvals.collect());

@@ -4,8 +4,7 @@ use anyhow::Result;
 use platform_api::Phase;
 use platform_engine::kube::{Kind, Object, ObjectKey, digest, edit, kinds};
 use platform_engine::model::{Body, Desired, Failure, FailureKind, Op, Record, Role, SecretKey, Step, UNKNOWN, record};
-use platform_engine::operators;
-use platform_engine::operators::Edit;
+use platform_engine::operators::{self, Edit};
 use platform_engine::plan::{Plan, SECRETS_STAMP, for_update};
 use serde_json::{Value, json};
 
@@ -32,11 +31,11 @@ pub fn change(cluster: &Cluster, step: &Step, plan: &Plan, earlier: &[Change]) -
     let Some(desired) = step.desired() else { return Ok(None) };
     let run = if let Role::Job(run) | Role::Backup(run) = &desired.role { Some(run) } else { None };
     let (key, comparison) = (&desired.target.key, Comparison { cluster, step, desired, plan });
-    if run
-        .is_some_and(|run| step.is_deletion_hook() || step.waiting.is_none() && plan.ledger.is_done(&run.job, &run.id))
-    {
+    let is_done = run.is_some_and(|run| step.waiting.is_none() && plan.ledger.is_done(&run.job, &run.id));
+    let if_deleted = |action| Ok(comparison.is_deleted_now().then(|| comparison.change(action)));
+    if is_done || step.is_deletion_hook() {
         // If the spec goes back to a run that is done, the Job of the abandoned run is removed.
-        return Ok(comparison.is_deleted_now().then(|| comparison.change(Action::Delete)));
+        return if_deleted(Action::Delete);
     }
     let live = match cluster.get_at(key, desired.target.api_version.rsplit('/').next()) {
         Err(error) if is_inconclusive(&error) => {
@@ -46,9 +45,7 @@ pub fn change(cluster: &Cluster, step: &Step, plan: &Plan, earlier: &[Change]) -
     };
     match (&live, run) {
         (None, _) => comparison.create().map(Some),
-        (Some(_), Some(_)) if key.kind != kinds::JOB => {
-            Ok(comparison.is_deleted_now().then(|| comparison.change(Action::Replace)))
-        }
+        (Some(_), Some(_)) if key.kind != kinds::JOB => if_deleted(Action::Replace),
         (Some(live), Some(run)) => comparison.rerun(live, &run.id.text()),
         (Some(live), None) => comparison.update(live, earlier),
     }
@@ -61,13 +58,6 @@ struct Comparison<'a> {
     plan: &'a Plan,
 }
 
-/// The API server's answer to a dry run.
-enum DryRun {
-    Stored(Value),
-    Refused(Failure),
-    Inconclusive,
-}
-
 impl Comparison<'_> {
     fn change(&self, action: Action) -> Change {
         Change::new(&self.step.name, action, self.desired.target.key.to_string())
@@ -77,23 +67,29 @@ impl Comparison<'_> {
         self.plan.writes.iter().any(|write| write.step == self.step.name && matches!(write.op, Op::Delete { .. }))
     }
 
-    fn dry_run(&self, manifest: &Value) -> Result<DryRun> {
+    /// The object that the API server would store, if it can tell. A refusal is recorded in `change`.
+    fn dry_run(&self, manifest: &Value, change: &mut Change) -> Result<Option<Value>> {
         // A manifest that still waits for a value holds a placeholder, which the API server might refuse.
         if self.step.waiting.is_some() {
-            return Ok(DryRun::Inconclusive);
+            return Ok(None);
         }
-        match self.cluster.dry_run_apply(manifest) {
-            Err(error) if is_inconclusive(&error) => Ok(DryRun::Inconclusive),
-            Err(error) if status_code(&error).is_some() => Ok(DryRun::Refused(classify(&error))),
-            stored => stored.map(DryRun::Stored),
+        let Failure { kind, message } = match self.cluster.dry_run_apply(manifest) {
+            Err(error) if is_inconclusive(&error) => return Ok(None),
+            Err(error) if status_code(&error).is_some() => classify(&error),
+            stored => return stored.map(Some),
+        };
+        if change.action == Action::Update && kind == FailureKind::Immutable && self.step.may_recreate() {
+            change.action = Action::Replace;
+            change.warnings.push("an immutable field changes, so it is deleted and made again".into());
+        } else {
+            change.error = Some(message);
         }
+        Ok(None)
     }
 
     fn create(&self) -> Result<Change> {
         let mut change = self.change(Action::Create);
-        if let DryRun::Refused(failure) = self.dry_run(&self.desired.manifest)? {
-            change.error = Some(failure.message);
-        }
+        self.dry_run(&self.desired.manifest, &mut change)?;
         change.fields = diff::between(&Value::Null, &self.desired.manifest);
         change.fields.retain(|field| field.to.as_ref().is_some_and(|value| value.to_string().contains(UNKNOWN)));
         Ok(change)
@@ -113,11 +109,8 @@ impl Comparison<'_> {
         let mut manifest = self.desired.manifest.clone();
         edit::set(&mut manifest, &["metadata", "name"], format!("plan-{}", digest::of(&self.desired.manifest)));
         let pod = |job: &Value| json!({"spec": {"template": {"spec": job["spec"]["template"]["spec"]}}});
-        match self.dry_run(&manifest)? {
-            DryRun::Stored(job) => change.fields = diff::between(&pod(&live.json), &pod(&job)),
-            DryRun::Refused(failure) => change.error = Some(failure.message),
-            DryRun::Inconclusive => {}
-        }
+        let job = self.dry_run(&manifest, &mut change)?;
+        change.fields = job.map(|job| diff::between(&pod(&live.json), &pod(&job))).unwrap_or_default();
         Ok(Some(change))
     }
 
@@ -138,25 +131,17 @@ impl Comparison<'_> {
             edit::set(&mut manifest, &["data"], live.at("/data").clone());
         }
 
-        let (answer, mut hash_differs) = (self.dry_run(&manifest)?, false);
-        match (&answer, record::last_applied(live)) {
-            (DryRun::Stored(stored), _) => change.fields = diff::between(&live.json, stored),
+        let mut hash_differs = false;
+        match (self.dry_run(&manifest, &mut change)?, record::last_applied(live)) {
+            (Some(stored), _) => change.fields = diff::between(&live.json, &stored),
             // The live object has the server's defaults and our manifest has not, so compare with our last manifest.
-            (_, Some(applied)) => change.fields = diff::between(&for_update(applied, ignore, live), &manifest),
-            (_, None) => hash_differs = record.is_none_or(|had| had.hash != digest::of(&self.desired.manifest)),
+            (None, Some(applied)) => change.fields = diff::between(&for_update(applied, ignore, live), &manifest),
+            (None, None) => hash_differs = record.is_none_or(|had| had.hash != digest::of(&self.desired.manifest)),
         }
         if let Role::Generated(keys) = role {
             let added = keys.keys().filter(|key| live.at("/data").get(key).is_none());
             let field = |key| Difference { path: format!("data.{key}"), from: None, to: Some("(random)".into()) };
             change.fields.extend(added.map(field));
-        }
-        match answer {
-            DryRun::Refused(failure) if failure.kind == FailureKind::Immutable && self.step.may_recreate() => {
-                change.action = Action::Replace;
-                change = change.warn("an immutable field changes, so it is deleted and made again");
-            }
-            DryRun::Refused(failure) => change.error = Some(failure.message),
-            _ => {}
         }
         change.warnings.extend(disruptions(&self.desired.target.key.kind, &change.fields));
         let differs = hash_differs && *role == Role::Plain || !change.fields.is_empty() || !change.warnings.is_empty();

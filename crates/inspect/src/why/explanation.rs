@@ -1,4 +1,5 @@
 //! The answer to "why is it not Ready?".
+#![allow(missing_docs, reason = "most fields are plain from their names")]
 
 use platform_api::Phase;
 use serde::Serialize;
@@ -7,7 +8,6 @@ use crate::status::{Health, Suggestion};
 
 /// Why a Platform is not Ready.
 #[derive(Serialize)]
-#[allow(missing_docs)]
 pub struct Explanation {
     pub name: String,
     pub state: Health,
@@ -22,7 +22,6 @@ pub struct Explanation {
 
 /// One thing that holds a Platform up.
 #[derive(Default, Serialize)]
-#[allow(missing_docs)]
 pub struct Cause {
     /// `None` if it concerns the whole Platform.
     pub step: Option<String>,
@@ -43,15 +42,12 @@ pub struct Cause {
     pub fault: bool,
     /// The name of the object at fault, which is all that differs between steps with the same fault.
     #[serde(skip)]
-    pub(super) culprit: Option<String>,
+    pub(super) culprit: String,
 }
 
 impl Cause {
     fn is_same_fault(&self, other: &Self) -> bool {
-        let without_culprit = |it: &Self| match &it.culprit {
-            Some(name) => it.message.replacen(&format!(" {name}"), "", 1),
-            None => it.message.clone(),
-        };
+        let without_culprit = |it: &Self| it.message.replacen(&format!(" {}", it.culprit), " ", 1);
         let same_evidence = self.log == other.log && self.next.first() == other.next.first();
         self.fault && other.fault && same_evidence && without_culprit(self) == without_culprit(other)
     }

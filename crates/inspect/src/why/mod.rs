@@ -18,7 +18,7 @@ use platform_engine::{BUILT_IN, operators};
 use serde_json::Value;
 
 pub use self::explanation::{Cause, Explanation};
-use crate::cluster::{Cluster, Instance};
+use crate::cluster::{Cluster, Instance, container_statuses};
 use crate::installed::{self, CONTROLLER, Deployments, Outage};
 use crate::status::Suggestion::{self, Advice, Command};
 use crate::status::{self, Health, LivePlatform};
@@ -152,7 +152,7 @@ impl Search<'_> {
             (cause.message, cause.next) = (outage.message, vec![outage.fix]);
         }
         if let Some(key) = &root.culprit {
-            cause.culprit = Some(key.name.clone());
+            cause.culprit.clone_from(&key.name);
             cause.objects.extend((*key != object.key()).then(|| key.to_string()));
             self.view.get(key).object().into_iter().for_each(|culprit| self.add_evidence(culprit, &root, &mut cause));
         }
@@ -165,10 +165,8 @@ impl Search<'_> {
     /// Adds the log or the events of the object at fault, and the command that shows more.
     fn add_evidence(&self, culprit: &Object, root: &platform_engine::model::Cause, cause: &mut Cause) {
         let is_probe = root.reason == Reason::ProbeFailing;
-        let mut statuses =
-            culprit.items("/status/initContainerStatuses").iter().chain(culprit.items("/status/containerStatuses"));
-        let status =
-            statuses.find(|status| status["name"].as_str() == root.container.as_deref()).unwrap_or(&Value::Null);
+        let status = container_statuses(culprit).find(|status| status["name"].as_str() == root.container.as_deref());
+        let status = status.unwrap_or(&Value::Null);
         // After a restart, the reason for the crash is in the log of the previous instance.
         let has_restarted = status["state"]["terminated"].is_null() && !status["lastState"]["terminated"].is_null();
         let (instance, other, flag) = if has_restarted && !is_probe {

@@ -1,7 +1,7 @@
 //! `rollout status`: the waves, and the Platforms that failed or were left behind.
 
 use jiff::Timestamp;
-use platform_api::{BlueprintStatus, Finding, Phase, WavePhase, WaveStatus};
+use platform_api::{Finding, Phase, WavePhase, WaveStatus};
 use platform_engine::model::Reason;
 use platform_inspect::fleet::rollout::LiveBlueprint;
 use platform_inspect::status::Readiness;
@@ -9,19 +9,10 @@ use platform_inspect::text::elapsed;
 
 use crate::follow::{Part, Report, part};
 use crate::term::{BOLD, CYAN, DIM, GREEN, Line, PLAIN, RED, Size, YELLOW};
-use crate::widgets::{self, phase_symbol};
+use crate::widgets::{self, phase_symbol, section};
 
 /// How many Platforms are named under each heading.
 const NAMED: usize = 5;
-
-fn revisions(status: &BlueprintStatus) -> Option<Line> {
-    let (target, stable) = (status.revision.as_ref()?, status.stable_revision.as_ref()?);
-    Some(match () {
-        () if target == stable => Line::new(DIM, target),
-        () if status.rolled_back => Line::new(DIM, format!("{target} → back to {stable}")),
-        () => Line::new(DIM, format!("{stable} → {target}")),
-    })
-}
 
 fn counts(wave: &WaveStatus) -> String {
     let others = [(wave.updating, "updating"), (wave.failed, "failed"), (wave.skipped, "skipped")];
@@ -63,13 +54,11 @@ fn findings(title: Line, found: &[Finding], total: usize, width: usize) -> Vec<L
 }
 
 impl Report for LiveBlueprint {
-    fn readiness(&self) -> Readiness {
-        self.readiness()
-    }
+    const READINESS: fn(&Self) -> Readiness = Self::readiness;
 
     fn lines(&self, now: Timestamp, room: Size) -> Vec<Line> {
-        let (state, status) = (self.state(), &self.status);
-        let style = match (self.readiness(), Reason::parse(state)) {
+        let (state, reason, status) = (self.state(), Reason::parse(self.state()), &self.status);
+        let style = match (self.readiness(), reason) {
             (Readiness::Ready, _) => GREEN,
             (Readiness::Stalled, _) => RED,
             (Readiness::InProgress, Some(Reason::Progressing | Reason::Soaking)) => CYAN,
@@ -77,29 +66,21 @@ impl Report for LiveBlueprint {
         };
         let heading = Line::new(BOLD, self.object.name()).add(style.bold(), format!("  {state}"));
         let mut lines = vec![heading.join(widgets::progress(&status.progress, style, "Platforms updated"))];
-        lines.extend(revisions(status));
+        lines.extend(self.revisions().map(|text| Line::new(DIM, text)));
         // In these states the message repeats a failure or says how to go on. Both are shown in full below.
-        if ![Reason::Halted, Reason::RolledBack, Reason::AwaitingApproval, Reason::Soaking]
-            .iter()
-            .any(|it| state == *it)
-        {
+        if !matches!(reason, Some(Reason::Halted | Reason::RolledBack | Reason::AwaitingApproval | Reason::Soaking)) {
             lines.extend(Line::default().wrap(PLAIN, self.message(), room.columns));
         }
         let unserved = status.condition("Served").filter(|it| !it.is_true() && !self.message().contains(&it.message));
         if let Some(unserved) = unserved {
             lines.extend(Line::new(YELLOW, "Its own kind: ").wrap(PLAIN, &unserved.message, room.columns));
         }
-        if !status.waves.is_empty() {
-            lines.push(Line::default());
-            lines.extend(widgets::table(status.waves.iter().map(|wave| wave_row(wave, now)).collect()));
-        }
+        lines.extend(section(widgets::table(status.waves.iter().map(|wave| wave_row(wave, now)).collect())));
         let failed = status.waves.iter().map(|wave| wave.failed as usize).sum();
         lines.extend(findings(Line::new(RED.bold(), "Failed"), &status.failures, failed, room.columns));
         lines.extend(findings(Line::new(BOLD, "Left behind"), &status.skipped, 0, room.columns));
-        for (row, command) in self.next_commands().into_iter().enumerate() {
-            lines.extend((row == 0).then(Line::default));
-            lines.push(Line::new(DIM, if row == 0 { "Next  " } else { "      " }).add(CYAN, command));
-        }
+        let next = |(row, command)| Line::new(DIM, if row == 0 { "Next  " } else { "      " }).add(CYAN, command);
+        lines.extend(section(self.next_commands().into_iter().enumerate().map(next)));
         lines
     }
 
