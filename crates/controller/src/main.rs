@@ -39,7 +39,7 @@ fn main() -> Result<()> {
 
 fn run(options: Options) -> Result<()> {
     logging::start(options.log_format);
-    // The API server is the bottleneck long before four cores are. Each thread costs memory, and time to hand work over.
+    // The API server is the bottleneck long before four cores are. Each thread costs memory and context switches.
     let threads = std::thread::available_parallelism().map_or(1, |cores| (cores.get() / 2).clamp(1, 4));
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(threads)

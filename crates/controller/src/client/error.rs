@@ -46,11 +46,7 @@ impl From<kube::Error> for ApiError {
         match error {
             kube::Error::Api(status) => Self { code: StatusCode::from_u16(status.code).ok(), message: status.message },
             kube::Error::Service(ref error) if let Some(ours) = error.downcast_ref::<Self>() => ours.clone(),
-            other => Self::other(format!("cannot reach the API server: {}", root_cause(&other))),
+            other => Self::other(format!("cannot reach the API server: {}", anyhow::Error::from(other).root_cause())),
         }
     }
-}
-
-fn root_cause<'a>(error: &'a (dyn std::error::Error + 'static)) -> &'a (dyn std::error::Error + 'static) {
-    error.source().map_or(error, root_cause)
 }

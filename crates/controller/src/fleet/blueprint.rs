@@ -81,7 +81,7 @@ pub struct Reconcile<'a> {
 }
 
 impl Reconcile<'_> {
-    /// Caching the response to a write queues the Blueprint again, so adding the finalizer or a revision ends this reconcile.
+    /// It ends after adding the finalizer or a revision: caching the response queues the Blueprint again.
     async fn run(&mut self, watching_since: Timestamp) -> Outcome {
         let (fleet, metadata) = (self.fleet, json!(self.blueprint.metadata));
         let deleted = self.blueprint.metadata.deletion_timestamp.is_some();

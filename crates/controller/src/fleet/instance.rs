@@ -89,16 +89,9 @@ impl Reconcile<'_> {
             return self.write_status(Report::Waiting(Reason::Deleting.as_str(), "deleting the Platform")).await;
         }
         let status = PlatformStatus::deserialize(&platform["status"]).ok();
-        match status.filter(|status| platform["metadata"]["generation"] == status.observed_generation) {
-            Some(status) => self.write_status(Report::Mirror(&status)).await,
-            None => {
-                self.write_status(Report::Waiting(
-                    Reason::Progressing.as_str(),
-                    "the Platform has not seen its spec yet",
-                ))
-                .await
-            }
-        }
+        let status = status.filter(|status| platform["metadata"]["generation"] == status.observed_generation);
+        let unobserved = Report::Waiting(Reason::Progressing.as_str(), "the Platform has not seen its spec yet");
+        self.write_status(status.as_ref().map_or(unobserved, Report::Mirror)).await
     }
 
     /// Gives the Platform as it is afterwards.
@@ -130,7 +123,7 @@ fn is_deleted(object: &Value) -> bool {
     !object["metadata"]["deletionTimestamp"].is_null()
 }
 
-/// Whether an object has every field of a manifest. A field that the manifest has dropped changes its digest annotation.
+/// Whether an object has every field of a manifest. A dropped field shows as a change of the digest annotation.
 fn includes(whole: &Value, part: &Value) -> bool {
     match (whole, part) {
         (Value::Object(_), Value::Object(fields)) => fields.iter().all(|(key, value)| includes(&whole[key], value)),

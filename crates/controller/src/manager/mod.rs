@@ -123,7 +123,7 @@ impl Manager {
         self.ready.store(false, Ordering::Relaxed);
         let mut tasks = JoinSet::new();
         tokio::spawn(self.cache.clone().watch_crds());
-        // The caches drop the objects that no known Platform needs, so every Platform is listed before any is reconciled.
+        // The caches drop the objects that no known Platform needs, so all Platforms are listed before any reconcile.
         let namespaces = self.cache.options.namespaces();
         for mut synced in Vec::from_iter(namespaces.iter().map(|it| self.watch_platforms(it, &mut tasks))) {
             if let Err(error) = synced.recv().await.unwrap_or(Err(Error::Stopped)) {

@@ -111,7 +111,7 @@ struct State {
 
 #[derive(Default)]
 struct Item {
-    /// Set if the key is queued. On a running key it marks it dirty: it is queued again when it is done.
+    /// Set if the key is queued. A running key that has one is dirty, and is queued again when it is done.
     priority: Option<Priority>,
     running_since: Option<Instant>,
     requeue: Requeue,

@@ -73,7 +73,8 @@ impl Reconciler {
         let mut loaded = warm.filter(|warm| warm.version == cached.version).or_else(|| Loaded::parse(cached))?;
         let mut state = *self.states.lock().remove(&request.key).unwrap_or_default();
         let dependencies = std::mem::take(&mut state.dependencies);
-        let view = CacheView::new(&self.cache, &request.key, &loaded.platform, dependencies, unpacked);
+        let mut view = CacheView::new(&self.cache, &request.key, &loaded.platform, dependencies);
+        view.unpacked = unpacked.unwrap_or_default().into();
         let metadata = &loaded.platform.metadata;
         // A new Platform of an old name inherits nothing from the old one.
         if state.uid != metadata.uid {

@@ -13,6 +13,7 @@ use platform_engine::render::Inputs;
 use tokio::time::Instant;
 
 use super::source::Source;
+use super::view::Snapshot;
 use super::{Interrupt, Reconcile};
 
 /// How often the planner may ask for more objects before the reconcile starts over.
@@ -44,7 +45,7 @@ impl Reconcile<'_> {
         let program = source.program.as_ref().as_ref().map_err(Vec::as_slice);
         let (platform, params, access) = (&loaded.platform, &*source.params, &shared.access);
         for _ in 0..MAX_LOOKUPS {
-            view.begin_plan(platform);
+            view.snapshot = Snapshot::new(platform);
             // Plan on a copy, so that a plan which is thrown away leaves nothing in memory.
             let mut memory = state.memory.clone();
             let inputs = Inputs { platform, params, view, access, now: Timestamp::now() };

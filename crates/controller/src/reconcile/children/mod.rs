@@ -45,9 +45,9 @@ impl Reconcile<'_> {
         });
         let results: Vec<_> = sends.buffer_unordered(PARALLEL_REQUESTS).collect().await;
 
-        let kinds = &*BUILT_IN.kinds;
-        let all_wait = results.iter().all(|(write, outcome)| {
-            matches!(outcome, Outcome::Done { object: Some(object), .. } if write.waits_for_operator(kinds, object, &self.view))
+        let all_wait = results.iter().all(|(write, outcome)| match outcome {
+            Outcome::Done { object: Some(it), .. } => write.waits_for_operator(&*BUILT_IN.kinds, it, &self.view),
+            _ => false,
         });
         let (mut next, now) = (Ok(if all_wait { Next::AwaitOperators } else { Next::PlanAgain }), Timestamp::now());
         for (write, outcome) in results {

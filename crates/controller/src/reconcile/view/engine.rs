@@ -5,6 +5,7 @@ use std::hash::Hash;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use platform_api::Platform;
 use platform_engine::kube::{Kind, Object, ObjectKey, Seen, Selection, Served, Trouble, View, kinds};
 use serde_json::Value;
 
@@ -16,10 +17,23 @@ use crate::queue::Dependency;
 /// The answers given to one run of the engine. Watches go on changing the caches, and a plan must not see two states.
 #[derive(Default)]
 pub struct Snapshot {
+    /// The version at which each kind is read, where the Platform's steps name one.
+    pub(super) versions: HashMap<Kind, String>,
     served: Mutex<HashMap<Kind, Served>>,
     children: Mutex<HashMap<ObjectKey, Seen>>,
     named: Mutex<HashMap<ObjectKey, Seen>>,
     selections: Mutex<HashMap<Selection, Option<Objects>>>,
+}
+
+impl Snapshot {
+    pub fn new(platform: &Platform) -> Self {
+        let mut versions = HashMap::new();
+        for object in platform.status.iter().flat_map(|it| &it.steps).filter_map(|step| step.object.as_ref()) {
+            let version = object.api_version.rsplit('/').next().unwrap_or_default();
+            versions.entry(Kind::new(&object.api_version, &object.kind)).or_insert_with(|| version.into());
+        }
+        Self { versions, ..Self::default() }
+    }
 }
 
 fn once<K: Clone + Eq + Hash, V: Clone>(answers: &Mutex<HashMap<K, V>>, key: &K, find: impl FnOnce() -> V) -> V {

@@ -27,7 +27,7 @@ impl CacheView<'_> {
             Served::Unknown => Err(Miss::Unknown),
             Served::Missing => Err(Miss::NoSuchKind),
             Served::As(info) => {
-                let in_use = self.versions.get(kind).filter(|version| info.versions.contains(version));
+                let in_use = self.snapshot.versions.get(kind).filter(|version| info.versions.contains(version));
                 let default = in_use.or(info.versions.first()).ok_or(Miss::NoSuchKind)?;
                 Ok(Endpoint::new(kind.clone(), version.unwrap_or(default), &info.plural))
             }

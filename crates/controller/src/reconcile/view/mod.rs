@@ -16,6 +16,7 @@ use platform_api::Platform;
 use platform_engine::kube::{Kind, Object, ObjectKey};
 use serde_json::Value;
 
+pub use self::engine::Snapshot;
 use self::lookup::Lookup;
 pub use self::lookup::PARALLEL_REQUESTS;
 use crate::client::{Account, ApiError, Client, Endpoint};
@@ -35,9 +36,7 @@ pub struct CacheView<'a> {
     tracked_before: Vec<Dependency>,
     /// The dependencies that are tracked for as long as it exists.
     always_tracked: [Dependency; 2],
-    /// The version at which each kind is read, where the steps name one.
-    versions: HashMap<Kind, String>,
-    snapshot: engine::Snapshot,
+    pub snapshot: Snapshot,
     reads: Mutex<Reads>,
     pub unpacked: Mutex<Unpacked>,
 }
@@ -65,30 +64,12 @@ struct Reads {
 }
 
 impl<'a> CacheView<'a> {
-    pub fn new(
-        cache: &'a Arc<Cache>,
-        key: &'a Key,
-        platform: &Platform,
-        tracked_before: Vec<Dependency>,
-        unpacked: Option<Unpacked>,
-    ) -> Self {
-        let unpacked = unpacked.unwrap_or_default().into();
+    pub fn new(cache: &'a Arc<Cache>, key: &'a Key, platform: &Platform, tracked_before: Vec<Dependency>) -> Self {
         let (namespace, name) = key.split_once('/').unwrap_or_default();
         let account = platform.spec.service_account_name.as_ref().map(|it| Account::new(namespace, it));
-        let (always_tracked, (versions, snapshot, reads)) = (Dependency::partitions_of(key), Default::default());
-        Self {
-            cache,
-            key,
-            namespace,
-            name,
-            account,
-            tracked_before,
-            always_tracked,
-            versions,
-            snapshot,
-            reads,
-            unpacked,
-        }
+        let always_tracked = Dependency::partitions_of(key);
+        let (snapshot, reads, unpacked) = Default::default();
+        Self { cache, key, namespace, name, account, tracked_before, always_tracked, snapshot, reads, unpacked }
     }
 
     /// The client with the Platform's rights.
@@ -114,16 +95,6 @@ impl<'a> CacheView<'a> {
     /// All that is tracked for the Platform, sorted.
     pub fn dependencies(self) -> Vec<Dependency> {
         Vec::from_iter(BTreeSet::from_iter(self.reads.into_inner().dependencies.into_iter().chain(self.tracked_before)))
-    }
-
-    /// Prepares a run of the engine.
-    pub fn begin_plan(&mut self, platform: &Platform) {
-        (self.snapshot, self.versions) = Default::default();
-        let steps = platform.status.iter().flat_map(|status| &status.steps);
-        for object in steps.filter_map(|step| step.object.as_ref()) {
-            let version = object.api_version.rsplit('/').next().unwrap_or_default();
-            self.versions.entry(Kind::new(&object.api_version, &object.kind)).or_insert_with(|| version.into());
-        }
     }
 
     /// If the Platform has been queued again meanwhile, a cache may be newer than the responses so far.

@@ -36,7 +36,7 @@ pub struct Labelled {
 
 #[derive(Clone)]
 pub struct Entry {
-    /// The objects of its namespace that have its label value. Its changes are reported as changes of that.
+    /// Its namespace and label value. A change to the object queues the Platforms that track this selection.
     pub selection: Dependency,
     partition: Dependency,
     pub packed: Arc<Packed>,
