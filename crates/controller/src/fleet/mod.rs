@@ -4,7 +4,6 @@
 //! That controller must serve all namespaces, and its label selector, if it has one, must match the Blueprint's labels.
 
 mod blueprint;
-mod crd;
 mod instance;
 mod members;
 mod own_kinds;

@@ -9,8 +9,8 @@ use platform_api::Platform;
 use platform_engine::kube::{Kind, Object, ObjectKey, Seen, Selection, Served, Trouble, View, kinds};
 use serde_json::Value;
 
-use super::find::{Found, Miss};
-use super::lookup::Lookup;
+use super::find::Found;
+use super::lookup::{Lookup, Miss};
 use super::{CacheView, Objects};
 use crate::queue::Dependency;
 

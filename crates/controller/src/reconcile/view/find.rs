@@ -5,18 +5,12 @@ use std::sync::Arc;
 use platform_api::names;
 use platform_engine::kube::{Kind, Object, ObjectKey, Selection, Served, View, kinds};
 
-use super::lookup::Lookup;
+use super::lookup::{Lookup, Miss};
 use super::{CacheView, Objects};
 use crate::client::{Account, Endpoint};
 use crate::queue::Dependency;
 use crate::watch::objects::{Known, Packed, Watch, WatchKey};
 use crate::watch::{Query, Right, SyncState, version_of};
-
-/// Why a cache has no answer.
-pub enum Miss {
-    Unknown,
-    NoSuchKind,
-}
 
 pub type Found<T> = Result<T, Miss>;
 
@@ -96,12 +90,6 @@ impl CacheView<'_> {
         found.retain(|object| object.label(label) == Some(value) && (deleted.is_empty() || !is_gone(object)));
         found.sort_by(|a, b| a.name().cmp(b.name()));
         Ok(found)
-    }
-
-    /// The account whose rights decide on reading an object. A StorageClass only serves to judge the Platform's own
-    /// volumes, so it is read with the controller's rights.
-    pub(super) fn reader(&self, key: &ObjectKey) -> Option<&Account> {
-        self.account.as_ref().filter(|_| key.kind != kinds::STORAGE_CLASS)
     }
 
     fn authorize(&self, account: Option<&Account>, endpoint: &Endpoint, namespace: &str, name: &str) -> Found<()> {

@@ -7,7 +7,6 @@ use futures::StreamExt;
 use platform_engine::kube::{Kind, ObjectKey, kinds};
 use serde_json::Value;
 
-use super::find::Miss;
 use super::{CacheView, Objects};
 use crate::client::{Account, ApiError, ApiResult, EVENTS, Endpoint, escape};
 use crate::watch::objects::{Epoch, Incomplete, WatchKey, sanitize, trim_pod};
@@ -15,6 +14,12 @@ use crate::watch::{Query, Right};
 
 /// How many requests one Platform has in flight.
 pub const PARALLEL_REQUESTS: usize = 8;
+
+/// Why a cache has no answer.
+pub enum Miss {
+    Unknown,
+    NoSuchKind,
+}
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Lookup {
@@ -45,6 +50,12 @@ impl CacheView<'_> {
     pub(super) fn record_error(&self, kind: &Kind, error: ApiError) -> Miss {
         self.reads.lock().errors.insert(kind.clone(), error);
         Miss::Unknown
+    }
+
+    /// The account whose rights decide on reading an object. A StorageClass only serves to judge the Platform's own
+    /// volumes, so it is read with the controller's rights.
+    pub(super) fn reader(&self, key: &ObjectKey) -> Option<&Account> {
+        self.account.as_ref().filter(|_| key.kind != kinds::STORAGE_CLASS)
     }
 
     pub fn has_misses(&self) -> bool {

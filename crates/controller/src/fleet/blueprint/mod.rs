@@ -1,5 +1,7 @@
 //! One reconcile of one Blueprint: check it, serve its kind, create its revision, and write the rollout's next step.
 
+mod crd;
+
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,7 +15,7 @@ use platform_engine::model::{Note, Problem, Reason};
 use serde_json::json;
 use tokio::time::Instant;
 
-use super::crd::{RefusedCrd, Serving};
+use self::crd::{RefusedCrd, Serving};
 use super::{Fleet, Outcome, RETRY_REFUSED_AFTER, revisions};
 use crate::client::{ApiError, ApiResult, BLUEPRINTS};
 use crate::queue::{Key, instant_of};
@@ -26,7 +28,7 @@ const MIN_PAUSE: Duration = Duration::from_millis(50);
 const STATUS_INTERVAL: Duration = Duration::from_secs(1);
 
 /// The name of the revision for a Blueprint's spec, or what is wrong with the spec.
-pub type Verdict = Result<String, Vec<Problem>>;
+type Verdict = Result<String, Vec<Problem>>;
 
 /// What is kept of a Blueprint between its reconciles. A restart may lose all of it.
 #[derive(Default)]
@@ -34,7 +36,7 @@ pub struct State {
     checked: Option<Checked>,
     /// Why the API server refused its revision, and when to try again.
     refused_revision: Option<(Problem, Instant)>,
-    pub refused_crd: Option<RefusedCrd>,
+    refused_crd: Option<RefusedCrd>,
     status_written_at: Option<Instant>,
 }
 
@@ -71,13 +73,13 @@ impl Fleet {
     }
 }
 
-pub struct Reconcile<'a> {
-    pub fleet: &'a Arc<Fleet>,
-    pub name: &'a str,
+struct Reconcile<'a> {
+    fleet: &'a Arc<Fleet>,
+    name: &'a str,
     path: String,
-    pub blueprint: Arc<Blueprint>,
-    pub known: Arc<Revisions>,
-    pub state: &'a mut State,
+    blueprint: Arc<Blueprint>,
+    known: Arc<Revisions>,
+    state: &'a mut State,
 }
 
 impl Reconcile<'_> {

@@ -11,10 +11,10 @@ use platform_engine::model::{Problem, Reason};
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use super::RETRY_REFUSED_AFTER;
-use super::blueprint::{Reconcile, Verdict};
-use super::own_kinds::is_same_kind;
+use super::{Reconcile, Verdict};
 use crate::client::{ApiResult, CRDS, Verb};
+use crate::fleet::RETRY_REFUSED_AFTER;
+use crate::fleet::own_kinds::is_same_kind;
 use crate::watch::{Origin, SyncState};
 
 /// A write of a CRD that the API server refused.
