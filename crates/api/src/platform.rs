@@ -84,7 +84,7 @@ pub struct BlueprintRef {
     /// The Blueprint's name.
     #[schemars(length(max = 63), regex(pattern = r"^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"))]
     pub name: String,
-    /// Stay on the newest revision of this version, whatever the rollout does.
+    /// Pin the Platform to this version, whatever the rollout does.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub version: Option<String>,
 }

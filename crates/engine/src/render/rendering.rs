@@ -55,7 +55,7 @@ impl Rendering<'_> {
 pub struct Group {
     /// The component's name.
     pub name: String,
-    /// Its type, such as `postgres`.
+    /// Its type, such as `app`.
     pub type_name: &'static str,
     /// The groups that it waits for. They come earlier.
     pub depends_on: Vec<usize>,
