@@ -98,3 +98,14 @@ fn a_policy_that_refuses() {
     create_once_refused(&s);
     explains(&s, "acme", "name a cost centre", &["AdmissionRefused"]);
 }
+
+#[test]
+fn plan_hides_a_secret_value_that_a_refusal_quotes() {
+    let s = Scenario::start();
+    s.admit_only(&RULE.replace("configmaps", "configmaps, secrets"), "{expression: 'false', message: hunter2 is weak}");
+    create_once_refused(&s);
+    let file =
+        manifest(&s, "[{name: login, resource: {apiVersion: v1, kind: Secret, stringData: {password: hunter2}}}]");
+    let plan = s.cli(&format!("plan -f {file}"));
+    assert!(plan.stdout.contains("(redacted) is weak") && !plan.stdout.contains("hunter2"), "{plan:?}");
+}

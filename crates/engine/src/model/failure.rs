@@ -1,5 +1,10 @@
 //! Why the API server did not take a write.
 
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::Value;
+
+use crate::kube::{Kind, kinds};
+
 /// Why the API server did not take a write.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Failure {
@@ -60,6 +65,19 @@ impl Failure {
         };
         Self { kind, message }
     }
+
+    /// Cuts out the values of a Secret that was sent: a webhook may quote them, plain or encoded, in its refusal. Values
+    /// of up to three characters stay, since they would match ordinary words.
+    pub fn redacted(mut self, sent: &Value) -> Self {
+        let texts = |field: &str| sent[field].as_object().into_iter().flatten().filter_map(|(_, value)| value.as_str());
+        let decoded = texts("data").filter_map(|text| String::from_utf8(BASE64_STANDARD.decode(text).ok()?).ok());
+        let encoded = texts("stringData").map(|text| BASE64_STANDARD.encode(text));
+        let values = texts("data").chain(texts("stringData")).map(String::from).chain(decoded).chain(encoded);
+        for value in values.filter(|value| value.len() > 3 && Kind::of(sent) == kinds::SECRET) {
+            self.message = self.message.replace(&value, "(redacted)");
+        }
+        self
+    }
 }
 
 #[cfg(test)]
@@ -90,6 +108,13 @@ mod tests {
         ] {
             assert_eq!(Failure::classify(Some(code), message).kind, kind, "{message}");
         }
+    }
+
+    #[test]
+    fn a_quoted_value_is_redacted_in_either_form() {
+        let sent = serde_json::json!({"apiVersion": "v1", "kind": "Secret", "data": {"a": "Y2FuYXJ5"}, "stringData": {"b": "hunter2"}});
+        let said = Failure::classify(Some(400), "denied: canary, Y2FuYXJ5, hunter2, aHVudGVyMg==").redacted(&sent);
+        assert_eq!(said.message, "denied: (redacted), (redacted), (redacted), (redacted)");
     }
 
     #[test]

@@ -75,7 +75,7 @@ impl Comparison<'_> {
         }
         let Failure { kind, message } = match self.cluster.dry_run_apply(manifest) {
             Err(error) if is_inconclusive(&error) => return Ok(None),
-            Err(error) if status_code(&error).is_some() => classify(&error),
+            Err(error) if status_code(&error).is_some() => classify(&error).redacted(manifest),
             stored => return stored.map(Some),
         };
         if change.action == Action::Update && kind == FailureKind::Immutable && self.step.may_recreate() {

@@ -37,19 +37,6 @@ fn random(length: usize) -> Result<Vec<u8>, getrandom::Error> {
     Ok(value)
 }
 
-/// A Secret's values, in both of the forms in which a webhook might quote them.
-pub fn values(manifest: &Value) -> Vec<String> {
-    let texts = |field: &str| manifest[field].as_object().into_iter().flatten().filter_map(|(_, value)| value.as_str());
-    let decoded = texts("data").filter_map(|text| String::from_utf8(BASE64_STANDARD.decode(text).ok()?).ok());
-    let encoded = texts("stringData").map(|text| BASE64_STANDARD.encode(text));
-    texts("data").chain(texts("stringData")).map(Into::into).chain(decoded).chain(encoded).collect()
-}
-
-/// Cuts values out of a message, except those of up to three characters, which would match ordinary words.
-pub fn redact(message: String, values: &[String]) -> String {
-    values.iter().filter(|value| value.len() > 3).fold(message, |message, value| message.replace(value, "(redacted)"))
-}
-
 #[cfg(test)]
 mod tests {
     use serde_json::json;
@@ -63,12 +50,5 @@ mod tests {
         assert_eq!((&manifest["data"]["kept"], &manifest["data"]["dropped"]), (&json!("b2xk"), &json!("eA==")));
         let new = BASE64_STANDARD.decode(manifest["data"]["new"].as_str().unwrap()).unwrap();
         assert!(new.len() == 300 && new.iter().all(u8::is_ascii_alphanumeric));
-    }
-
-    #[test]
-    fn a_quoted_value_is_redacted_in_either_form() {
-        let values = values(&json!({"data": {"a": "Y2FuYXJ5"}, "stringData": {"b": "hunter2"}}));
-        let said = redact("denied: canary, Y2FuYXJ5, hunter2, aHVudGVyMg==".into(), &values);
-        assert_eq!(said, "denied: (redacted), (redacted), (redacted), (redacted)");
     }
 }

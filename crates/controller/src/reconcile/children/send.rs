@@ -31,7 +31,7 @@ pub async fn send(view: &CacheView<'_>, write: &Write) -> Outcome {
         return Outcome::Conflict;
     };
     let (path, sent_at) = (endpoint.object(&key.namespace, &key.name), Instant::now());
-    let mut request = Request { client: view.client(), path, write, secret_values: Vec::new(), conflict: None };
+    let mut request = Request { client: view.client(), path, write, secret: Value::Null, conflict: None };
     match (&write.op, request.send().await) {
         (Op::Delete { precondition, .. }, result) if is_gone(&result) => {
             view.record_deletion(key, precondition.resource_version.parse().unwrap_or(u64::MAX));
@@ -51,8 +51,8 @@ pub async fn send(view: &CacheView<'_>, write: &Write) -> Outcome {
             if error.is_not_found() {
                 view.cache.discovery.invalidate(&key.kind.group);
             }
-            let message = secret::redact(error.message, &request.secret_values);
-            Outcome::Failed(Failure::classify(error.code.map(|code| code.as_u16()), &message))
+            let failure = Failure::classify(error.code.map(|code| code.as_u16()), &error.message);
+            Outcome::Failed(failure.redacted(&request.secret))
         }
     }
 }
@@ -66,8 +66,8 @@ struct Request<'a> {
     client: Client,
     path: String,
     write: &'a Write,
-    /// The values that were sent in a Secret, to be cut out of any error.
-    secret_values: Vec<String>,
+    /// The Secret that was sent, if it is one, so that its values can be cut out of any error.
+    secret: Value,
     conflict: Option<String>,
 }
 
@@ -109,7 +109,7 @@ impl Request<'_> {
         if self.write.target.key.kind == kinds::SECRET {
             secret::fill(&mut body, live, &self.write.generate)
                 .map_err(|error| ApiError::other(format!("cannot get random bytes: {error}")))?;
-            self.secret_values = secret::values(&body);
+            self.secret = body.clone();
         }
         Ok(body)
     }
