@@ -21,6 +21,10 @@ pub mod render {
     pub use crate::render_layer::*;
     use crate::{compile::Program, model::Problem};
 
+    /// Holds nothing: keeping expansions between renders saved too little time.
+    #[derive(Default)]
+    pub struct Reuse(());
+
     /// [`Registry::render`] with the built-in types and kinds.
     pub fn render<'a>(program: &'a Program, inputs: Inputs) -> Result<Rendering<'a>, Vec<Problem>> {
         crate::BUILT_IN.render(program, inputs)
@@ -43,9 +47,9 @@ pub mod plan {
         program: Result<&Program, &[Problem]>,
         inputs: Inputs,
         memory: &mut Memory,
-        reuse: &mut Reuse,
+        _: &mut Reuse,
     ) -> Plan {
-        BUILT_IN.plan_reusing(program, inputs, memory, reuse)
+        plan(program, inputs, memory)
     }
 
     impl Write {

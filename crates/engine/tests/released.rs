@@ -1,9 +1,13 @@
-//! What `compat.rs` keeps as a copy must agree with the operators' folders.
+//! What `compat.rs` keeps for earlier releases must agree with the rest of the engine.
 
 use std::collections::BTreeMap;
 
+use platform_api::Platform;
+use platform_engine::fixed_view::FixedView;
 use platform_engine::model::Allows;
-use platform_engine::{access, operators};
+use platform_engine::render::{Inputs, Reuse};
+use platform_engine::{access, compile, operators, plan};
+use serde_json::json;
 
 #[test]
 fn the_default_kinds_are_those_that_the_operators_allow() {
@@ -14,4 +18,18 @@ fn the_default_kinds_are_those_that_the_operators_allow() {
         Allows::Kinds(names) => Some((group.name, names)),
     });
     assert_eq!(BTreeMap::from_iter(allowed), access::DEFAULT_KINDS.iter().copied().collect());
+}
+
+#[test]
+fn planning_with_a_reuse_gives_the_same_plan() {
+    let spec = json!({"components": [{"name": "web", "app": {"image": "web:1"}}]});
+    let platform = Platform::new("a", serde_json::from_value(spec).unwrap());
+    let program = compile::compile(&compile::Source::of(&platform.spec)).unwrap();
+    let (view, access) = (FixedView::default(), access::Access::default());
+    let inputs =
+        Inputs { platform: &platform, params: &json!({}), view: &view, access: &access, now: Default::default() };
+    let plain = plan::plan(Ok(&program), inputs, &mut Default::default());
+    let reusing = plan::plan_reusing(Ok(&program), inputs, &mut Default::default(), &mut Reuse::default());
+    assert_eq!(plain.writes.len(), 1);
+    assert_eq!(format!("{plain:?}"), format!("{reusing:?}"));
 }

@@ -4,7 +4,6 @@ use std::sync::OnceLock;
 
 use platform_api::{Platform, PlatformStatus, names};
 use platform_engine::plan::Memory;
-use platform_engine::render::Reuse;
 use tokio::time::Instant;
 
 use super::shard::OtherShard;
@@ -24,7 +23,6 @@ pub struct Loaded {
     pub stored_status: Option<PlatformStatus>,
     /// The last result of the `source` stage. It holds until the Platform moves to another revision.
     pub source: Option<Source>,
-    pub reuse: Reuse,
     pub stored_status_hash: OnceLock<u64>,
 }
 
@@ -33,8 +31,8 @@ impl Loaded {
         let hint = "are the CRDs of this release installed?";
         let log = |error: &_| tracing::error!(%error, "cannot read the Platform; {hint}");
         let mut platform: Platform = cached.json.parse().inspect_err(log).ok()?;
-        let (stored_status, (source, reuse, stored_status_hash)) = (platform.status.take(), Default::default());
-        Some(Self { version: cached.version, platform, stored_status, source, reuse, stored_status_hash })
+        let (stored_status, (source, stored_status_hash)) = (platform.status.take(), Default::default());
+        Some(Self { version: cached.version, platform, stored_status, source, stored_status_hash })
     }
 
     pub fn stored_status_hash(&self) -> u64 {

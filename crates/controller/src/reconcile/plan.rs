@@ -49,7 +49,7 @@ impl Reconcile<'_> {
             // Plan on a copy, so that a plan which is thrown away leaves nothing in memory.
             let mut memory = state.memory.clone();
             let inputs = Inputs { platform, params, view, access, now: Timestamp::now() };
-            let plan = BUILT_IN.plan_reusing(program, inputs, &mut memory, &mut loaded.reuse);
+            let plan = BUILT_IN.plan(program, inputs, &mut memory);
             if view.has_misses() {
                 view.fetch_misses().await;
                 continue;

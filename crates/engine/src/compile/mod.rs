@@ -8,7 +8,6 @@ mod node;
 mod shape;
 
 use std::collections::{BTreeSet, HashMap};
-use std::sync::Arc;
 
 use platform_api::{COMPONENT_TYPES, PlatformSpec, RESERVED_NAMES};
 use serde_json::Value;
@@ -63,8 +62,6 @@ pub struct Program {
     pub(crate) outputs: Vec<CompiledOutput>,
     /// Components by the name that expressions use.
     pub(crate) variables: HashMap<String, usize>,
-    /// Its address tells this program from any other, so that expansions of an old one are not reused.
-    pub(crate) identity: Arc<()>,
 }
 
 #[derive(Debug)]
@@ -147,7 +144,7 @@ pub(crate) fn run(types: &[Signature], source: &Source) -> Result<Program, Vec<P
     match graph::sort(components, &edges) {
         Ok(components) if problems.is_empty() => {
             let variables = components.iter().enumerate().map(|(i, it)| (variable(&it.name), i)).collect();
-            return Ok(Program { components, outputs, variables, identity: Arc::new(()) });
+            return Ok(Program { components, outputs, variables });
         }
         Ok(_) => {}
         Err(cycle) => problems.push(cycle),

@@ -13,16 +13,6 @@ pub struct Budget {
 }
 
 impl Budget {
-    pub(crate) fn spent(&self) -> usize {
-        self.total
-    }
-
-    /// Charges what some evaluations have cost before, unless they would now meet the limit.
-    pub(crate) fn repeat(&mut self, cost: usize) -> bool {
-        let total = Some(self.total.saturating_add(cost)).filter(|total| *total <= PER_RENDER);
-        total.map(|total| self.total = total).is_some()
-    }
-
     pub(super) fn start_expression(&mut self) {
         self.current = 0;
     }

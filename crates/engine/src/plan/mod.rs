@@ -33,27 +33,16 @@ pub use self::payload::{SECRETS_STAMP, for_update};
 pub use self::report::Plan;
 use crate::compile::Program;
 use crate::model::Problem;
-use crate::render::{Inputs, Registry, Reuse};
+use crate::render::{Inputs, Registry};
 
 impl Registry {
     /// Plans one pass. `program` is the Platform's compiled spec, or what is wrong with it.
     pub fn plan(&self, program: Result<&Program, &[Problem]>, inputs: Inputs, memory: &mut Memory) -> Plan {
-        self.plan_reusing(program, inputs, memory, &mut Reuse::default())
-    }
-
-    /// [`Self::plan`], for a caller that plans one Platform again and again.
-    pub fn plan_reusing(
-        &self,
-        program: Result<&Program, &[Problem]>,
-        inputs: Inputs,
-        memory: &mut Memory,
-        reuse: &mut Reuse,
-    ) -> Plan {
         let mut pass = Pass::new(&*self.kinds, inputs, memory);
 
         // Which objects are ours, and which should there be?
         let Some(stored) = inventory::load(&mut pass) else { return report::unreadable(pass) };
-        let rendering = program.map_err(<[Problem]>::to_vec).and_then(|it| self.render_reusing(it, inputs, reuse));
+        let rendering = program.map_err(<[Problem]>::to_vec).and_then(|it| self.render(it, inputs));
         if pass.is_deleting() {
             let progress = teardown::run(&mut pass, &stored, rendering.ok().as_ref());
             return report::teardown(pass, progress);

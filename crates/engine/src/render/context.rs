@@ -3,7 +3,6 @@
 use std::cell::Cell;
 use std::sync::Arc;
 
-use jiff::Timestamp;
 use platform_api::{Component, StepStatus};
 use serde_json::Value;
 
@@ -15,7 +14,6 @@ use crate::model::{Kinds, Problem, Step, ledger, record};
 
 /// One component, or one item of its `forEach`, with the cluster around it.
 pub struct Context<'a> {
-    /// Status and the time are read only through [`Self::volatile`].
     pub inputs: Inputs<'a>,
     pub kinds: &'a dyn Kinds,
     pub component: &'a Component,
@@ -24,20 +22,10 @@ pub struct Context<'a> {
     /// `-<item>` within a `forEach`.
     pub suffix: &'a str,
     pub secrets: &'a Secrets,
-    /// Read only through [`Self::volatile`].
-    pub earlier: &'a [Step],
-    pub is_volatile: &'a Cell<bool>,
-    /// A kind that the view could not answer about. The expansion is then a guess, and its steps wait.
-    pub unreadable: Cell<Option<Kind>>,
-}
-
-/// Inputs that can change between two renders although the cluster has not. An expansion that reads one is not reused.
-pub struct Volatile<'a> {
-    pub now: Timestamp,
-    /// The steps as status last had them.
-    pub reported: &'a [StepStatus],
     /// The steps of the components before this one.
     pub earlier: &'a [Step],
+    /// A kind that the view could not answer about. The expansion is then a guess, and its steps wait.
+    pub unreadable: Cell<Option<Kind>>,
 }
 
 /// The object that a component already has. A default that was chosen at creation, such as a version, is read back from
@@ -88,15 +76,14 @@ impl Context<'_> {
         format!("{}-{component}{}", ledger::name(self.inputs.platform), self.suffix)
     }
 
-    pub fn volatile(&self) -> Volatile<'_> {
-        self.is_volatile.set(true);
-        let reported = self.inputs.platform.status.as_ref().map_or(&[][..], |status| &status.steps);
-        Volatile { now: self.inputs.now, reported, earlier: self.earlier }
+    /// The steps as status last had them.
+    pub fn reported(&self) -> &[StepStatus] {
+        self.inputs.platform.status.as_ref().map_or(&[], |status| &status.steps)
     }
 
     /// A step as status last had it.
     pub fn previous(&self, step: &str) -> Option<&StepStatus> {
-        let find = |name: String| self.volatile().reported.iter().find(|it| it.name == name);
+        let find = |name: String| self.reported().iter().find(|it| it.name == name);
         let former = self.component.renamed_from.as_ref().map(|former| format!("{former}{}", self.suffix));
         find(format!("{}.{step}", self.unit)).or_else(|| find(format!("{}.{step}", former?)))
     }

@@ -10,7 +10,6 @@ mod draft;
 mod finish;
 mod renderer;
 mod rendering;
-mod reuse;
 pub(crate) mod scope;
 mod unit;
 
@@ -21,7 +20,6 @@ pub(crate) use self::context::{Context, Pinned};
 pub(crate) use self::draft::*;
 use self::renderer::Renderer;
 pub use self::rendering::{Group, Inputs, Output, Rendering};
-pub use self::reuse::Reuse;
 use self::scope::Scope;
 use crate::compile;
 use crate::compile::{MAX_STEPS, Program, Shape, Signature, Source};
@@ -59,20 +57,10 @@ impl Registry {
 
     /// Expands a program, or returns all that is wrong with it.
     pub fn render<'a>(&self, program: &'a Program, inputs: Inputs) -> Result<Rendering<'a>, Vec<Problem>> {
-        self.render_reusing(program, inputs, &mut Reuse::default())
-    }
-
-    pub(crate) fn render_reusing<'a>(
-        &self,
-        program: &'a Program,
-        inputs: Inputs,
-        reuse: &mut Reuse,
-    ) -> Result<Rendering<'a>, Vec<Problem>> {
         let scope = Scope::new(program, inputs.platform, inputs.params);
-        reuse.begin(&scope, inputs.platform);
         let out = Rendering { groups: Vec::new(), steps: Vec::new(), outputs: Vec::new(), scope };
         let (kinds, problems) = (&*self.kinds, check_platform(inputs));
-        let mut renderer = Renderer { kinds, inputs, reuse, out, budget: Budget::default(), problems };
+        let mut renderer = Renderer { kinds, inputs, out, budget: Budget::default(), problems };
         for component in &program.components {
             let Some(type_) = self.types.iter().find(|it| it.name == component.type_.name) else {
                 return Err(vec![Problem::invalid(component.path.clone(), "this registry has no such component type")]);

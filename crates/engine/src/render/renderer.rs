@@ -8,9 +8,8 @@ use serde_json::{Value, json};
 use super::Type;
 use super::draft::Outputs;
 use super::rendering::{Group, Inputs, Output, Rendering};
-use super::reuse::{Expanded, RecordingView, Reuse};
 use super::scope::{Binding, Locals};
-use super::unit::{Item, Unit};
+use super::unit::{Expanded, Item, Unit};
 use crate::compile::{Compiled, MAX_STEPS, Node};
 use crate::expr::{Budget, Data};
 use crate::kube::{Path, scalar_text};
@@ -22,7 +21,6 @@ const LISTED_STEPS: usize = 12;
 pub(super) struct Renderer<'a, 'i> {
     pub kinds: &'i dyn Kinds,
     pub inputs: Inputs<'i>,
-    pub reuse: &'i mut Reuse,
     pub out: Rendering<'a>,
     pub budget: Budget,
     pub problems: Vec<Problem>,
@@ -114,22 +112,12 @@ impl Renderer<'_, '_> {
         if let Some(binding) = compiled.when.as_ref().and_then(|when| self.unless(unit, when, locals)) {
             return binding;
         }
-        let (start, spent) = (self.out.steps.len(), self.budget.spent());
-        let known = self.reuse.get(start, locals.each, &self.out.scope, self.inputs.view);
-        if let Some(expanded) = known.filter(|it| self.budget.repeat(it.cost)) {
-            return self.add(unit, &expanded);
-        }
         let mut evaluated = self.out.scope.evaluate(&compiled.body, locals, &mut self.budget);
         let waiting = evaluated.unknown.first().map(|(path, why)| format!("{path}: {why}"));
         let mut problems = std::mem::take(&mut evaluated.problems);
         if problems.is_empty() && evaluated.unknown.iter().all(|(path, _)| leaves_identity_alone(path)) {
-            let view = RecordingView::new(self.inputs.view);
-            match unit.expand(self.kinds, self.inputs, &view, &self.out, evaluated, waiting.as_deref()) {
-                Ok(expanded) => {
-                    let expanded = Arc::new(Expanded { cost: self.budget.spent() - spent, ..expanded });
-                    self.reuse.keep(start, compiled, each, &self.out.scope, view, &expanded);
-                    return self.add(unit, &expanded);
-                }
+            match unit.expand(self.kinds, self.inputs, &self.out, evaluated, waiting.as_deref()) {
+                Ok(expanded) => return self.add(unit, expanded),
                 // The placeholder for an unknown value has failed a check that the real value may pass.
                 Err(problem) if waiting.is_some() && problem.message.contains(UNKNOWN) => {}
                 Err(problem) => problems.push(problem),
@@ -139,15 +127,15 @@ impl Renderer<'_, '_> {
         self.undecided(unit, waiting.unwrap_or_default())
     }
 
-    fn add(&mut self, unit: Unit, expanded: &Expanded) -> Binding {
-        let binding = match (&expanded.outputs, expanded.steps.iter().find(|step| step.main)) {
-            (Outputs::Fixed(data), _) => Binding::Known { data: data.clone(), live: false },
+    fn add(&mut self, unit: Unit, expanded: Expanded) -> Binding {
+        let binding = match (expanded.outputs, expanded.steps.iter().find(|step| step.main)) {
+            (Outputs::Fixed(data), _) => Binding::Known { data, live: false },
             (Outputs::Live, main) => {
                 main.and_then(|main| unit.live_outputs(main, self.inputs)).unwrap_or(Binding::Pending)
             }
         };
-        self.out.steps.extend_from_slice(&expanded.steps);
-        self.out.scope.composed.extend(expanded.composed.iter().cloned());
+        self.out.steps.extend(expanded.steps);
+        self.out.scope.composed.extend(expanded.composed);
         if let Some(group) = self.out.groups.last_mut().filter(|_| expanded.is_guess) {
             group.complete = false;
             // The outputs may depend on a value that is pinned in an object which could not be read.

@@ -11,11 +11,10 @@ use serde_json::{Value, json};
 use super::context::Context;
 use super::draft::Outputs;
 use super::rendering::{Inputs, Rendering};
-use super::reuse::{Expanded, RecordingView};
 use super::scope::{Binding, Evaluated, data};
 use super::{Type, finish};
 use crate::compile::{Compiled, check_schema};
-use crate::expr::{Data, Reference};
+use crate::expr::{Data, Piece, Reference};
 use crate::kube::{Path, Seen, Segment, Served, digest, edit, kinds, naming, suggest};
 use crate::model::{Kinds, Problem, Reason, Rules, SecretKey, Step, Target, ledger};
 
@@ -33,6 +32,15 @@ pub struct Unit<'a> {
     pub item: Option<&'a Item>,
 }
 
+/// A unit's steps, and what it gives to the components after it.
+pub struct Expanded {
+    pub steps: Vec<Step>,
+    pub outputs: Outputs,
+    pub composed: Vec<(SecretKey, Vec<Piece>)>,
+    /// A kind could not be read, which makes the steps a guess.
+    pub is_guess: bool,
+}
+
 impl Unit<'_> {
     /// The start of its steps' names.
     pub fn name(&self) -> String {
@@ -48,7 +56,6 @@ impl Unit<'_> {
         &self,
         kinds: &dyn Kinds,
         inputs: Inputs,
-        view: &RecordingView,
         earlier: &Rendering,
         Evaluated { mut value, secrets, .. }: Evaluated,
         waiting: Option<&str>,
@@ -60,14 +67,13 @@ impl Unit<'_> {
         let component = typed(&value)?;
         let (unit, suffix) = (self.name(), &self.suffix());
         let context = Context {
-            inputs: Inputs { view, ..inputs },
+            inputs,
             kinds,
             component: &component,
             unit: &unit,
             suffix,
             secrets: &secrets,
             earlier: &earlier.steps,
-            is_volatile: &view.volatile,
             unreadable: Cell::new(None),
         };
         context.check_names()?;
@@ -106,13 +112,7 @@ impl Unit<'_> {
         let waiting =
             waiting.map(str::to_owned).or(unreadable.as_ref().map(|kind| format!("{kind} could not be read yet")));
         steps.iter_mut().for_each(|step| step.waiting.clone_from(&waiting));
-        Ok(Expanded {
-            steps,
-            outputs: expansion.outputs,
-            composed: expansion.composed,
-            is_guess: unreadable.is_some(),
-            cost: 0,
-        })
+        Ok(Expanded { steps, outputs: expansion.outputs, composed: expansion.composed, is_guess: unreadable.is_some() })
     }
 
     /// The references that others make to a component, with their paths made relative to this item of it.

@@ -1,7 +1,5 @@
 //! From a spec to manifests.
 
-mod reuse;
-
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;

@@ -52,12 +52,7 @@ impl Run {
         let params = Value::Object(platform.spec.parameters.0.clone());
         let inputs = Inputs { platform, params: &params, view: &self.cluster, access: &access, now };
         let program = self.program.as_ref().map_err(Vec::as_slice);
-        let afresh = (self.random.u8(..4) == 0).then(|| plan::plan(program, inputs, &mut self.memory.clone()));
-        let plan = plan::plan_reusing(program, inputs, &mut self.memory, &mut self.reuse);
-        if let Some(afresh) = afresh {
-            let same = format!("{plan:?}") == format!("{afresh:?}");
-            ensure(same, Check::ShortCut, || "reusing expansions has changed a plan".into()).map_err(Stop::Violated)?;
-        }
+        let plan = plan::plan(program, inputs, &mut self.memory);
         self.oracle.planning(&self.spec, &self.cluster);
         let mut status = plan.status;
         let idle = plan.writes.is_empty()

@@ -9,7 +9,6 @@ use platform_engine::compile::Program;
 use platform_engine::object::Object;
 use platform_engine::plan::Memory;
 use platform_engine::problem::Problem;
-use platform_engine::render::Reuse;
 use serde_json::json;
 
 use crate::cluster::Cluster;
@@ -60,7 +59,6 @@ pub struct Run {
     pub released: bool,
     pub cluster: Cluster,
     pub memory: Memory,
-    pub reuse: Reuse,
     pub oracle: Oracle,
     /// One line for each thing that has happened.
     pub story: Vec<String>,
@@ -102,7 +100,6 @@ impl Run {
             released: false,
             cluster: Cluster::new(),
             memory: Memory::default(),
-            reuse: Reuse::default(),
             story: Vec::new(),
             coverage: Coverage::default(),
             exposure: known_faults::Exposure::default(),

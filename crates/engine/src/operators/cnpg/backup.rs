@@ -33,7 +33,7 @@ pub fn backup_health(cluster: &Object) -> Option<Verdict> {
 
 /// A Backup by the same method as the database's ScheduledBackup. A skipped database needs none.
 pub fn backup_before(context: &Context, database: &str, run: &Run) -> Result<Option<Draft>, String> {
-    let steps = || context.volatile().earlier.iter().filter(|step| step.unit() == database);
+    let steps = || context.earlier.iter().filter(|step| step.unit() == database);
     match steps().next().map(|step| &step.body) {
         Some(Body::Skipped(_)) => return Ok(None),
         Some(Body::Undecided) => {
@@ -53,7 +53,7 @@ pub fn backup_before(context: &Context, database: &str, run: &Run) -> Result<Opt
     let ending = format!("-{}", &digest::of(&json!([run.id.text(), spec]))[..6]);
     let planned = context.previous(&step).and_then(|step| step.object.as_ref()).filter(|it| it.name.ends_with(&ending));
     let name = planned.map(|it| it.name.clone()).unwrap_or_else(|| {
-        let time = context.volatile().now.strftime("%Y%m%d%H%M%S");
+        let time = context.inputs.now.strftime("%Y%m%d%H%M%S");
         format!("{}-{time}{ending}", naming::fit(&format!("{}-{database}", run.job), 40))
     });
     let manifest = manifest(&schedule.target.api_version, "Backup", &name, spec);

@@ -106,7 +106,7 @@ impl Cluster<'_> {
     fn predecessor(&self) -> &str {
         // Once the new Cluster has taken over the step, status lists the old one as `<unit>.cluster@...`.
         let prefix = format!("{}.cluster@", self.context.unit);
-        let replaced = self.context.volatile().reported.iter().filter(|step| step.name.starts_with(&prefix));
+        let replaced = self.context.reported().iter().filter(|step| step.name.starts_with(&prefix));
         let steps = self.context.previous("cluster").into_iter().chain(replaced);
         let used = steps.filter(|step| step.applied.as_ref().is_some_and(|applied| !applied.unused));
         used.filter_map(|step| Some(&*step.object.as_ref()?.name)).find(|it| *it != self.name).unwrap_or(self.first)
