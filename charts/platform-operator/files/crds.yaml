@@ -55,7 +55,7 @@ spec:
                     pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                     type: string
                   version:
-                    description: Stay on the newest revision of this version, whatever the rollout does.
+                    description: Pin the Platform to this version, whatever the rollout does.
                     type: string
                 required:
                 - name
@@ -80,7 +80,8 @@ spec:
                     adopt:
                       description: >-
                         Take over objects that exist and belong to no other Platform. `Required` never
-                        creates the main object.
+                        creates the main object. On such an object, a field that is left unset stays as
+                        it runs.
                       enum:
                       - IfPresent
                       - Required
@@ -97,8 +98,7 @@ spec:
                           description: Let a HorizontalPodAutoscaler choose the number of pods.
                           properties:
                             cpu:
-                              default: 80
-                              description: The CPU use to aim for, in percent of `resources.requests.cpu`.
+                              description: "The CPU use to aim for, in percent of `resources.requests.cpu`. Unset: 80."
                               maximum: 10000.0
                               minimum: 1.0
                               type: integer
@@ -108,8 +108,7 @@ spec:
                               minimum: 1.0
                               type: integer
                             min:
-                              default: 1
-                              description: The fewest pods.
+                              description: "The fewest pods. Unset: 1."
                               maximum: 10000.0
                               minimum: 1.0
                               type: integer
@@ -118,7 +117,7 @@ spec:
                           type: object
                           x-kubernetes-validations:
                           - message: min must not exceed max
-                            rule: self.min <= self.max
+                            rule: "!has(self.min) || self.min <= self.max"
                         command:
                           description: Replaces the image's entry point.
                           items:
@@ -156,8 +155,7 @@ spec:
                               description: The public host name.
                               type: string
                             path:
-                              default: /
-                              description: The path prefix.
+                              description: "The path prefix. Unset: `/`."
                               type: string
                             tlsSecretName:
                               description: The Secret that holds the certificate for `host`.
@@ -173,10 +171,7 @@ spec:
                           minimum: 1.0
                           type: integer
                         replicas:
-                          default: 1
-                          description: >-
-                            How many pods. With more than one, a PodDisruptionBudget lets one go at a time.
-                            Ignored with `autoscale`.
+                          description: "How many pods. With more than one, a PodDisruptionBudget lets one go at a time. Unset: 1."
                           maximum: 10000.0
                           minimum: 0.0
                           type: integer
@@ -218,8 +213,7 @@ spec:
                               minimum: 1.0
                               type: integer
                             type:
-                              default: ClusterIP
-                              description: The Service's type.
+                              description: "The Service's type. Unset: ClusterIP."
                               enum:
                               - ClusterIP
                               - NodePort
@@ -436,8 +430,7 @@ spec:
                                 description: The name of its KafkaNodePool, for adopting one.
                                 type: string
                               replicas:
-                                default: 1
-                                description: How many nodes. Move partitions off a pool and scale it to 0 before removing it.
+                                description: "How many nodes. Move partitions off a pool and scale it to 0 before removing it. Unset: 1."
                                 maximum: 1000.0
                                 minimum: 0.0
                                 type: integer
@@ -462,9 +455,7 @@ spec:
                                     type: object
                                 type: object
                               roles:
-                                default:
-                                - broker
-                                description: What the nodes do.
+                                description: "What the nodes do. Unset: `[broker]`."
                                 items:
                                   description: What a Kafka node does.
                                   enum:
@@ -652,10 +643,7 @@ spec:
                       additionalProperties:
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
-                      description: >-
-                        Merge patches of the generated objects, by step name (`cluster`, `deployment`,
-                        `topic.orders`). Lists of named items merge by name. Our container is named
-                        `main`.
+                      description: "Merge patches of the generated objects, by step name (`cluster`, `deployment`, `topic.orders`). Lists merge by Kubernetes' keys, or else by name. `{$patch: delete}` removes a field. Our container is `main`."
                       type: object
                     postgres:
                       description: A PostgreSQL cluster, run by CloudNativePG.
@@ -669,10 +657,7 @@ spec:
                                 allows point-in-time restores.
                               type: string
                             schedule:
-                              default: 0 2 * * *
-                              description: >-
-                                A cron schedule of five fields, or six with seconds first. A first backup is
-                                taken at once.
+                              description: "A cron schedule of five fields, or six with seconds first. A first backup is taken at once. Unset: `0 2 * * *`."
                               type: string
                             volumeSnapshotClass:
                               description: Take volume snapshots of this VolumeSnapshotClass instead.
@@ -759,8 +744,7 @@ spec:
                           description: A full image reference, in place of `version`.
                           type: string
                         instances:
-                          default: 1
-                          description: "How many servers: one primary, and the rest replicas."
+                          description: "How many servers: one primary, and the rest replicas. Unset: 1."
                           maximum: 100.0
                           minimum: 1.0
                           type: integer
@@ -776,14 +760,12 @@ spec:
                               description: "PgBouncer parameters, such as `max_client_conn: 1000`."
                               type: object
                             instances:
-                              default: 1
-                              description: How many pods.
+                              description: "How many pods. Unset: 1."
                               maximum: 100.0
                               minimum: 1.0
                               type: integer
                             mode:
-                              default: session
-                              description: When a server connection goes back to the pool.
+                              description: "When a server connection goes back to the pool. Unset: `session`."
                               enum:
                               - session
                               - transaction
@@ -1039,7 +1021,7 @@ spec:
             description: What the controller last saw.
             properties:
               conditions:
-                description: "`Ready`, `Reconciling` and `Stalled`, `BackupHealthy` where backups are set up, then `<component>/Ready`."
+                description: "`Ready`, `Reconciling` and `Stalled`, `BackupHealthy` where backups are set up, `Warning` while a field has no effect, then `<component>/Ready`."
                 items:
                   description: One aspect of an object's state.
                   properties:
@@ -1078,6 +1060,11 @@ spec:
                 type: array
               lastHandledRetry:
                 description: The last value of the retry annotation that was acted on.
+                type: string
+              ledger:
+                description: >-
+                  A copy of the runs and generated values in the ledger annotation, which
+                  `kubectl replace` would drop.
                 type: string
               observedGeneration:
                 default: -1

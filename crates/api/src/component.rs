@@ -51,6 +51,7 @@ pub struct Component {
     /// that may hold data and `Delete` for the rest.
     pub deletion_policy: Option<DeletionPolicy>,
     /// Take over objects that exist and belong to no other Platform. `Required` never creates the main object.
+    /// On such an object, a field that is left unset stays as it runs.
     pub adopt: Option<Adopt>,
     /// `Required` holds each change to this component until someone approves that exact change.
     pub approval: Option<Approval>,
@@ -62,7 +63,7 @@ pub struct Component {
     #[serde(default, skip_serializing_if = "is_default")]
     pub recreate: bool,
     /// Merge patches of the generated objects, by step name (`cluster`, `deployment`, `topic.orders`).
-    /// Lists of named items merge by name. Our container is named `main`.
+    /// Lists merge by Kubernetes' keys, or else by name. `{$patch: delete}` removes a field. Our container is `main`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub overrides: BTreeMap<String, Fields>,
 

@@ -20,6 +20,8 @@ pub const APP: &str = "platform-operator.dev/app";
 pub const RECORD: &str = "platform-operator.dev/record";
 /// Annotation on children: the manifest last applied, for repairs while a newer one waits.
 pub const LAST_APPLIED: &str = "platform-operator.dev/last-applied";
+/// Annotation on children that we took over and did not create. Our defaults do not apply to them.
+pub const ADOPTED: &str = "platform-operator.dev/adopted";
 /// Annotation that CloudNativePG copies to pods, which proves that it has seen a spec.
 pub const SPEC_HASH: &str = "platform-operator.dev/spec-hash";
 /// Annotation inside a Kafka's spec that moves its generation when a node pool changes.

@@ -19,7 +19,8 @@ pub struct PlatformStatus {
     /// Steps that are ready, out of all that are not skipped or leaving, such as `5/8`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub progress: String,
-    /// `Ready`, `Reconciling` and `Stalled`, `BackupHealthy` where backups are set up, then `<component>/Ready`.
+    /// `Ready`, `Reconciling` and `Stalled`, `BackupHealthy` where backups are set up, `Warning` while a field has no
+    /// effect, then `<component>/Ready`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub conditions: Vec<Condition>,
     /// Every step in graph order, then those that are leaving or retained.
@@ -37,6 +38,9 @@ pub struct PlatformStatus {
     /// The last value of the retry annotation that was acted on.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_handled_retry: Option<String>,
+    /// A copy of the runs and generated values in the ledger annotation, which `kubectl replace` would drop.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ledger: Option<String>,
 }
 
 impl PlatformStatus {

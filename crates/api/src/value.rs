@@ -130,3 +130,8 @@ pub(crate) const fn yes() -> bool {
 pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
+
+/// Keeps a field's default out of the CRD. If the API server filled it in, an adopted object could not keep its own value.
+pub(crate) fn left_unset(schema: &mut Schema) {
+    schema.remove("default");
+}

@@ -18,8 +18,9 @@ pub struct App {
     /// The container image.
     #[schemars(length(min = 1))]
     pub image: String,
-    /// How many pods. With more than one, a PodDisruptionBudget lets one go at a time. Ignored with `autoscale`.
+    /// How many pods. With more than one, a PodDisruptionBudget lets one go at a time. Unset: 1.
     #[serde(default = "one")]
+    #[schemars(transform = crate::value::left_unset)]
     #[schemars(range(min = 0, max = 10_000))]
     pub replicas: u32,
     /// The port that it listens on. With one, the app gets a Service and is Ready only once the port is open.
@@ -57,8 +58,9 @@ pub struct App {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Service {
-    /// The Service's type.
+    /// The Service's type. Unset: ClusterIP.
     #[serde(default, rename = "type")]
+    #[schemars(transform = crate::value::left_unset)]
     pub type_: ServiceType,
     /// The Service's port. Unset: the app's.
     #[schemars(range(min = 1, max = 65535))]
@@ -81,17 +83,21 @@ pub enum ServiceType {
 /// An app's HorizontalPodAutoscaler.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-#[schemars(extend("x-kubernetes-validations" = [{"rule": "self.min <= self.max", "message": "min must not exceed max"}]))]
+#[schemars(extend("x-kubernetes-validations" = [
+    {"rule": "!has(self.min) || self.min <= self.max", "message": "min must not exceed max"},
+]))]
 pub struct Autoscale {
-    /// The fewest pods.
+    /// The fewest pods. Unset: 1.
     #[serde(default = "one")]
+    #[schemars(transform = crate::value::left_unset)]
     #[schemars(range(min = 1, max = 10_000))]
     pub min: u32,
     /// The most pods.
     #[schemars(range(min = 1, max = 10_000))]
     pub max: u32,
-    /// The CPU use to aim for, in percent of `resources.requests.cpu`.
+    /// The CPU use to aim for, in percent of `resources.requests.cpu`. Unset: 80.
     #[serde(default = "default_cpu")]
+    #[schemars(transform = crate::value::left_unset)]
     #[schemars(range(min = 1, max = 10_000))]
     pub cpu: u32,
 }
@@ -106,8 +112,9 @@ const fn default_cpu() -> u32 {
 pub struct Ingress {
     /// The public host name.
     pub host: String,
-    /// The path prefix.
+    /// The path prefix. Unset: `/`.
     #[serde(default = "default_path")]
+    #[schemars(transform = crate::value::left_unset)]
     pub path: String,
     /// The IngressClass.
     pub class_name: Option<String>,

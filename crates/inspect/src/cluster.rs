@@ -12,6 +12,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use platform_api::names;
 use platform_engine::kube::kinds::PLATFORM;
 use platform_engine::kube::{ApiInfo, Kind, Object, ObjectKey, items, suggest, text};
+use platform_engine::model::Trial;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
@@ -201,6 +202,21 @@ impl Cluster {
         let url = self.url(&ObjectKey::of(manifest), text(manifest, "/apiVersion").rsplit('/').next())?;
         let url = format!("{url}?dryRun=All&force=true&fieldValidation=Strict&fieldManager={}", names::FIELD_MANAGER);
         self.send(Method::PATCH, &url, "application/apply-patch+yaml", manifest)
+    }
+
+    /// Whether a dry run about an object comes out as it says.
+    pub(crate) fn holds(&self, trial: &Trial, manifest: &Value) -> Result<bool> {
+        const QUERY: &str = "?dryRun=All&fieldValidation=Strict";
+        let (key, version) = (ObjectKey::of(manifest), text(manifest, "/apiVersion").rsplit('/').next());
+        let answer = match trial {
+            Trial::CreatePasses(fresh) => {
+                self.post(&(self.collection(&key.kind, version, &key.namespace)? + QUERY), fresh)
+            }
+            Trial::PatchPasses(patch) | Trial::PatchFails(patch) => {
+                self.send(Method::PATCH, &(self.url(&key, version)? + QUERY), "application/json-patch+json", patch)
+            }
+        };
+        Ok(trial.holds(answer.err().map(|error| status_code(&error).unwrap_or_default())))
     }
 
     /// Tries to create an object or, if it has a resource version, to replace it. Nothing is stored.

@@ -10,7 +10,7 @@ use serde_json::Value;
 const HIDDEN: &str = "(secret value)";
 
 /// Annotations that are computed from the other fields, so that showing them would only add noise.
-const DERIVED: [&str; 4] = [names::RECORD, names::LAST_APPLIED, names::SPEC_HASH, names::POOLS_HASH];
+const DERIVED: [&str; 5] = [names::RECORD, names::ADOPTED, names::LAST_APPLIED, names::SPEC_HASH, names::POOLS_HASH];
 
 /// One field that differs. `None` means that it is absent on that side.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]

@@ -6,6 +6,7 @@ use std::hash::Hash;
 use std::sync::Arc;
 
 use anyhow::Result;
+use platform_engine::kube::secret;
 use platform_engine::kube::{Kind, Object, ObjectKey, Seen, Selection, Served, View, digest, edit, kinds};
 use serde_json::Value;
 
@@ -50,6 +51,7 @@ impl<'a> LiveView<'a> {
 fn for_engine(Object { mut json, .. }: Object) -> Arc<Object> {
     edit::take(&mut json, &["metadata", "managedFields"]);
     if Kind::of(&json) == kinds::SECRET {
+        secret::note_quoting(&mut json);
         let values = json.get_mut("data").and_then(Value::as_object_mut).into_iter().flat_map(|data| data.values_mut());
         values.for_each(|value| *value = digest::of(value).into());
     }

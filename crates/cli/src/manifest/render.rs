@@ -43,8 +43,8 @@ impl<'a> Check<'a> {
         // The controller may have been installed with extra kinds, so a kind outside the defaults is only a warning.
         let (lenient, usual) = (Access { any_kind: true, ..Default::default() }, Access::default());
         let rendering = proposal.render(self.context.view, &lenient);
-        let Rendering { groups, steps, .. } = rendering.map_err(|found| self.add_all(found)).ok()?;
-        for problem in proposal.render(self.context.view, &usual).err().into_iter().flatten() {
+        let Rendering { groups, steps, warnings, .. } = rendering.map_err(|found| self.add_all(found)).ok()?;
+        for problem in proposal.render(self.context.view, &usual).err().into_iter().flatten().chain(warnings) {
             self.problems.push(self.locate(problem).warning());
         }
         steps.iter().for_each(|step| self.check_object(&proposal.source, &groups[step.group], step));

@@ -99,6 +99,15 @@ impl Client {
 
     /// Writes as our field manager. `path` has no query.
     pub async fn send(&self, verb: Verb, path: &str, body: &impl Serialize) -> ApiResult<Value> {
+        self.write(verb, path, "", body).await
+    }
+
+    /// As [`Self::send`], but nothing is stored. Not for a deletion.
+    pub async fn dry_run(&self, verb: Verb, path: &str, body: &impl Serialize) -> ApiResult<Value> {
+        self.write(verb, path, "&dryRun=All&fieldValidation=Strict", body).await
+    }
+
+    async fn write(&self, verb: Verb, path: &str, more: &str, body: &impl Serialize) -> ApiResult<Value> {
         const APPLY: &str = "application/apply-patch+yaml";
         let (method, content_type, query) = match verb {
             Verb::Create => (Method::POST, JSON, ""),
@@ -109,8 +118,11 @@ impl Client {
             Verb::JsonPatch => (Method::PATCH, "application/json-patch+json", ""),
             Verb::Delete => (Method::DELETE, JSON, ""),
         };
-        let uri =
-            if verb == Verb::Delete { path.into() } else { format!("{path}?fieldManager={FIELD_MANAGER}{query}") };
+        let uri = if verb == Verb::Delete {
+            path.into()
+        } else {
+            format!("{path}?fieldManager={FIELD_MANAGER}{query}{more}")
+        };
         let accept = if verb == Verb::ReplaceForMetadata { METADATA } else { JSON };
         let request = Request::builder().method(method).uri(uri).header(CONTENT_TYPE, content_type);
         let body = serde_json::to_string(body).map_err(ApiError::other)?;

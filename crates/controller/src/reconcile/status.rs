@@ -6,9 +6,9 @@
 
 use std::time::Duration;
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use platform_api::{PlatformStatus, names};
 use serde::Serialize;
-use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use super::Reconcile;
@@ -32,7 +32,8 @@ pub struct PendingStatus {
 struct StatusUpdate<'a> {
     api_version: &'a str,
     kind: &'a str,
-    metadata: Value,
+    /// All of it. The API server ignores it, except that it takes a label or annotation that is missing from its owner.
+    metadata: &'a ObjectMeta,
     status: &'a Option<PlatformStatus>,
 }
 
@@ -63,7 +64,7 @@ impl Reconcile<'_> {
     pub(super) async fn write_status(&mut self) -> ApiResult<()> {
         let Self { shared, request, loaded, state, .. } = self;
         let (platform, path) = (&mut loaded.platform, PLATFORMS.by_key(&request.key) + "/status");
-        let metadata = json!({"name": platform.metadata.name, "resourceVersion": platform.metadata.resource_version});
+        let metadata = &platform.metadata;
         let body =
             StatusUpdate { api_version: names::API_VERSION, kind: "Platform", metadata, status: &platform.status };
         let response = shared.cache.client.send(Verb::ReplaceForMetadata, &path, &body).await?;

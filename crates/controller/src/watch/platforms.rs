@@ -74,10 +74,9 @@ pub fn hash(value: impl Hash) -> u64 {
     BuildHasherDefault::<DefaultHasher>::new().hash_one(value)
 }
 
-/// A Platform without the large parts of its metadata, which nothing reads.
+/// A Platform without its `managedFields`, which are large and which nothing reads.
 pub fn trimmed(mut json: Value) -> Value {
     edit::take(&mut json, &["metadata", "managedFields"]);
-    edit::take(&mut json, &["metadata", "annotations", "kubectl.kubernetes.io/last-applied-configuration"]);
     json
 }
 

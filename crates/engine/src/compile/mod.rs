@@ -17,6 +17,7 @@ pub use self::shape::Shape;
 pub(crate) use self::shape::check_schema;
 use crate::expr::Reference;
 use crate::kube::{Path, naming, nearest, suggest};
+use crate::model::StatedPolicy;
 use crate::model::{Problem, Reason};
 
 /// The most steps that a Platform may have. Its status must fit in etcd.
@@ -75,6 +76,9 @@ pub(crate) struct Compiled {
     pub for_each: Option<Node>,
     pub ready_when: Option<Node>,
     pub failed_when: Option<Node>,
+    /// Its `deletionPolicy` again, which counts even while the rest of the body is not evaluated.
+    pub deletion_policy: Node,
+    pub stated: StatedPolicy,
     /// Places in [`Program::components`].
     pub depends_on: Vec<usize>,
     /// The references that other components and the outputs make to this one.
@@ -184,8 +188,22 @@ fn parse(types: &[Signature], path: &Path, raw: &Value, problems: &mut Vec<Probl
     let body = Node::parse(&fields.into(), &mut Path::default(), &mut found);
     problems.extend(found.into_iter().map(|problem| problem.under(path)));
     let (name, path) = (name.to_owned(), path.clone());
-    let (depends_on, referenced) = Default::default();
-    Some(Compiled { name, path, type_, body, when, for_each, ready_when, failed_when, depends_on, referenced })
+    let deletion_policy = Node::parse(&raw["deletionPolicy"], &mut Path::of("deletionPolicy"), &mut Vec::new());
+    let (stated, (depends_on, referenced)) = (StatedPolicy::of(raw), Default::default());
+    Some(Compiled {
+        name,
+        path,
+        type_,
+        body,
+        when,
+        for_each,
+        ready_when,
+        failed_when,
+        deletion_policy,
+        stated,
+        depends_on,
+        referenced,
+    })
 }
 
 /// The names that expressions may use.

@@ -1,11 +1,11 @@
 //! `job`: a Job, after a Backup of each database that it asks for.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::pod::Pod;
 use crate::compile::Shape;
-use crate::kube::{Path, digest, naming};
-use crate::model::{Problem, Role, Run, RunId, Wait};
+use crate::kube::{Path, digest, kinds, naming};
+use crate::model::{Problem, Record, Role, Run, RunId, Wait};
 use crate::operators::cnpg;
 use crate::render::{Context, Draft, Expansion, Holds, Type, ensure, given, manifest, scalar};
 
@@ -24,7 +24,8 @@ fn expand(context: &Context) -> Result<Expansion, Problem> {
     let id = match (&job.run_key, job.run) {
         (Some(key), _) => RunId::Key(digest::of_bytes(scalar(key, || path.key("runKey"))?)),
         (None, platform_api::Run::Once) => RunId::Once,
-        (None, _) => RunId::Fields(digest::of(&written)),
+        (None, platform_api::Run::OnChange) => RunId::Fields(digest::of(&written)),
+        (None, platform_api::Run::BeforeDelete) => RunId::Fields(hook_id(context, &name, &written)),
     };
     let run = Run { job: name.clone(), id, before_delete: job.run == platform_api::Run::BeforeDelete };
 
@@ -40,4 +41,17 @@ fn expand(context: &Context) -> Result<Expansion, Problem> {
     let draft = Draft::write("job", manifest("batch/v1", "Job", &name, spec), Holds::Nothing);
     drafts.push(draft.main().role(Role::Job(run)).after(0..drafts.len(), Wait::Ready));
     Ok(Expansion::new(drafts, []))
+}
+
+/// A run before deletion differs from any other, or a job that once ran with the same fields would count as done.
+fn hook_id(context: &Context, name: &str, written: &Value) -> String {
+    // Release 0.1.0 used the plain digest, and may have started this very run.
+    let plain = digest::of(written);
+    let has_begun = context.inputs.platform.metadata.deletion_timestamp.as_ref().is_some_and(|deleted| {
+        context.pinned(kinds::JOB, name).live.is_some_and(|job| {
+            let run = Record::of(&job).and_then(|record| record.run);
+            job.time("/metadata/creationTimestamp") >= Some(deleted.0) && run.as_ref() == Some(&plain)
+        })
+    });
+    if has_begun { plain } else { digest::of(&json!(["BeforeDelete", written])) }
 }

@@ -6,7 +6,7 @@ use platform_api::{Any, Resources, names};
 use serde_json::{Value, json};
 
 use crate::expr::Piece;
-use crate::kube::{Path, digest, naming};
+use crate::kube::{Path, digest, naming, text};
 use crate::model::{Problem, Reason, SecretKey, UNKNOWN, ledger};
 use crate::render::{Context, ensure, resources, scalar, secret_key, unless_empty};
 
@@ -74,23 +74,23 @@ impl Pod<'_> {
             match context.secrets.get(&("env".into(), name.clone())).map(Vec::as_slice) {
                 Some([Piece::Secret(key)]) => references.push(reference(name, key)),
                 Some(pieces) => {
-                    let mut text = String::new();
+                    let mut joined = String::new();
                     for piece in pieces {
                         match piece {
-                            Piece::Text(part) => text.push_str(part),
+                            Piece::Text(part) => joined.push_str(part),
                             Piece::Secret(key) => {
                                 let helper =
                                     format!("PLATFORM_SECRET_{}", &digest::of(&json!(key))[..8].to_uppercase());
                                 // The kubelet reads `$$` as `$`, so double an unpaired `$` or it escapes ours.
-                                let odd = text.chars().rev().take_while(|c| *c == '$').count() % 2 == 1;
-                                text += &format!("{}$({helper})", if odd { "$" } else { "" });
+                                let odd = joined.chars().rev().take_while(|c| *c == '$').count() % 2 == 1;
+                                joined += &format!("{}$({helper})", if odd { "$" } else { "" });
                                 if helpers.insert(key) {
                                     references.push(reference(&helper, key));
                                 }
                             }
                         }
                     }
-                    texts.push(json!({"name": name, "value": text}));
+                    texts.push(json!({"name": name, "value": joined}));
                 }
                 None if value.0.is_object() => {
                     let source = value.0.get("valueFrom").unwrap_or(&value.0);
@@ -102,8 +102,33 @@ impl Pod<'_> {
                 None => texts.push(json!({"name": name, "value": scalar(value, path)?})),
             }
         }
-        references.append(&mut texts);
+        references.extend(self.in_order_of_use(texts, context));
         Ok(references)
+    }
+
+    /// Puts each variable after those that it names as `$(NAME)`, and otherwise keeps the order.
+    fn in_order_of_use(&self, mut waiting: Vec<Value>, context: &Context) -> Vec<Value> {
+        let names = |user: &Value, other: &Value| {
+            // `$$` is an escaped dollar sign, and a variable that names itself means the image's or `envFrom`'s value.
+            let value = text(user, "/value");
+            let reference = || format!("$({})", text(other, "/name"));
+            value.contains("$(")
+                && user["name"] != other["name"]
+                && value.split("$$").any(|it| it.contains(&reference()))
+        };
+        let mut sorted = Vec::with_capacity(waiting.len());
+        while let Some(first) = waiting.first() {
+            let is_free =
+                |user: &Value| !text(user, "/value").contains("$(") || !waiting.iter().any(|it| names(user, it));
+            let Some(next) = waiting.iter().position(is_free) else {
+                let message =
+                    "variables name each other in a circle, so the kubelet cannot expand this; break the circle";
+                context.warn(self.path.key("env").key(text(first, "/name")), message);
+                break;
+            };
+            sorted.push(waiting.remove(next));
+        }
+        [sorted, waiting].concat()
     }
 
     /// Each file is mounted by itself, so that it hides nothing else in its directory. Text is part of the pod

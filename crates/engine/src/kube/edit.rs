@@ -46,32 +46,9 @@ pub fn drop_nulls(document: &mut Value) {
     }
 }
 
-/// Applies a JSON merge patch, except that lists of named items merge by `name`. An item with `$patch: delete`
-/// removes the item of that name.
+/// Applies a JSON merge patch, except that lists of named items merge by `name`. See [`super::merge`].
 pub fn merge(document: &mut Value, patch: &Value) {
-    let named = |items: &[Value]| !items.is_empty() && items.iter().all(|item| item["name"].is_string());
-    match (document, patch) {
-        (Value::Object(fields), Value::Object(changes)) => {
-            for (key, change) in changes {
-                if change.is_null() {
-                    fields.remove(key);
-                } else {
-                    merge(fields.entry(key).or_insert(Value::Null), change);
-                }
-            }
-        }
-        (Value::Array(items), Value::Array(changes)) if named(items) && named(changes) => {
-            for change in changes {
-                match (items.iter().position(|item| item["name"] == change["name"]), change["$patch"] == "delete") {
-                    (Some(index), true) => drop(items.remove(index)),
-                    (Some(index), false) => merge(&mut items[index], change),
-                    (None, true) => {}
-                    (None, false) => items.push(change.clone()),
-                }
-            }
-        }
-        (document, patch) => *document = patch.clone(),
-    }
+    super::merge::merge(document, patch, super::merge::Place::ANY);
 }
 
 #[cfg(test)]

@@ -42,13 +42,18 @@ impl Field {
         (!parts.is_empty()).then_some(Self(parts))
     }
 
+    /// Its value in a document.
+    pub(crate) fn get<'a>(&self, document: &'a Value) -> Option<&'a Value> {
+        self.0.iter().try_fold(document, |value, part| match part {
+            Part::Key(key) => value.get(key),
+            Part::Item { .. } => value.as_array()?.iter().find(|item| part.matches(item)),
+        })
+    }
+
     /// Gives the field in `manifest` the value that it has in `live`, if the manifest sets it at all.
     pub fn copy(&self, live: &Value, manifest: &mut Value) {
         let Some((last, above)) = self.0.split_last() else { return };
-        let theirs = self.0.iter().try_fold(live, |value, part| match part {
-            Part::Key(key) => value.get(key),
-            Part::Item { .. } => value.as_array()?.iter().find(|item| part.matches(item)),
-        });
+        let theirs = self.get(live);
         let Some(parent) = above.iter().try_fold(manifest, |value, part| part.within(value)) else { return };
         match (theirs, last, parent) {
             (Some(theirs), _, parent) => last.within(parent).into_iter().for_each(|ours| ours.clone_from(theirs)),

@@ -6,11 +6,14 @@ pub mod edit;
 pub mod field;
 pub mod fixed_view;
 pub mod kinds;
+pub mod managed_fields;
+pub mod merge;
 pub mod naming;
 pub mod object;
 mod path;
 pub mod quantity;
 pub mod schema;
+pub mod secret;
 pub(crate) mod time;
 pub mod view;
 

@@ -37,8 +37,9 @@ impl Kind {
 
     /// Whether a cluster could serve a kind of this name.
     pub fn is_valid(&self) -> bool {
-        self.name.starts_with(|c: char| c.is_ascii_uppercase())
-            && self.name.chars().all(|c| c.is_ascii_alphanumeric())
+        // A CRD may have a kind in lower case. Only custom groups have a dot.
+        self.name.starts_with(|c: char| c.is_ascii_uppercase() || c.is_ascii_lowercase() && self.group.contains('.'))
+            && self.name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-')
             && (self.group.is_empty() || naming::is_subdomain(&self.group))
     }
 

@@ -1,8 +1,9 @@
 //! Why the API server did not take a write.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use serde_json::Value;
+use serde_json::{Value, json};
 
+use crate::kube::edit;
 use crate::kube::{Kind, kinds};
 
 /// Why the API server did not take a write.
@@ -31,6 +32,28 @@ pub enum FailureKind {
     Immutable,
     /// The manifest is not valid.
     Invalid,
+}
+
+/// A dry run, and its outcome if a field is immutable.
+#[derive(Debug)]
+pub enum Trial {
+    /// The manifest is valid for a new object. "Already exists" counts as passing, since it comes after all checks.
+    CreatePasses(Value),
+    /// This JSON patch changes nothing, so a policy that refuses it refuses every update.
+    PatchPasses(Value),
+    /// This JSON patch replaces the spec. If it passes, the fault lay with a field that someone else has set.
+    PatchFails(Value),
+}
+
+impl Trial {
+    /// Whether it came out as it says. `refusal` is the HTTP status of the answer, if that was an error.
+    pub fn holds(&self, refusal: Option<u16>) -> bool {
+        match self {
+            Self::CreatePasses(_) => matches!(refusal, None | Some(409)),
+            Self::PatchPasses(_) => refusal.is_none(),
+            Self::PatchFails(_) => matches!(refusal, Some(400 | 403 | 422)),
+        }
+    }
 }
 
 const IMMUTABLE: &[&str] =
@@ -64,6 +87,18 @@ impl Failure {
             None => message.to_owned(),
         };
         Self { kind, message }
+    }
+
+    /// The dry runs that show a refused update to be a change of an immutable field, whatever the refusal's words. It
+    /// is one if each comes out as it says. There are none if this failure cannot be such a refusal.
+    pub fn immutability_trials(&self, manifest: &Value) -> Option<Vec<Trial>> {
+        let mut fresh =
+            Some(manifest.clone()).filter(|_| matches!(self.kind, FailureKind::Invalid | FailureKind::Refused))?;
+        ["uid", "resourceVersion"].iter().for_each(|field| drop(edit::take(&mut fresh, &["metadata", field])));
+        let spec = manifest.get("spec").map(|spec| json!([{"op": "add", "path": "/spec", "value": spec}]));
+        let mut trials = vec![Trial::CreatePasses(fresh), Trial::PatchPasses(json!([]))];
+        trials.extend(spec.map(Trial::PatchFails));
+        Some(trials)
     }
 
     /// Cuts out the values of a Secret that was sent: a webhook may quote them, plain or encoded, in its refusal. Values

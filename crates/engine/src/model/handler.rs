@@ -7,6 +7,7 @@ use platform_api::Platform;
 use serde_json::Value;
 
 use super::{Cause, Desired, Objection, PodEditor, Proof, Reason, Step, Verdict};
+use crate::kube::merge::Exclusive;
 use crate::kube::{Found, Kind, Object, ObjectKey, View};
 
 /// All that the renderer and the planner know about one operator's kinds. The defaults suit a kind with no quirks.
@@ -39,6 +40,16 @@ pub trait KindHandler: Sync {
     /// Sets the fields that a user's overrides must not change, or says why the manifest is not allowed.
     fn enforce(&self, manifest: &mut Value, platform: &Platform) -> Result<(), String> {
         Ok(())
+    }
+
+    /// The settings in a finished manifest that its operator would accept and ignore, each as a sentence.
+    fn ignored_settings(&self, manifest: &Value) -> Vec<String> {
+        Vec::new()
+    }
+
+    /// The fields of a kind that exclude each other. One that an override sets replaces ours.
+    fn exclusives(&self, kind: &Kind) -> &'static [Exclusive] {
+        &[]
     }
 
     /// A hash to put in a manifest, by which [`Self::verdict`] can tell that the operator has seen this spec.
@@ -75,8 +86,14 @@ pub trait KindHandler: Sync {
         None
     }
 
+    /// A JSON merge patch that makes the operator act on something that it does not watch. It must be `None` once the
+    /// object has it. `retry` is the Platform's retry annotation, while a retry is due for this object.
+    fn prompt(&self, live: &Object, retry: Option<&str>, view: &dyn View, now: Timestamp) -> Option<Value> {
+        None
+    }
+
     /// Whether an object's backups work; `None` if it has none. This does not affect Ready.
-    fn backup_health(&self, object: &Object) -> Option<Verdict> {
+    fn backup_health(&self, object: &Object, view: &dyn View) -> Option<Verdict> {
         None
     }
 
@@ -120,6 +137,9 @@ pub trait Kinds: Send + Sync {
 
     /// Whether replacing a Job interrupts nothing: its pods are stuck before their start, or are being refused.
     fn cannot_start(&self, job: &Object, view: &dyn View, now: Timestamp) -> bool;
+
+    /// The tools that may have deployed an object which is adopted.
+    fn pruners(&self) -> Vec<&'static Pruner>;
 
     /// Judges an object of any kind.
     fn judge(&self, object: &Object, view: &dyn View) -> Verdict {
@@ -223,6 +243,8 @@ pub enum Hibernation {
     /// It stays as it is.
     #[default]
     Unaffected,
+    /// It has pods, and they run on.
+    KeepsRunning,
     /// It may be using a database, and is left to run to its end.
     Finishes,
     /// It may be using a database, and is scaled to zero at once.
@@ -235,6 +257,17 @@ impl Hibernation {
     pub(crate) fn stops(self) -> bool {
         matches!(self, Self::ScalesToZero | Self::StopsLast)
     }
+}
+
+/// A tool that deletes the objects which it no longer deploys.
+#[derive(Debug)]
+pub struct Pruner {
+    /// The labels and annotations by which it knows its objects. Labels stay, since something may select by them.
+    pub marks: &'static [&'static str],
+    /// The annotation that makes it leave an object alone.
+    pub annotation: &'static str,
+    /// What to list in that annotation.
+    pub options: &'static [&'static str],
 }
 
 /// See [`KindHandler::stamp`].

@@ -1,4 +1,6 @@
-//! What a Platform must remember when a backup tool restores it without its status.
+//! What a Platform must remember when its objects cannot: a Job may be deleted, and so may a Secret.
+//!
+//! It is kept twice. A backup tool restores the annotation and drops the status, and `kubectl replace` does the reverse.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -19,15 +21,51 @@ pub struct Ledger {
     /// Where to look for children when status is lost: `Kind.group`, with `/namespace` if that is not the Platform's.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub kinds: BTreeSet<String>,
-    /// Completed runs by Job name, the latest last.
+    /// Completed runs, the latest last. A Job's name has `<namespace>/` in front if that is not the Platform's.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub jobs: BTreeMap<String, Vec<String>>,
-    /// The objects with data that has been in use, as `Kind/name`.
+    /// The objects with data that has been in use, as `Kind/name`, with `<namespace>/` in front as for Jobs.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub data: BTreeSet<String>,
     /// The BlueprintRevision that its steps follow.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub revision: Option<String>,
+    /// The Jobs whose last run has failed, named as in `jobs`.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub failed: BTreeMap<String, FailedRun>,
+    /// The Secrets in which we have generated values, by name. They stay listed after the Secret has gone.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub generated: BTreeMap<String, Generated>,
+    /// The components that have served from someone else's data, each with its type or the kind that it awaits.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub external: BTreeMap<String, String>,
+    /// Counts the changes to `jobs` and the three fields above, to tell the newer of two copies. It is 0 in a ledger of
+    /// release 0.1.0, which has no namespaces in its names.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub serial: u64,
+}
+
+fn is_zero(serial: &u64) -> bool {
+    *serial == 0
+}
+
+/// A run that failed. It stands until the Job's manifest or the retry annotation changes.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FailedRun {
+    /// The digest of the Job's manifest.
+    pub hash: String,
+    /// The Platform's retry annotation when the Job was made.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub retry: Option<String>,
+}
+
+/// A Secret with generated values.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Generated {
+    /// Its UID, which ties an approval to the loss of this very Secret.
+    pub uid: String,
+    /// The length that each key had in the spec when its value was first seen.
+    pub keys: BTreeMap<String, u32>,
 }
 
 /// What makes one run of a job differ from another.
@@ -53,13 +91,72 @@ impl RunId {
 }
 
 impl Ledger {
-    /// A Platform's ledger; an empty one if it has none of its own.
+    /// The ledger in a Platform's annotation; an empty one if it has none of its own.
     pub fn of(platform: &Platform) -> Self {
+        Self::parse(platform, annotation(platform, names::LEDGER))
+    }
+
+    fn parse(platform: &Platform, text: Option<&str>) -> Self {
         let id = platform_id(platform);
-        annotation(platform, names::LEDGER)
-            .and_then(|text| serde_json::from_str::<Self>(text).ok())
+        text.and_then(|text| serde_json::from_str::<Self>(text).ok())
             .filter(|ledger| ledger.platform == id)
             .unwrap_or(Self { platform: id, ..Self::default() })
+    }
+
+    /// All that the annotation and its copy in status remember. Where they disagree, the newer one wins.
+    pub(crate) fn recall(platform: &Platform) -> Self {
+        let mut ledger = Self::of(platform);
+        if ledger.serial == 0 {
+            ledger.add_namespaces();
+        }
+        let copy = Self::parse(platform, platform.status.as_ref().and_then(|status| status.ledger.as_deref()));
+        if copy.serial > ledger.serial {
+            ledger.jobs.extend(copy.jobs);
+            ledger.generated.extend(copy.generated);
+            (ledger.failed, ledger.external, ledger.serial) = (copy.failed, copy.external, copy.serial);
+        }
+        ledger
+    }
+
+    /// Release 0.1.0 did not note the namespace of a Job or of data, so each may have been in any that it had used.
+    fn add_namespaces(&mut self) {
+        let places: Vec<(Kind, String)> = self.places(self.home()).map(|(kind, it)| (kind, it.to_owned())).collect();
+        let spread = |ledger: &Self, kind: &str, name: &str| {
+            let namespaces = places.iter().filter(|(it, _)| it.name == kind);
+            let names: Vec<String> = namespaces.map(|(_, namespace)| ledger.name_in(namespace, name)).collect();
+            if names.is_empty() { vec![name.to_owned()] } else { names }
+        };
+        for (job, runs) in std::mem::take(&mut self.jobs) {
+            self.jobs.extend(spread(self, "Job", &job).into_iter().map(|name| (name, runs.clone())));
+        }
+        for object in std::mem::take(&mut self.data) {
+            self.data.extend(spread(self, object.split('/').next().unwrap_or_default(), &object));
+        }
+    }
+
+    /// The part that status keeps a copy of.
+    pub(crate) fn history(&self) -> Self {
+        let Self { platform, jobs, failed, generated, external, serial, .. } = self;
+        let (jobs, failed, generated, external) = (jobs.clone(), failed.clone(), generated.clone(), external.clone());
+        Self { platform: platform.clone(), jobs, failed, generated, external, serial: *serial, ..Self::default() }
+    }
+
+    pub(crate) fn has_history(&self) -> bool {
+        !(self.jobs.is_empty() && self.failed.is_empty() && self.generated.is_empty() && self.external.is_empty())
+    }
+
+    fn home(&self) -> &str {
+        self.platform.split('/').next().unwrap_or_default()
+    }
+
+    /// How the ledger names something that is in a namespace.
+    pub fn name_in(&self, namespace: &str, name: &str) -> String {
+        if namespace == self.home() || namespace.is_empty() { name.into() } else { format!("{namespace}/{name}") }
+    }
+
+    /// How [`Self::data`] names an object.
+    pub(crate) fn name_of(&self, key: &ObjectKey) -> String {
+        self.name_in(&key.namespace, &key.short())
     }
 
     /// Whether a job has no need to run.

@@ -21,12 +21,13 @@ reasons! {
             | ControllerChange | FewerPartitions | TopicReplicasChange | TopicRename
             => Failed, Stalled, NoCommand, "Take the change back";
         MajorDowngrade | KafkaDowngrade => Failed, Stalled, NoCommand, "Take it back, or restore a backup";
+        DistributionChange | RestoreUnreachable => Failed, Stalled, NoCommand, "Follow the message";
         PoolNotEmpty => Failed, Stalled, NoCommand, "Scale it to 0 first";
         OldClaims => Failed, Stalled, NoCommand, "Follow the message";
         AdoptionShrinks => Failed, Stalled, NoCommand, "Adopt it at its present size, then scale";
     }
     Ownership {
-        NotOurs | NothingToAdopt => Failed, Stalled, NoCommand, "Change the component as the message says";
+        NotOurs | NothingToAdopt | AdoptionUnclear => Failed, Stalled, NoCommand, "Change the component as the message says";
     }
     Request {
         MissingCRD => Pending, Blocked, Doctor, "Install it; the step goes on by itself";
@@ -68,6 +69,8 @@ reasons! {
         ApprovalRequired => AwaitingApproval, Blocked, Describe, "`kubectl platform approve`";
         DataReplaced => AwaitingApproval, Stalled, Describe, "For a rename, set `renamedFrom`. To start empty, `approve`";
         DataLost => AwaitingApproval, Stalled, Describe, "Put it back from a backup, or `approve`";
+        HookNotRun => Failed, Stalled, Describe, "Mend the spec, or delete without the job through `approve --skip-wait`";
+        FieldIgnored | OutputFailed => Ready, Idle, Validate, "Follow the message";
         ReadyWhen => Progressing, Working, Describe, "Compare it with the object's status";
         FailedWhen => Failed, Stalled, Describe, "Look at the object's status";
         EarlierRunActive => Progressing, Working, Describe, "Wait, or delete that Job";
@@ -98,6 +101,10 @@ reasons! {
         PodFailed | NotApplied | PoolerFailed | ScheduleFailed | InvalidImageCatalog | MissingArchitecture
             => Failed, Stalled, Describe, "Follow the message";
 
+        UpgradeFailed => Failed, Stalled, Describe, "Set the earlier version again: the data is unchanged";
+        MajorUpgrade | Rebalancing => Progressing, Working, Describe, "Wait";
+        NoBackupSinceUpgrade => Failed, Idle, Describe, "Wait for the new base backup";
+        Drifted => Progressing, Working, Describe, "Wait: Flux puts it back";
         Unrecoverable => Failed, Stalled, Describe, "Restore it from a backup";
         ReplicaWedged => Progressing, Working, Describe, "Nothing: we delete the pod";
         PrimaryWedged => Failed, Stalled, Describe, "Delete the pod yourself";

@@ -73,3 +73,7 @@ pub fn last_applied(object: &Object) -> Option<Value> {
     // We apply this manifest with our own rights, so an edited or copied annotation must not be able to name another object.
     (ObjectKey::of(&manifest) == object.key()).then_some(manifest)
 }
+
+/// An annotation on an adopted object that hibernates: a merge patch with the values that it ran with. The spec may
+/// leave them unset, so waking has nothing else to go back to.
+pub(crate) const AWAKE: &[&str] = &["metadata", "annotations", "platform-operator.dev/awake"];

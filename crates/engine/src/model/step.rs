@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use super::ledger::{self, RunId};
 use super::record::SecretKey;
+use super::verdict::Objection;
 use crate::kube::{Kind, Object, ObjectKey, digest};
 
 /// Stands for a value that is not known yet.
@@ -133,6 +134,10 @@ pub struct Desired {
     pub role: Role,
     /// Settings of the Platform that this kind has no place for.
     pub unset: Vec<String>,
+    /// A patch whose removals also reach fields that others have set: the step's override, and an old manager's marks.
+    pub(crate) removes: Value,
+    /// Why this manifest must not be written, if its component type can tell.
+    pub(crate) objection: Option<Objection>,
     pub(crate) digest: OnceLock<String>,
 }
 

@@ -6,6 +6,7 @@ use platform_api::{Phase, Platform, PlatformStatus};
 use serde_json::Value;
 
 use super::{Kinds, State, Target, key_of};
+use crate::kube::managed_fields::Takeover;
 use crate::kube::{Object, View};
 
 /// The intent of every deletion.
@@ -25,6 +26,10 @@ pub struct Write {
     pub intent: String,
     /// For a Secret: keys that must have a value. Keep the values that it has, and make the rest at these lengths.
     pub generate: BTreeMap<String, u32>,
+    /// For a Secret: keys that keep their live values, which only the sender may hold.
+    pub keep: Vec<String>,
+    /// For an update: what must change in `managedFields` first. The same follows the update, with nothing removed.
+    pub takeover: Option<Takeover>,
     /// An Event to publish once it has succeeded.
     pub note: Option<Note>,
     /// It deletes the object of a step that is leaving the inventory.
@@ -109,16 +114,12 @@ impl Write {
             op,
             intent: intent.into(),
             generate: BTreeMap::new(),
+            keep: Vec::new(),
+            takeover: None,
             note: None,
             leaves: false,
             awaited: false,
         }
-    }
-
-    pub(crate) fn delete(step: &str, object: &Object) -> Self {
-        let has_pods = matches!(&*object.kind().group, "apps" | "batch");
-        let op = Op::Delete { precondition: Precondition::of(object), foreground: has_pods };
-        Self::new(step, Target::of(object), op, DELETE)
     }
 
     pub(crate) fn patch(step: &str, object: &Object, patch: Value) -> Self {

@@ -21,6 +21,7 @@ use serde_json::Value;
 
 pub use self::operator::*;
 use crate::kube::{Found, Kind, Object, View};
+use crate::model::Pruner;
 use crate::model::{Allows, Cause, KindHandler, Kinds, Objection, Proof, Reason, State, Verdict, refuse, require};
 
 /// Every operator. To add one, add its folder and list it here.
@@ -46,10 +47,19 @@ impl Kinds for KnownKinds {
         diagnose::cause(of(&object.kind()), object, view, now)
     }
 
+    fn pruners(&self) -> Vec<&'static Pruner> {
+        ALL.iter().flat_map(|operator| operator.profile().pruners).collect()
+    }
+
     fn cannot_start(&self, job: &Object, view: &dyn View, now: Timestamp) -> bool {
         let is_refused = || self.root_cause(job, view, now).is_some_and(|cause| diagnose::is_refusal(cause.reason));
         diagnose::never_started(job, view) || job.count("active") == 0 && is_refused()
     }
+}
+
+/// Whether adoption reads an annotation. Of a Secret's other annotations, any may hold a copy of its values.
+pub fn concerns_adoption(annotation: &str) -> bool {
+    KnownKinds.pruners().iter().any(|pruner| pruner.marks.contains(&annotation) || pruner.annotation == annotation)
 }
 
 /// Whether a kind is named in an operator's folder. Only these are few enough to be the values of a metric's label.

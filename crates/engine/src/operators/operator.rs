@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use crate::kube::{Kind, Object, View};
+use crate::model::Pruner;
 use crate::model::{Cause, KindHandler, Reason};
 use crate::render::Type;
 
@@ -30,6 +31,11 @@ pub trait Operator: KindHandler {
         None
     }
 
+    /// What a running system would notice of an update, where [`Profile::disruptions`] would say too little.
+    fn disruption(&self, desired: &Value, live: &Object) -> Option<String> {
+        None
+    }
+
     /// Who picks images that a manifest does not name. An air-gapped cluster needs those mirrored too.
     fn image_chooser(&self, kind: &Kind, named_images: usize) -> Option<&'static str> {
         None
@@ -48,6 +54,8 @@ pub struct Profile {
     pub servers: Option<Servers>,
     /// Its finalizers.
     pub finalizers: &'static [Finalizer],
+    /// How it deletes objects that it has deployed.
+    pub pruners: &'static [Pruner],
     /// The edits that disrupt a running system.
     pub disruptions: &'static [Disruption],
     /// What to check when backups fail.
@@ -66,6 +74,7 @@ impl Profile {
         installations: &[],
         servers: None,
         finalizers: &[],
+        pruners: &[],
         disruptions: &[],
         backup_advice: &[],
         manifest_annotations: &[],

@@ -34,6 +34,8 @@ pub(super) struct ObjectMemory {
     pub unanswered: BTreeSet<String>,
     /// An earlier controller may have written it and died before storing the status. Cleared once the object is seen.
     pub may_have_unrecorded_write: bool,
+    /// A person has asked for a retry, and the object's operator has yet to be told.
+    pub owes_retry: bool,
 }
 
 /// An object has looked Ready at one generation since some time.

@@ -23,14 +23,17 @@ pub(crate) mod memory;
 pub(crate) mod outcome;
 pub(crate) mod pass;
 pub(crate) mod payload;
-mod removal;
+pub(crate) mod removal;
+pub(crate) mod safety;
 #[cfg(test)]
 mod testing;
 
 pub use self::memory::Memory;
 use self::pass::Pass;
-pub use self::payload::{SECRETS_STAMP, for_update};
-pub use self::report::Plan;
+pub use self::payload::{SECRETS_STAMP, for_update, takeover};
+pub use self::report::{Plan, WARNING};
+use self::safety::Policies;
+pub use self::safety::kept_keys;
 use crate::compile::Program;
 use crate::model::Problem;
 use crate::render::{Inputs, Registry};
@@ -44,7 +47,10 @@ impl Registry {
         let Some(stored) = inventory::load(&mut pass) else { return report::unreadable(pass) };
         let rendering = program.map_err(<[Problem]>::to_vec).and_then(|it| self.render(it, inputs));
         if pass.is_deleting() {
-            let progress = teardown::run(&mut pass, &stored, rendering.ok().as_ref());
+            let policies = rendering
+                .as_ref()
+                .map_or_else(|_| Policies::unrendered(program.ok(), inputs.platform), Policies::rendered);
+            let progress = teardown::run(&mut pass, &stored, &policies);
             return report::teardown(pass, progress);
         }
         let rendering = match rendering {

@@ -6,8 +6,9 @@ use platform_api::{Phase, Platform, StepStatus, names};
 use super::memory::Memory;
 use super::outcome::{Outcome, Permit};
 use crate::kube::time::later;
-use crate::kube::{Kind, Object, ObjectKey, Seen, Served, View, digest};
-use crate::model::{ANY_OPERATOR, Access, Cause, Kinds, Ledger, Note, Op, Reason, Record, Write, ledger};
+use crate::kube::{Kind, Object, ObjectKey, Seen, Served, View, digest, kinds};
+use crate::model::ledger::FailedRun;
+use crate::model::{ANY_OPERATOR, Access, Cause, Kinds, Ledger, Note, Op, Problem, Reason, Record, Write, ledger};
 use crate::render::Inputs;
 
 pub struct Pass<'a> {
@@ -20,6 +21,8 @@ pub struct Pass<'a> {
     pub ledger: Ledger,
     pub writes: Vec<Write>,
     pub notes: Vec<Note>,
+    /// Fields with no effect, which only the live objects could show.
+    pub warnings: Vec<Problem>,
     pub wake_at: Option<Timestamp>,
     /// The retry annotation has a new value.
     pub retrying: bool,
@@ -37,8 +40,8 @@ impl<'a> Pass<'a> {
             memory.reset_backoff();
         }
         memory.risks.clear();
-        let (ledger, writes, notes) = (Ledger::of(platform), Vec::new(), Vec::new());
-        Self { kinds, platform, view, access, now, memory, ledger, writes, notes, wake_at: None, retrying }
+        let (ledger, (writes, notes, warnings)) = (Ledger::recall(platform), Default::default());
+        Self { kinds, platform, view, access, now, memory, ledger, writes, notes, warnings, wake_at: None, retrying }
     }
 
     pub fn is_deleting(&self) -> bool {
@@ -92,6 +95,12 @@ impl<'a> Pass<'a> {
             if reason == Reason::DataLost { "put it back from a backup or, to start afresh," } else { "to go ahead," };
         let permit = self.require_approval(step, &token, reason, &format!("{harm}; {choice}"));
         permit.inspect_err(|_| drop(self.memory.risks.insert(step.name.clone(), harm)))
+    }
+
+    /// Asks a person before data that has vanished is made again empty. `version` ties the approval to this one loss.
+    pub fn accept_remaking(&mut self, step: &mut StepStatus, what: &str, version: &str) -> Permit {
+        let harm = format!("{what}, and would come back without its data");
+        self.accept_loss(step, Reason::DataLost, &format!("{what} {version}"), harm)
     }
 
     /// Adds a write to the plan, unless the Platform is suspended or the same write is backing off after a failure.
@@ -169,10 +178,16 @@ impl<'a> Pass<'a> {
         Record::of(live).filter(|record| record.platform == self.ledger.platform)
     }
 
-    /// Notes in the ledger that one of our Jobs has completed, if it has.
-    pub fn note_completion(&mut self, live: &Object, record: Option<&Record>) {
-        if let Some(run) = record.and_then(|it| it.run.as_deref()).filter(|_| live.is("Complete")) {
-            self.ledger.complete(live.name(), run);
+    /// Notes in the ledger that one of our Jobs has completed or failed, if it has.
+    pub fn note_end(&mut self, live: &Object, record: Option<&Record>) {
+        let Some(Record { run: Some(run), hash, retry, .. }) = record.filter(|_| live.kind() == kinds::JOB) else {
+            return;
+        };
+        let job = self.ledger.name_in(live.namespace(), live.name());
+        if live.is("Complete") {
+            self.ledger.complete(&job, run);
+        } else if live.is("Failed") {
+            self.ledger.failed.insert(job, FailedRun { hash: hash.clone(), retry: retry.clone() });
         }
     }
 
@@ -204,4 +219,9 @@ pub fn uid_of(step: &StepStatus) -> Option<&str> {
 
 pub fn set_uid(step: &mut StepStatus, uid: Option<&str>) {
     step.object.iter_mut().for_each(|reference| reference.uid = uid.map(Into::into));
+}
+
+/// A step's name as its dependents list it: without the `@<object>` that it gets when another object takes its place.
+pub fn stem(step: &StepStatus) -> &str {
+    step.name.split_once('@').map_or(&step.name, |(stem, _)| stem)
 }

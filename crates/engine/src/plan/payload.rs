@@ -6,9 +6,13 @@ use platform_api::{StepStatus, names};
 use serde_json::{Value, json};
 
 use super::pass::Pass;
+use super::safety;
 use crate::kube::field::Field;
+use crate::kube::managed_fields::{self, Takeover};
+use crate::kube::merge::{Place, removals};
+use crate::kube::secret::encode_string_data;
 use crate::kube::{Object, ObjectKey, Seen, digest, edit, kinds, naming, text};
-use crate::model::{Desired, Op, Precondition, Record, Role, SecretKey, Step, Target, Write};
+use crate::model::{Desired, Kinds, Op, Precondition, Record, Role, SecretKey, Step, Target, Write};
 
 /// All of an object's annotations share 256 KiB.
 const LAST_APPLIED_LIMIT: usize = 100 * 1024;
@@ -16,6 +20,8 @@ const LAST_APPLIED_LIMIT: usize = 100 * 1024;
 pub const REPLICAS: &[&str] = &["spec", "replicas"];
 /// The annotation whose change replaces an app's pods when a secret value that they use has changed.
 pub const SECRETS_STAMP: &[&str] = &["spec", "template", "metadata", "annotations", names::SECRETS_HASH];
+const ADOPTED: &[&str] = &["metadata", "annotations", names::ADOPTED];
+pub const JOB_TTL: &[&str] = &["spec", "ttlSecondsAfterFinished"];
 pub const HIBERNATED: &[&str] = &["metadata", "annotations", "platform-operator.dev/hibernated"];
 
 pub fn is_hibernated(manifest: &Value) -> bool {
@@ -99,6 +105,9 @@ impl<'a> Payload<'a> {
             let ready = status.applied.as_ref().is_some_and(|applied| applied.ready && applied.hash == old.hash);
             let earlier = old.depended_on.iter().filter(|_| !ready).chain(old.depends_on.iter().filter(|_| changes));
             record.depended_on = earlier.filter(|name| !step.depends_on.contains(name)).cloned().collect();
+            // A generated value stays after its key has left the spec, even if the component changes its type.
+            let dropped: Vec<String> = old.keys.iter().filter(|key| !record.keys.contains(key)).cloned().collect();
+            record.keys.extend(dropped);
         }
         Some(Self { desired, manifest, record })
     }
@@ -130,18 +139,24 @@ impl<'a> Payload<'a> {
         self.write(step, Op::Create(self.annotated()))
     }
 
-    pub fn update(&self, step: &Step, live: &Object) -> Write {
-        self.apply(step, live, false)
+    pub fn update(&self, kinds: &dyn Kinds, step: &Step, live: &Object) -> Write {
+        self.apply(kinds, step, live, false)
     }
 
     /// An update that takes back fields which someone else has changed.
-    pub fn repair(&self, step: &Step, live: &Object) -> Write {
-        self.apply(step, live, true)
+    pub fn repair(&self, kinds: &dyn Kinds, step: &Step, live: &Object) -> Write {
+        self.apply(kinds, step, live, true)
     }
 
-    fn apply(&self, step: &Step, live: &Object, repair: bool) -> Write {
+    fn apply(&self, kinds: &dyn Kinds, step: &Step, live: &Object, repair: bool) -> Write {
         let manifest = for_update(self.annotated(), &self.record.ignore, live);
-        self.write(step, Op::Update { manifest, precondition: Precondition::of(live), repair })
+        let keep = safety::kept_keys(&manifest, &self.desired.role, &self.record.ignore, live);
+        let takeover = takeover(kinds, step, &manifest, live, &self.record.platform);
+        Write {
+            keep,
+            takeover,
+            ..self.write(step, Op::Update { manifest, precondition: Precondition::of(live), repair })
+        }
     }
 
     fn write(&self, step: &Step, op: Op) -> Write {
@@ -155,6 +170,11 @@ impl<'a> Payload<'a> {
 
     fn annotated(&self) -> Value {
         let mut manifest = self.manifest.clone().into_owned();
+        encode_string_data(&mut manifest);
+        if matches!(self.desired.role, Role::Job(_)) {
+            // A TTL could delete the Job before we have seen how it ended, so the Job gets it only afterwards.
+            edit::take(&mut manifest, JOB_TTL);
+        }
         let copy = manifest.to_string();
         // The copy is for repairs. A Job is never repaired, and a copy of a Secret's manifest could leak its values.
         let keeps_copy = self.desired.target.key.kind != kinds::SECRET && self.record.run.is_none();
@@ -171,13 +191,30 @@ pub fn for_update(mut manifest: Value, ignore: &[String], live: &Object) -> Valu
     // Going into and out of hibernation must set the replica count even if an autoscaler owns it: an autoscaler
     // neither scales to zero nor wakes a Deployment from there.
     let sleeps = is_hibernated(&manifest) || is_hibernated(&live.json);
+    encode_string_data(&mut manifest);
     for text in ignore.iter().filter(|text| !(sleeps && *text == "spec.replicas")) {
         let Some(field) = Field::parse(text) else { continue };
         // We hold only digests of a Secret's values, and must not write those.
-        let is_secret = live.kind() == kinds::SECRET && !text.starts_with("metadata");
+        let is_secret =
+            live.kind() == kinds::SECRET && text.trim_start_matches(['.', '[', '"', '\'']).starts_with("data");
         field.copy(if is_secret { &Value::Null } else { &live.json }, &mut manifest);
     }
     manifest
+}
+
+/// What applying a manifest needs of the live object's `managedFields`, if anything. `platform` is ours, as records name it.
+pub fn takeover(kinds: &dyn Kinds, step: &Step, manifest: &Value, live: &Object, platform: &str) -> Option<Takeover> {
+    let (desired, kind) = (step.desired()?, live.kind());
+    let place = Place::manifest(&kind, &Value::Null, kinds.handler(&kind).exclusives(&kind));
+    let mut removed = removals(manifest, &live.json, place);
+    // The removals belong to the current spec, and a repair may be applying an earlier one.
+    if edit::get(manifest, ADOPTED) == edit::get(&desired.manifest, ADOPTED) {
+        managed_fields::add(&mut removed, &removals(&desired.removes, &live.json, place));
+    }
+    let is_adopted = !edit::get(manifest, ADOPTED).is_null();
+    let is_adoption = is_adopted && Record::of(live).is_none_or(|record| record.platform != platform);
+    let may_be_shared = is_adopted || step.rules.adopt.is_some() || kind == kinds::SECRET;
+    (may_be_shared || !removed.is_empty()).then_some(Takeover { is_adoption, removed })
 }
 
 /// A digest of some secret values: `None` while unknown, and `Some(None)` while one of them is missing.

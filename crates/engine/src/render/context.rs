@@ -1,22 +1,31 @@
 //! What a component type may look at while it expands.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 
-use platform_api::{Component, StepStatus};
+use platform_api::{Component, StepStatus, names};
 use serde_json::Value;
 
 use super::checks::ensure;
+use super::draft::Composed;
 use super::rendering::Inputs;
 use super::scope::Secrets;
-use crate::kube::{Kind, Object, ObjectKey, Path, Seen, Served, at, kinds, naming};
-use crate::model::{Kinds, Problem, Step, ledger, record};
+use crate::compile::Compiled;
+use crate::expr::Piece;
+use crate::kube::merge::{Place, merge};
+use crate::kube::secret::Syntax;
+use crate::kube::{Kind, Object, ObjectKey, Path, Seen, Served, at, edit, kinds, naming, text};
+use crate::model::record::AWAKE;
+use crate::model::{Kinds, Problem, Reason, Record, SecretKey, Step, ledger, record};
 
 /// One component, or one item of its `forEach`, with the cluster around it.
 pub struct Context<'a> {
     pub inputs: Inputs<'a>,
     pub kinds: &'a dyn Kinds,
+    pub compiled: &'a Compiled,
     pub component: &'a Component,
+    /// The component before its defaults are filled in.
+    pub written: &'a Value,
     /// The start of its step names.
     pub unit: &'a str,
     /// `-<item>` within a `forEach`.
@@ -26,6 +35,7 @@ pub struct Context<'a> {
     pub earlier: &'a [Step],
     /// A kind that the view could not answer about. The expansion is then a guess, and its steps wait.
     pub unreadable: Cell<Option<Kind>>,
+    pub warnings: RefCell<Vec<Problem>>,
 }
 
 /// The object that a component already has. A default that was chosen at creation, such as a version, is read back from
@@ -33,7 +43,20 @@ pub struct Context<'a> {
 #[derive(Default)]
 pub struct Pinned {
     pub live: Option<Arc<Object>>,
+    /// The manifest that this Platform last applied.
     pub applied: Value,
+    pub origin: Origin,
+}
+
+/// Who made an object.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Origin {
+    /// We made it, or will.
+    #[default]
+    Created,
+    /// Someone else did, and the component is about to take it over.
+    Foreign,
+    Adopted,
 }
 
 impl Pinned {
@@ -41,6 +64,11 @@ impl Pinned {
     pub fn at(&self, pointer: &str) -> Option<Value> {
         let live = self.live.as_ref().map(|live| live.at(pointer));
         [Some(at(&self.applied, pointer)), live].into_iter().flatten().find(|value| !value.is_null()).cloned()
+    }
+
+    /// Whether someone else made the object, so that our defaults do not apply to it.
+    pub fn is_adopted(&self) -> bool {
+        self.origin != Origin::Created
     }
 
     pub fn text(&self, pointer: &str) -> Option<String> {
@@ -103,12 +131,112 @@ impl Context<'_> {
         if !naming::is_object_name(name) || matches!(view.served(&key.kind), Served::Missing) {
             return Pinned::default();
         }
-        let seen = if self.component.adopt.is_some() { view.confirmed_child(&key) } else { view.child(&key) };
+        let seen = self.look_up(&key);
         if matches!(seen, Seen::Unknown) {
             self.unreadable.set(Some(key.kind));
         }
-        let live = seen.object().cloned();
-        Pinned { applied: live.as_deref().and_then(record::last_applied).unwrap_or_default(), live }
+        seen.object().map(|live| self.pin(live)).unwrap_or_default()
+    }
+
+    /// An object in the Platform's namespace, if someone else made it.
+    pub fn adopted(&self, kind: Kind, name: &str) -> Option<Pinned> {
+        let key = Some(ObjectKey::new(kind, self.namespace(), name)).filter(|_| naming::is_object_name(name))?;
+        self.adoptable(&key).filter(Pinned::is_adopted)
+    }
+
+    /// The object of any step, if we did not create it or if the component may adopt.
+    pub(super) fn adoptable(&self, key: &ObjectKey) -> Option<Pinned> {
+        let seen = self.look_up(key);
+        let live = seen.object().filter(|it| self.component.adopt.is_some() || it.annotation(names::ADOPTED).is_some());
+        Some(self.pin(live?))
+    }
+
+    fn look_up(&self, key: &ObjectKey) -> Seen {
+        if self.component.adopt.is_some() { self.inputs.view.confirmed_child(key) } else { self.inputs.view.child(key) }
+    }
+
+    fn pin(&self, live: &Arc<Object>) -> Pinned {
+        let is_ours = || Record::of(live).is_some_and(|it| it.platform == ledger::platform_id(self.inputs.platform));
+        let origin = match live.annotation(names::ADOPTED) {
+            _ if self.component.adopt.is_some() && !is_ours() => Origin::Foreign,
+            Some(_) => Origin::Adopted,
+            None => Origin::Created,
+        };
+        let mut applied = record::last_applied(live).filter(|_| origin != Origin::Foreign).unwrap_or_default();
+        if let Some(awake) = edit::get(&applied, AWAKE).as_str().and_then(|it| serde_json::from_str(it).ok()) {
+            edit::merge(&mut applied, &awake);
+        }
+        Pinned { live: Some(live.clone()), applied, origin }
+    }
+
+    /// Whether the user wrote the field at a JSON pointer into the component, such as `/app/replicas`.
+    pub fn is_written(&self, pointer: &str) -> bool {
+        !at(self.written, pointer).is_null()
+    }
+
+    /// Whether a field's value comes from an expression, and so may differ from one Platform to the next.
+    pub fn is_computed(&self, path: &Path) -> bool {
+        self.compiled.body.expressions().iter().any(|expression| path.0.starts_with(&expression.path.0))
+    }
+
+    /// Flags a field that has no effect, or not the one that it seems to have. The Platform goes on.
+    pub fn warn(&self, path: Path, message: impl Into<String>) {
+        self.warnings.borrow_mut().push(Problem::new(Reason::FieldIgnored, path, message));
+    }
+
+    /// Flags each of some fields below `parent` that is set, with the reason why it has no effect.
+    pub fn warn_of(&self, parent: &Path, fields: &[(&str, bool)], why: &str) {
+        for (field, _) in fields.iter().filter(|(_, is_set)| *is_set) {
+            self.warn(
+                Path([&parent.0[..], &Path::of(field).0].concat()),
+                format!("this has no effect: {why}; remove it"),
+            );
+        }
+    }
+
+    /// The override of a step, or `Null`.
+    pub fn override_of(&self, step: &str) -> &Value {
+        &self.written["overrides"][step]
+    }
+
+    /// A manifest with a step's override merged into it.
+    pub fn overridden(&self, step: &str, mut manifest: Value) -> Value {
+        if self.override_of(step).is_object() {
+            self.merge(&mut manifest, self.override_of(step));
+        }
+        manifest
+    }
+
+    pub(super) fn merge(&self, manifest: &mut Value, patch: &Value) {
+        let (kind, version) =
+            (Kind::of(manifest), text(manifest, "/apiVersion").rsplit('/').next().unwrap_or_default());
+        // The lists that our own types render have names. Only a `resource` can have others, which its CRD describes.
+        let schema = if self.component.resource.is_some() {
+            self.inputs.view.schema(&kind, version)
+        } else {
+            Some(Arc::default())
+        };
+        let schema = schema.unwrap_or_else(|| {
+            self.unreadable.set(Some(kind.clone()));
+            Arc::default()
+        });
+        merge(manifest, patch, Place::manifest(&kind, &schema, self.kinds.handler(&kind).exclusives(&kind)));
+        edit::drop_nulls(manifest);
+    }
+
+    /// A secret output that is put together from pieces. The kubelet joins them and escapes nothing, so a value with
+    /// a character that has a meaning in `syntax` makes the output unusable.
+    pub fn compose(&self, output: SecretKey, pieces: Vec<Piece>, syntax: Syntax) -> (SecretKey, Composed) {
+        let breaks = |SecretKey { secret, key }: &&SecretKey| {
+            let seen = || self.inputs.view.get(&ObjectKey::new(kinds::SECRET, self.namespace(), secret));
+            naming::is_object_name(secret) && seen().object().is_some_and(|secret| syntax.is_broken_by(secret, key))
+        };
+        let mut keys = pieces.iter().filter_map(|piece| if let Piece::Secret(key) = piece { Some(key) } else { None });
+        let error = keys.find(breaks).map(|SecretKey { secret, key }| {
+            let fix = format!("add the key {} to that Secret, or pass the {key} by itself", output.key);
+            format!("the {key} in Secret {secret} has characters that need escaping here; {fix}")
+        });
+        (output, error.map_or(Ok(pieces), Err))
     }
 
     /// Whether a Secret is known to have a key.

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::expr::{Data, Piece};
 use crate::kube::Kind;
-use crate::model::{Role, SecretKey, Wait};
+use crate::model::{Objection, Reason, Role, SecretKey, Wait};
 
 /// One component, or one item of its `forEach`, expanded.
 pub struct Expansion {
@@ -15,8 +15,11 @@ pub struct Expansion {
     pub drafts: Vec<Draft>,
     pub outputs: Outputs,
     /// Secret outputs that have no key of their own, and are put together from others.
-    pub composed: Vec<(SecretKey, Vec<Piece>)>,
+    pub composed: Vec<(SecretKey, Composed)>,
 }
+
+/// The parts of a secret output, or why they would not give a working value.
+pub type Composed = Result<Vec<Piece>, String>;
 
 impl Expansion {
     pub fn new<'a>(drafts: Vec<Draft>, outputs: impl IntoIterator<Item = (&'a str, Data)>) -> Self {
@@ -40,6 +43,10 @@ pub struct Draft {
     pub holds: Holds,
     pub role: Role,
     pub ignore: &'static [&'static str],
+    /// JSON pointers to the values that we chose and the user did not. An adopted object keeps its own there.
+    pub defaults: Vec<String>,
+    /// Why the manifest must not be written. It holds back the whole edit.
+    pub objection: Option<Objection>,
 }
 
 pub enum Intent {
@@ -65,7 +72,18 @@ pub enum Holds {
 
 impl Draft {
     pub fn new(name: impl Into<String>, intent: Intent, holds: Holds) -> Self {
-        Self { name: name.into(), intent, after: Vec::new(), main: false, holds, role: Role::Plain, ignore: &[] }
+        let (after, defaults, objection) = Default::default();
+        Self {
+            name: name.into(),
+            intent,
+            after,
+            main: false,
+            holds,
+            role: Role::Plain,
+            ignore: &[],
+            defaults,
+            objection,
+        }
     }
 
     pub fn write(name: impl Into<String>, manifest: Value, holds: Holds) -> Self {
@@ -86,6 +104,22 @@ impl Draft {
 
     pub fn role(self, role: Role) -> Self {
         Self { role, ..self }
+    }
+
+    /// Marks the value at a JSON pointer as our default, unless the user wrote it.
+    pub fn default_unless(mut self, is_written: bool, pointer: &str) -> Self {
+        self.defaults.extend((!is_written).then(|| pointer.into()));
+        self
+    }
+
+    /// Marks the value at a JSON pointer as our default.
+    pub fn default_at(self, pointer: &str) -> Self {
+        self.default_unless(false, pointer)
+    }
+
+    /// Refuses the manifest if there is a message.
+    pub fn refused(self, reason: Reason, message: Option<String>) -> Self {
+        Self { objection: self.objection.or(message.map(|message| Objection::Refused { reason, message })), ..self }
     }
 
     pub fn after(mut self, earlier: impl IntoIterator<Item = usize>, wait: Wait) -> Self {

@@ -5,10 +5,13 @@ use std::sync::OnceLock;
 use platform_api::{Component, DeletionPolicy, Retention, names};
 use serde_json::Value;
 
+use super::adoption;
+use super::checks::ensure;
 use super::context::Context;
 use super::draft::{Draft, Holds, Intent};
 use crate::kube::field::Field;
-use crate::kube::{Kind, ObjectKey, Path, Served, edit, kinds, naming, suggest, text};
+use crate::kube::merge::unknown_directive;
+use crate::kube::{Kind, ObjectKey, Path, Served, at, edit, kinds, naming, suggest, text};
 use crate::model::{Body, Content, Desired, Kinds, PodEditor, Problem, Reason, Role, Stamp, Step, Target, ledger};
 
 /// Refuses `overrides` and `ignoreFields` that would silently do nothing.
@@ -20,7 +23,13 @@ pub fn check_step_names(component: &Component, drafts: &[Draft]) -> Result<(), P
             Err(Problem::invalid(path, format!("this component writes no step `{step}`{}", suggest(step, written()))))
         }
     };
-    component.overrides.keys().try_for_each(|step| check(step, Path::of("overrides").key(step)))?;
+    for (step, patch) in &component.overrides {
+        let path = Path::of("overrides").key(step);
+        check(step, path.clone())?;
+        if let Some(directive) = unknown_directive(&patch.0.clone().into()) {
+            return Err(Problem::invalid(path, format!("there is no $patch {directive}; write delete or replace")));
+        }
+    }
     for (index, entry) in component.ignore_fields.iter().enumerate() {
         let path = Path::of("ignoreFields").index(index);
         let (step, field) = ignored(entry);
@@ -45,19 +54,31 @@ pub fn body(context: &Context, type_name: &str, draft: Draft) -> Result<Body, Pr
     };
     let (platform, component) = (context.inputs.platform, context.component);
     edit::drop_nulls(&mut manifest);
-    if let Some(patch) = component.overrides.get(&draft.name) {
+    let target = place(context, type_name, &manifest)?;
+    let is_run = matches!(draft.role, Role::Job(_) | Role::Backup(_));
+    let adoptable = if is_run { None } else { context.adoptable(&target.key) };
+    let adopted = adoptable.as_ref().filter(|pinned| pinned.is_adopted());
+    let mut patch = context.override_of(&draft.name).clone();
+    if let Some(pinned) = adopted {
+        adoption::drop_defaults(&mut manifest, &draft.defaults, &patch, pinned);
+    }
+    if patch.is_object() {
         let identity = ObjectKey::of(&manifest);
-        edit::merge(&mut manifest, &Value::Object(patch.0.clone()));
-        edit::drop_nulls(&mut manifest);
+        name_main_container(&mut patch, &manifest, &draft.role);
+        context.merge(&mut manifest, &patch);
         if ObjectKey::of(&manifest) != identity {
             let message = "an override cannot change an object's kind, name or namespace; for the name use objectName";
             return Err(Problem::invalid(Path::of("overrides").key(&draft.name), message));
         }
     }
-    let target = place(context, type_name, &manifest)?;
+    // An override may change the API version.
+    let target = Target { api_version: text(&manifest, "/apiVersion").into(), ..target };
+    check_api_version(&target.api_version, &Path::of("overrides").key(&draft.name))?;
     let key = &target.key;
     if key.namespace.is_empty() {
-        edit::take(&mut manifest, &["metadata", "namespace"]);
+        let was_set = edit::take(&mut manifest, &["metadata", "namespace"]).is_some();
+        let why = format!("{} is cluster-scoped", key.kind);
+        context.warn_of(&Path::of(type_name), &[("metadata.namespace", was_set)], &why);
     } else {
         edit::set(&mut manifest, &["metadata", "namespace"], key.namespace.as_str());
     }
@@ -81,14 +102,42 @@ pub fn body(context: &Context, type_name: &str, draft: Draft) -> Result<Body, Pr
         Vec::new()
     });
 
+    handler.ignored_settings(&manifest).into_iter().for_each(|message| context.warn(Path::of(type_name), message));
+    if adopted.is_some() {
+        adoption::mark(&mut manifest, &patch);
+    }
+    adoptable.iter().for_each(|pinned| adoption::disarm_pruners(context.kinds, &mut manifest, &mut patch, pinned));
+
     let mut ignore: Vec<String> = draft.ignore.iter().map(|field| (*field).to_owned()).collect();
-    let asked = component.ignore_fields.iter().map(|entry| ignored(entry));
-    ignore
-        .extend(asked.filter(|(step, _)| step.map_or(draft.main, |it| it == draft.name)).map(|(_, it)| it.to_owned()));
+    for (index, (step, field)) in component.ignore_fields.iter().map(|entry| ignored(entry)).enumerate() {
+        if step.map_or(draft.main, |it| it == draft.name) {
+            if !is_run && adopted.is_none() && Field::parse(field).is_some_and(|it| it.get(&manifest).is_none()) {
+                let message = format!("this has no effect: the component does not set {field}; correct or remove it");
+                context.warn(Path::of("ignoreFields").index(index), message);
+            }
+            // A Secret's `stringData` is written as `data`.
+            let as_data = field.strip_prefix("stringData").filter(|_| key.kind == kinds::SECRET);
+            ignore.push(as_data.map_or(field.into(), |rest| format!("data{rest}")));
+        }
+    }
     let retention = retention(context, draft.holds, &draft.role, &key.kind);
-    Ok(Body::Write(
-        Desired { target, manifest, retention, ignore, role: draft.role, unset, digest: OnceLock::new() }.into(),
-    ))
+    let Draft { role, objection, .. } = draft;
+    let (removes, digest) = (patch, OnceLock::new());
+    Ok(Body::Write(Desired { target, manifest, retention, ignore, role, unset, removes, objection, digest }.into()))
+}
+
+/// An adopted Deployment's container keeps its own name, and an override may still call it `main`.
+fn name_main_container(patch: &mut Value, manifest: &Value, role: &Role) {
+    const CONTAINERS: &str = "/spec/template/spec/containers";
+    let containers = patch.pointer_mut(CONTAINERS).and_then(Value::as_array_mut).into_iter().flatten();
+    for container in containers.filter(|it| it["name"] == "main" && matches!(role, Role::App(_))) {
+        container["name"] = at(manifest, CONTAINERS)[0]["name"].clone();
+    }
+}
+
+fn check_api_version(api_version: &str, field: &Path) -> Result<(), Problem> {
+    let is_valid = naming::is_label(api_version.split_once('/').map_or(api_version, |(_, version)| version));
+    ensure(is_valid, || field.key("apiVersion"), "set an API version such as v1 or cert-manager.io/v1")
 }
 
 /// Works out where an object lives, and checks that the Platform may reach it.
@@ -97,9 +146,7 @@ fn place(context: &Context, type_name: &str, manifest: &Value) -> Result<Target,
     let field = Path::of(type_name);
     let api_version = text(manifest, "/apiVersion");
     let mut key = ObjectKey::of(manifest);
-    if !naming::is_label(api_version.split_once('/').map_or(api_version, |(_, version)| version)) {
-        return Err(Problem::invalid(field.key("apiVersion"), "set an API version such as v1 or cert-manager.io/v1"));
-    }
+    check_api_version(api_version, &field)?;
     if !key.kind.is_valid() {
         return Err(Problem::invalid(field.key("kind"), "set a kind such as ConfigMap, in a valid API group"));
     }

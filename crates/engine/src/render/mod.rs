@@ -4,10 +4,13 @@
 //! an object which does not exist yet is [`UNKNOWN`], and its step waits. If such a value decides *which* objects a
 //! component has, the component is incomplete, and nothing of it may be pruned.
 
+mod adoption;
 mod checks;
 mod context;
 mod draft;
 mod finish;
+mod ineffective;
+mod outputs;
 mod renderer;
 mod rendering;
 pub(crate) mod scope;
@@ -16,7 +19,7 @@ mod unit;
 use serde_json::Value;
 
 pub(crate) use self::checks::*;
-pub(crate) use self::context::{Context, Pinned};
+pub(crate) use self::context::{Context, Origin, Pinned};
 pub(crate) use self::draft::*;
 use self::renderer::Renderer;
 pub use self::rendering::{Group, Inputs, Output, Rendering};
@@ -58,7 +61,9 @@ impl Registry {
     /// Expands a program, or returns all that is wrong with it.
     pub fn render<'a>(&self, program: &'a Program, inputs: Inputs) -> Result<Rendering<'a>, Vec<Problem>> {
         let scope = Scope::new(program, inputs.platform, inputs.params);
-        let out = Rendering { groups: Vec::new(), steps: Vec::new(), outputs: Vec::new(), scope };
+        let (groups, steps, outputs, output_errors, stated) = Default::default();
+        let warnings = ineffective::of_platform(program, inputs.platform);
+        let out = Rendering { groups, steps, outputs, warnings, output_errors, stated, scope };
         let (kinds, problems) = (&*self.kinds, check_platform(inputs));
         let mut renderer = Renderer { kinds, inputs, out, budget: Budget::default(), problems };
         for component in &program.components {

@@ -7,12 +7,13 @@ use serde_json::{Value, json};
 
 use super::Type;
 use super::draft::Outputs;
-use super::rendering::{Group, Inputs, Output, Rendering};
+use super::rendering::{Group, Inputs, Rendering};
 use super::scope::{Binding, Locals};
 use super::unit::{Expanded, Item, Unit};
 use crate::compile::{Compiled, MAX_STEPS, Node};
 use crate::expr::{Budget, Data};
 use crate::kube::{Path, scalar_text};
+use crate::model::Stated;
 use crate::model::{Body, Kinds, Problem, Reason, Step, UNKNOWN};
 
 /// Dependents list the steps of a component with more than this many as `<component>.*`, to keep status small.
@@ -39,6 +40,10 @@ impl Renderer<'_, '_> {
             decided_by: decided_by.filter(|other| self.out.scope.is_live(*other)).collect(),
             complete: true,
         });
+        let policy = self.out.scope.evaluate(&component.deletion_policy, Locals::default(), &mut self.budget);
+        let mut stated = component.stated.clone();
+        stated.policy = if policy.problems.is_empty() { Stated::of(&policy.value) } else { Stated::Unknown };
+        self.out.stated.push(stated);
         let whole = Unit { compiled: component, type_, item: None };
         let binding = match &component.for_each {
             None => self.unit(whole),
@@ -134,6 +139,12 @@ impl Renderer<'_, '_> {
                 main.and_then(|main| unit.live_outputs(main, self.inputs)).unwrap_or(Binding::Pending)
             }
         };
+        for warning in expanded.warnings.into_iter().map(|it| it.under(&unit.compiled.path)) {
+            // Each item of a `forEach` would repeat it.
+            if !self.out.warnings.iter().rev().any(|known| known.path == warning.path && unit.item.is_some()) {
+                self.out.warnings.push(warning);
+            }
+        }
         self.out.steps.extend(expanded.steps);
         self.out.scope.composed.extend(expanded.composed);
         if let Some(group) = self.out.groups.last_mut().filter(|_| expanded.is_guess) {
@@ -188,24 +199,6 @@ impl Renderer<'_, '_> {
             waiting,
             rules: Default::default(),
         });
-    }
-
-    pub fn outputs(&mut self) {
-        const LARGEST: usize = 16 * 1024;
-        for output in &self.out.scope.program.outputs {
-            let evaluated = self.out.scope.evaluate(&output.value, Locals::default(), &mut self.budget);
-            self.problems.extend(evaluated.problems.into_iter().map(|problem| problem.under(&output.path)));
-            if evaluated.value.to_string().len() > LARGEST {
-                let message = "an output may be 16 KiB at most; select the fields that are needed";
-                self.problems.push(Problem::invalid(output.path.clone(), message));
-            }
-            let value = evaluated.unknown.is_empty().then_some(evaluated.value);
-            self.out.outputs.push(Output {
-                name: output.name.clone(),
-                value,
-                reads: self.out.scope.reads(&output.value),
-            });
-        }
     }
 
     pub fn check_collisions(&mut self) {

@@ -10,6 +10,7 @@ use super::scope::Scope;
 use crate::compile::Compiled;
 use crate::kube::View;
 use crate::model::{Access, Step};
+use crate::model::{Problem, StatedPolicy};
 
 /// What a render reads besides the program.
 #[derive(Clone, Copy)]
@@ -34,6 +35,12 @@ pub struct Rendering<'a> {
     pub steps: Vec<Step>,
     /// The Platform's outputs.
     pub outputs: Vec<Output>,
+    /// The fields that have no effect, or cannot work. They hold nothing back.
+    pub warnings: Vec<Problem>,
+    /// For each of `outputs`: why it has no value.
+    pub(crate) output_errors: Vec<Option<Problem>>,
+    /// For each of `groups`: what it says about deletion.
+    pub(crate) stated: Vec<StatedPolicy>,
     pub(crate) scope: Scope<'a>,
 }
 

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use platform_api::Platform;
 use serde_json::{Map, Value, json};
 
+use super::draft::Composed;
 use crate::compile::{Expression, Node, Program};
 use crate::expr::{Budget, Data, Error, EvalError, Piece, Rendered};
 use crate::kube::Path;
@@ -29,7 +30,7 @@ pub struct Scope<'a> {
     /// One for each component rendered so far.
     pub bindings: Vec<Binding>,
     /// Secret outputs that have no key of their own, and are put together from others.
-    pub composed: BTreeMap<SecretKey, Vec<Piece>>,
+    pub composed: BTreeMap<SecretKey, Composed>,
 }
 
 /// The variables that only some expressions have.
@@ -147,11 +148,15 @@ impl Evaluation<'_> {
         let problem = match (expression.template.run(&lookup, self.budget), key) {
             (Ok(Rendered::Value(value)), _) => return value,
             (Ok(Rendered::Secret(pieces)), Some(key)) if expression.takes_secrets() => {
-                let pieces = pieces.into_iter().flat_map(|piece| match &piece {
-                    Piece::Secret(key) => scope.composed.get(key).cloned().unwrap_or_else(|| vec![piece]),
-                    Piece::Text(_) => vec![piece],
-                });
-                self.found.secrets.insert((expression.path.key_at(1).into(), key.into()), pieces.collect());
+                let resolve = |piece: Piece| match &piece {
+                    Piece::Secret(key) => scope.composed.get(key).cloned().unwrap_or_else(|| Ok(vec![piece])),
+                    Piece::Text(_) => Ok(vec![piece]),
+                };
+                let pieces = match pieces.into_iter().map(resolve).collect::<Result<Vec<_>, _>>() {
+                    Ok(pieces) => pieces.concat(),
+                    Err(why) => return self.unknown(expression, why),
+                };
+                self.found.secrets.insert((expression.path.key_at(1).into(), key.into()), pieces);
                 return "".into();
             }
             (Ok(Rendered::Secret(_)), _) => {

@@ -9,12 +9,12 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::context::Context;
-use super::draft::Outputs;
+use super::draft::{Composed, Outputs};
 use super::rendering::{Inputs, Rendering};
 use super::scope::{Binding, Evaluated, data};
-use super::{Type, finish};
+use super::{Type, finish, ineffective};
 use crate::compile::{Compiled, check_schema};
-use crate::expr::{Data, Piece, Reference};
+use crate::expr::{Data, Reference};
 use crate::kube::{Path, Seen, Segment, Served, digest, edit, kinds, naming, suggest};
 use crate::model::{Kinds, Problem, Reason, Rules, SecretKey, Step, Target, ledger};
 
@@ -36,7 +36,8 @@ pub struct Unit<'a> {
 pub struct Expanded {
     pub steps: Vec<Step>,
     pub outputs: Outputs,
-    pub composed: Vec<(SecretKey, Vec<Piece>)>,
+    pub composed: Vec<(SecretKey, Composed)>,
+    pub warnings: Vec<Problem>,
     /// A kind could not be read, which makes the steps a guess.
     pub is_guess: bool,
 }
@@ -69,12 +70,15 @@ impl Unit<'_> {
         let context = Context {
             inputs,
             kinds,
+            compiled: self.compiled,
             component: &component,
+            written: &value,
             unit: &unit,
             suffix,
             secrets: &secrets,
             earlier: &earlier.steps,
             unreadable: Cell::new(None),
+            warnings: Default::default(),
         };
         context.check_names()?;
         let rules = Arc::new(Rules {
@@ -108,11 +112,18 @@ impl Unit<'_> {
             self.check_references(target, &context)?;
         }
 
+        ineffective::check(&context, &steps);
         let unreadable = context.unreadable.take();
         let waiting =
             waiting.map(str::to_owned).or(unreadable.as_ref().map(|kind| format!("{kind} could not be read yet")));
         steps.iter_mut().for_each(|step| step.waiting.clone_from(&waiting));
-        Ok(Expanded { steps, outputs: expansion.outputs, composed: expansion.composed, is_guess: unreadable.is_some() })
+        Ok(Expanded {
+            steps,
+            outputs: expansion.outputs,
+            composed: expansion.composed,
+            warnings: context.warnings.take(),
+            is_guess: unreadable.is_some(),
+        })
     }
 
     /// The references that others make to a component, with their paths made relative to this item of it.

@@ -11,6 +11,7 @@ use platform_engine::fleet::blueprint::{self, Choice};
 use platform_engine::kube::kinds::PLATFORM;
 use platform_engine::kube::{ObjectKey, View};
 use platform_engine::model::{Access, Problem, Reason, Step, key_of, ledger};
+use platform_engine::plan::WARNING;
 use platform_engine::plan::{Memory, Plan};
 use platform_engine::render::{Inputs, Rendering};
 use serde_json::{Value, json};
@@ -85,6 +86,7 @@ impl Proposal {
             Err(problems) => return Ok(Effect::refused(&problems)),
         };
         let decisions = Decisions::new(&self.program, &rendering, self.inputs(view, &access));
+        effect.warnings.extend(decisions.plan.status.condition(WARNING).map(|it| it.message.clone()));
         for (step, wave) in rendering.steps.iter().zip(waves(&rendering)) {
             let change = step::change(view.cluster, step, &decisions.plan, &effect.changes)?;
             match decisions.annotate(step, change, &mut effect.warnings) {

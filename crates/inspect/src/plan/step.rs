@@ -2,10 +2,14 @@
 
 use anyhow::Result;
 use platform_api::Phase;
+use platform_engine::BUILT_IN;
+use platform_engine::kube::managed_fields::{Takeover, is_ours};
 use platform_engine::kube::{Kind, Object, ObjectKey, digest, edit, kinds};
+use platform_engine::model::Reason;
 use platform_engine::model::{Body, Desired, Failure, FailureKind, Op, Record, Role, SecretKey, Step, UNKNOWN, record};
 use platform_engine::operators::{self, Edit};
 use platform_engine::plan::{Plan, SECRETS_STAMP, for_update};
+use platform_engine::plan::{kept_keys, takeover};
 use serde_json::{Value, json};
 
 use super::effect::{Action, Change};
@@ -30,8 +34,10 @@ pub fn change(cluster: &Cluster, step: &Step, plan: &Plan, earlier: &[Change]) -
     }
     let Some(desired) = step.desired() else { return Ok(None) };
     let run = if let Role::Job(run) | Role::Backup(run) = &desired.role { Some(run) } else { None };
-    let (key, comparison) = (&desired.target.key, Comparison { cluster, step, desired, plan });
-    let is_done = run.is_some_and(|run| step.waiting.is_none() && plan.ledger.is_done(&run.job, &run.id));
+    let (key, comparison) = (&desired.target.key, Comparison { cluster, step, desired, plan, takeover: None });
+    let is_done = run.is_some_and(|run| {
+        step.waiting.is_none() && plan.ledger.is_done(&plan.ledger.name_in(&key.namespace, &run.job), &run.id)
+    });
     let if_deleted = |action| Ok(comparison.is_deleted_now().then(|| comparison.change(action)));
     if is_done || step.is_deletion_hook() {
         // If the spec goes back to a run that is done, the Job of the abandoned run is removed.
@@ -44,10 +50,22 @@ pub fn change(cluster: &Cluster, step: &Step, plan: &Plan, earlier: &[Change]) -
         live => live?,
     };
     match (&live, run) {
+        // A run that has failed stands, although its Job is gone.
+        (None, Some(_))
+            if plan
+                .status
+                .step(&step.name)
+                .is_some_and(|it| it.ready().is_some_and(|it| it.reason == Reason::Failed)) =>
+        {
+            Ok(None)
+        }
         (None, _) => comparison.create().map(Some),
         (Some(_), Some(_)) if key.kind != kinds::JOB => if_deleted(Action::Replace),
         (Some(live), Some(run)) => comparison.rerun(live, &run.id.text()),
-        (Some(live), None) => comparison.update(live, earlier),
+        (Some(live), None) => {
+            let takeover = takeover(&*BUILT_IN.kinds, step, &desired.manifest, live, &plan.ledger.platform);
+            Comparison { takeover, ..comparison }.update(live, earlier)
+        }
     }
 }
 
@@ -56,6 +74,8 @@ struct Comparison<'a> {
     step: &'a Step,
     desired: &'a Desired,
     plan: &'a Plan,
+    /// What the controller would change in the object's `managedFields`.
+    takeover: Option<Takeover>,
 }
 
 impl Comparison<'_> {
@@ -73,16 +93,29 @@ impl Comparison<'_> {
         if self.step.waiting.is_some() {
             return Ok(None);
         }
-        let Failure { kind, message } = match self.cluster.dry_run_apply(manifest) {
+        let failure = match self.cluster.dry_run_apply(manifest) {
             Err(error) if is_inconclusive(&error) => return Ok(None),
             Err(error) if status_code(&error).is_some() => classify(&error).redacted(manifest),
             stored => return stored.map(Some),
         };
-        if change.action == Action::Update && kind == FailureKind::Immutable && self.step.may_recreate() {
+        let mut is_immutable = change.action == Action::Update && failure.kind == FailureKind::Immutable;
+        if let Some(trials) = failure.immutability_trials(manifest).filter(|_| change.action == Action::Update) {
+            let held = trials.iter().map(|it| self.cluster.holds(it, manifest)).collect::<Result<Vec<_>>>()?;
+            is_immutable = held.iter().all(|holds| *holds);
+            // The manifest is sound, and clashes only with fields that the controller removes and a dry run cannot.
+            if !is_immutable
+                && held.first() == Some(&true)
+                && failure.kind == FailureKind::Invalid
+                && self.takeover.is_some()
+            {
+                return Ok(None);
+            }
+        }
+        if is_immutable && self.step.may_recreate() {
             change.action = Action::Replace;
             change.warnings.push("an immutable field changes, so it is deleted and made again".into());
         } else {
-            change.error = Some(message);
+            change.error = Some(failure.message);
         }
         Ok(None)
     }
@@ -114,6 +147,18 @@ impl Comparison<'_> {
         Ok(Some(change))
     }
 
+    /// A dry run's result as the controller's takeover would change it, which a dry run cannot include.
+    fn after_takeover(&self, mut stored: Value, live: &Object) -> Value {
+        let Some(takeover) = &self.takeover else { return stored };
+        // An adoption keeps what we applied for an earlier Platform, and the dry run has removed that.
+        if takeover.is_adoption && live.items("/metadata/managedFields").iter().any(is_ours) {
+            let applied = std::mem::replace(&mut stored, live.json.clone());
+            edit::merge(&mut stored, &applied);
+        }
+        takeover.remove_from(&mut stored);
+        stored
+    }
+
     fn update(&self, live: &Object, earlier: &[Change]) -> Result<Option<Change>> {
         let (Desired { role, ignore, .. }, record) = (self.desired, Record::of(live));
         let mut change = self.change(Action::Update);
@@ -127,15 +172,20 @@ impl Comparison<'_> {
         if let Some(stamp) = rotates.then_some(UNKNOWN).or(edit::get(&live.json, SECRETS_STAMP).as_str()) {
             edit::set(&mut manifest, SECRETS_STAMP, stamp);
         }
-        if let Role::Generated(_) = role {
-            edit::set(&mut manifest, &["data"], live.at("/data").clone());
+        for key in kept_keys(&manifest, role, ignore, live) {
+            edit::set(&mut manifest, &["data", &key], live.json["data"][&key].clone());
         }
 
         let mut hash_differs = false;
         match (self.dry_run(&manifest, &mut change)?, record::last_applied(live)) {
-            (Some(stored), _) => change.fields = diff::between(&live.json, &stored),
+            (Some(stored), _) => change.fields = diff::between(&live.json, &self.after_takeover(stored, live)),
             // The live object has the server's defaults and our manifest has not, so compare with our last manifest.
             (None, Some(applied)) => change.fields = diff::between(&for_update(applied, ignore, live), &manifest),
+            (None, None) if self.takeover.as_ref().is_some_and(|it| it.is_adoption) && change.error.is_none() => {
+                let mut merged = live.json.clone();
+                edit::merge(&mut merged, &manifest);
+                change.fields = diff::between(&live.json, &self.after_takeover(merged, live));
+            }
             (None, None) => hash_differs = record.is_none_or(|had| had.hash != digest::of(&self.desired.manifest)),
         }
         if let Role::Generated(keys) = role {
@@ -143,7 +193,9 @@ impl Comparison<'_> {
             let field = |key| Difference { path: format!("data.{key}"), from: None, to: Some("(random)".into()) };
             change.fields.extend(added.map(field));
         }
-        change.warnings.extend(disruptions(&self.desired.target.key.kind, &change.fields));
+        let kind = &self.desired.target.key.kind;
+        let special = operators::of(kind).disruption(&self.desired.manifest, live);
+        change.warnings.extend(special.map_or_else(|| disruptions(kind, &change.fields), |it| vec![it]));
         let differs = hash_differs && *role == Role::Plain || !change.fields.is_empty() || !change.warnings.is_empty();
         Ok(differs.then_some(change))
     }

@@ -62,8 +62,8 @@ spec:
                     pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                     type: string
                   version:
-                    description: Stay on the newest revision of this version, whatever
-                      the rollout does.
+                    description: Pin the Platform to this version, whatever the rollout
+                      does.
                     type: string
                 required:
                 - name
@@ -86,7 +86,8 @@ spec:
                   properties:
                     adopt:
                       description: Take over objects that exist and belong to no other
-                        Platform. `Required` never creates the main object.
+                        Platform. `Required` never creates the main object. On such
+                        an object, a field that is left unset stays as it runs.
                       enum:
                       - IfPresent
                       - Required
@@ -105,8 +106,8 @@ spec:
                             of pods.
                           properties:
                             cpu:
-                              default: 80
-                              description: The CPU use to aim for, in percent of `resources.requests.cpu`.
+                              description: 'The CPU use to aim for, in percent of
+                                `resources.requests.cpu`. Unset: 80.'
                               maximum: 10000
                               minimum: 1
                               type: integer
@@ -116,8 +117,7 @@ spec:
                               minimum: 1
                               type: integer
                             min:
-                              default: 1
-                              description: The fewest pods.
+                              description: 'The fewest pods. Unset: 1.'
                               maximum: 10000
                               minimum: 1
                               type: integer
@@ -126,7 +126,7 @@ spec:
                           type: object
                           x-kubernetes-validations:
                           - message: min must not exceed max
-                            rule: self.min <= self.max
+                            rule: '!has(self.min) || self.min <= self.max'
                         command:
                           description: Replaces the image's entry point.
                           items:
@@ -168,8 +168,7 @@ spec:
                               description: The public host name.
                               type: string
                             path:
-                              default: /
-                              description: The path prefix.
+                              description: 'The path prefix. Unset: `/`.'
                               type: string
                             tlsSecretName:
                               description: The Secret that holds the certificate for
@@ -186,9 +185,8 @@ spec:
                           minimum: 1
                           type: integer
                         replicas:
-                          default: 1
-                          description: How many pods. With more than one, a PodDisruptionBudget
-                            lets one go at a time. Ignored with `autoscale`.
+                          description: 'How many pods. With more than one, a PodDisruptionBudget
+                            lets one go at a time. Unset: 1.'
                           maximum: 10000
                           minimum: 0
                           type: integer
@@ -230,8 +228,7 @@ spec:
                               minimum: 1
                               type: integer
                             type:
-                              default: ClusterIP
-                              description: The Service's type.
+                              description: 'The Service''s type. Unset: ClusterIP.'
                               enum:
                               - ClusterIP
                               - NodePort
@@ -463,9 +460,9 @@ spec:
                                   one.
                                 type: string
                               replicas:
-                                default: 1
-                                description: How many nodes. Move partitions off a
-                                  pool and scale it to 0 before removing it.
+                                description: 'How many nodes. Move partitions off
+                                  a pool and scale it to 0 before removing it. Unset:
+                                  1.'
                                 maximum: 1000
                                 minimum: 0
                                 type: integer
@@ -490,9 +487,7 @@ spec:
                                     type: object
                                 type: object
                               roles:
-                                default:
-                                - broker
-                                description: What the nodes do.
+                                description: 'What the nodes do. Unset: `[broker]`.'
                                 items:
                                   description: What a Kafka node does.
                                   enum:
@@ -695,9 +690,10 @@ spec:
                       additionalProperties:
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
-                      description: Merge patches of the generated objects, by step
-                        name (`cluster`, `deployment`, `topic.orders`). Lists of named
-                        items merge by name. Our container is named `main`.
+                      description: 'Merge patches of the generated objects, by step
+                        name (`cluster`, `deployment`, `topic.orders`). Lists merge
+                        by Kubernetes'' keys, or else by name. `{$patch: delete}`
+                        removes a field. Our container is `main`.'
                       type: object
                     postgres:
                       description: A PostgreSQL cluster, run by CloudNativePG.
@@ -711,9 +707,9 @@ spec:
                                 restores.
                               type: string
                             schedule:
-                              default: 0 2 * * *
-                              description: A cron schedule of five fields, or six
+                              description: 'A cron schedule of five fields, or six
                                 with seconds first. A first backup is taken at once.
+                                Unset: `0 2 * * *`.'
                               type: string
                             volumeSnapshotClass:
                               description: Take volume snapshots of this VolumeSnapshotClass
@@ -805,9 +801,8 @@ spec:
                           description: A full image reference, in place of `version`.
                           type: string
                         instances:
-                          default: 1
                           description: 'How many servers: one primary, and the rest
-                            replicas.'
+                            replicas. Unset: 1.'
                           maximum: 100
                           minimum: 1
                           type: integer
@@ -826,15 +821,13 @@ spec:
                                 1000`.'
                               type: object
                             instances:
-                              default: 1
-                              description: How many pods.
+                              description: 'How many pods. Unset: 1.'
                               maximum: 100
                               minimum: 1
                               type: integer
                             mode:
-                              default: session
-                              description: When a server connection goes back to the
-                                pool.
+                              description: 'When a server connection goes back to
+                                the pool. Unset: `session`.'
                               enum:
                               - session
                               - transaction
@@ -1093,7 +1086,8 @@ spec:
             properties:
               conditions:
                 description: '`Ready`, `Reconciling` and `Stalled`, `BackupHealthy`
-                  where backups are set up, then `<component>/Ready`.'
+                  where backups are set up, `Warning` while a field has no effect,
+                  then `<component>/Ready`.'
                 items:
                   description: One aspect of an object's state.
                   properties:
@@ -1133,6 +1127,10 @@ spec:
               lastHandledRetry:
                 description: The last value of the retry annotation that was acted
                   on.
+                type: string
+              ledger:
+                description: A copy of the runs and generated values in the ledger
+                  annotation, which `kubectl replace` would drop.
                 type: string
               observedGeneration:
                 default: -1

@@ -10,11 +10,16 @@ use serde_json::Value;
 /// The characters of a generated value. They are safe in a URL, a shell and a properties file.
 const ALPHABET: &[u8] = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789";
 
-/// Copies a generated Secret's live values into its manifest, even of keys that have left the spec, and makes the rest.
-pub fn fill(manifest: &mut Value, live: &Value, lengths: &BTreeMap<String, u32>) -> Result<(), getrandom::Error> {
-    for (key, value) in live["data"].as_object().into_iter().flatten() {
+/// Completes a Secret's manifest with the live values that the write keeps, and with random ones where it lacks any.
+pub fn fill(
+    manifest: &mut Value,
+    live: &Value,
+    keep: &[String],
+    lengths: &BTreeMap<String, u32>,
+) -> Result<(), getrandom::Error> {
+    for key in keep.iter().chain(lengths.keys()).filter(|key| !live["data"][key].is_null()) {
         if manifest["data"][key].is_null() {
-            edit::set(manifest, &["data", key], value.clone());
+            edit::set(manifest, &["data", key], live["data"][key].clone());
         }
     }
     for (key, length) in lengths {
@@ -46,7 +51,8 @@ mod tests {
     #[test]
     fn keeps_every_value_and_makes_only_the_missing() {
         let (mut manifest, live) = (json!({}), json!({"data": {"kept": "b2xk", "dropped": "eA=="}}));
-        fill(&mut manifest, &live, &[("kept".into(), 40), ("new".into(), 300)].into()).unwrap();
+        let keep = Vec::from_iter(live["data"].as_object().unwrap().keys().cloned());
+        fill(&mut manifest, &live, &keep, &[("kept".into(), 40), ("new".into(), 300)].into()).unwrap();
         assert_eq!((&manifest["data"]["kept"], &manifest["data"]["dropped"]), (&json!("b2xk"), &json!("eA==")));
         let new = BASE64_STANDARD.decode(manifest["data"]["new"].as_str().unwrap()).unwrap();
         assert!(new.len() == 300 && new.iter().all(u8::is_ascii_alphanumeric));

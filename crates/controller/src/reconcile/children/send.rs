@@ -3,11 +3,15 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use platform_engine::kube::{Object, edit, kinds};
+use platform_engine::kube::managed_fields::Takeover;
+use platform_engine::kube::text;
+use platform_engine::kube::{Object, edit};
 use platform_engine::model::{Failure, Op, Precondition, Write};
+use platform_engine::model::{FailureKind, Trial};
 use serde_json::{Value, json};
 
 use super::secret;
+use crate::client::Endpoint;
 use crate::client::{ApiError, ApiResult, Client, Verb};
 use crate::reconcile::view::CacheView;
 
@@ -31,7 +35,7 @@ pub async fn send(view: &CacheView<'_>, write: &Write) -> Outcome {
         return Outcome::Conflict;
     };
     let (path, sent_at) = (endpoint.object(&key.namespace, &key.name), Instant::now());
-    let mut request = Request { client: view.client(), path, write, secret: Value::Null, conflict: None };
+    let mut request = Request { client: view.client(), path, write, sent: Value::Null, conflict: None };
     match (&write.op, request.send().await) {
         (Op::Delete { precondition, .. }, result) if is_gone(&result) => {
             view.record_deletion(key, precondition.resource_version.parse().unwrap_or(u64::MAX));
@@ -51,8 +55,11 @@ pub async fn send(view: &CacheView<'_>, write: &Write) -> Outcome {
             if error.is_not_found() {
                 view.cache.discovery.invalidate(&key.kind.group);
             }
-            let failure = Failure::classify(error.code.map(|code| code.as_u16()), &error.message);
-            Outcome::Failed(failure.redacted(&request.secret))
+            let mut failure = Failure::classify(status_code(&error), &error.message);
+            if matches!(write.op, Op::Update { .. }) && request.changes_immutable_field(&failure, &endpoint).await {
+                failure.kind = FailureKind::Immutable;
+            }
+            Outcome::Failed(failure.redacted(&request.sent))
         }
     }
 }
@@ -66,8 +73,8 @@ struct Request<'a> {
     client: Client,
     path: String,
     write: &'a Write,
-    /// The Secret that was sent, if it is one, so that its values can be cut out of any error.
-    secret: Value,
+    /// The manifest that was sent. If it is a Secret's, its values are cut out of any error.
+    sent: Value,
     conflict: Option<String>,
 }
 
@@ -81,18 +88,9 @@ impl Request<'_> {
                 (Verb::ForceApply, body)
             }
             Op::Update { manifest, precondition, repair } => {
-                // A generated Secret keeps its live values. The precondition fails the apply if they change meanwhile.
-                let live =
-                    if self.write.generate.is_empty() { Value::Null } else { self.client.get(&self.path).await? };
-                let body = guarded(self.with_secret_values(manifest, &live)?, precondition);
-                // A repair first applies without force, because only that refusal names the other manager and field.
-                match self.client.send(if *repair { Verb::Apply } else { Verb::ForceApply }, &self.path, &body).await {
-                    Err(error) if error.is_conflict() && error.message.starts_with("Apply failed") => {
-                        self.conflict = Some(conflict(&error.message));
-                        (Verb::ForceApply, body)
-                    }
-                    result => return result,
-                }
+                return self
+                    .update(manifest, precondition.clone(), if *repair { Verb::Apply } else { Verb::ForceApply })
+                    .await;
             }
             Op::Patch { patch, precondition } => (Verb::MergePatch, guarded(patch.clone(), precondition)),
             Op::Delete { precondition: Precondition { uid, resource_version }, foreground } => {
@@ -104,15 +102,67 @@ impl Request<'_> {
         self.client.send(verb, &self.path, &body).await
     }
 
+    async fn update(&mut self, manifest: &Value, mut precondition: Precondition, verb: Verb) -> ApiResult<Value> {
+        let mut live = Value::Null;
+        // Every update of a Secret has a takeover, so this also reads the values that it keeps.
+        if let Some(takeover) = &self.write.takeover {
+            live = self.client.get(&self.path).await?;
+            if let Some(written) = self.take_over(takeover, &live, &precondition).await? {
+                precondition.resource_version = text(&written, "/metadata/resourceVersion").into();
+            }
+        }
+        let body = guarded(self.with_secret_values(manifest, &live)?, &precondition);
+        // A repair first applies without force, because only that refusal names the other manager and field.
+        let applied = match self.client.send(verb, &self.path, &body).await {
+            Err(error) if error.is_conflict() && error.message.starts_with("Apply failed") => {
+                self.conflict = Some(conflict(&error.message));
+                self.client.send(Verb::ForceApply, &self.path, &body).await?
+            }
+            result => result?,
+        };
+        if self.write.takeover.is_none() {
+            return Ok(applied);
+        }
+        // If this fails, the takeover before the next update makes up for it.
+        precondition.resource_version = text(&applied, "/metadata/resourceVersion").into();
+        Ok(self.take_over(&Takeover::default(), &applied, &precondition).await.ok().flatten().unwrap_or(applied))
+    }
+
+    /// Gives the object if its `managedFields` had to change.
+    async fn take_over(&self, takeover: &Takeover, live: &Value, seen: &Precondition) -> ApiResult<Option<Value>> {
+        let Some(entries) = takeover.managed_fields(live) else { return Ok(None) };
+        let patch = guarded(json!({"metadata": {"managedFields": entries}}), seen);
+        self.client.send(Verb::MergePatch, &self.path, &patch).await.map(Some)
+    }
+
+    async fn changes_immutable_field(&self, failure: &Failure, endpoint: &Endpoint) -> bool {
+        let Some(trials) = failure.immutability_trials(&self.sent) else { return false };
+        let collection = endpoint.collection(&self.write.target.key.namespace);
+        for trial in trials {
+            let answer = match &trial {
+                Trial::CreatePasses(manifest) => self.client.dry_run(Verb::Create, &collection, manifest).await,
+                Trial::PatchPasses(patch) | Trial::PatchFails(patch) => {
+                    self.client.dry_run(Verb::JsonPatch, &self.path, patch).await
+                }
+            };
+            if !trial.holds(answer.err().map(|error| status_code(&error).unwrap_or_default())) {
+                return false;
+            }
+        }
+        true
+    }
+
     fn with_secret_values(&mut self, manifest: &Value, live: &Value) -> ApiResult<Value> {
         let mut body = manifest.clone();
-        if self.write.target.key.kind == kinds::SECRET {
-            secret::fill(&mut body, live, &self.write.generate)
-                .map_err(|error| ApiError::other(format!("cannot get random bytes: {error}")))?;
-            self.secret = body.clone();
-        }
+        secret::fill(&mut body, live, &self.write.keep, &self.write.generate)
+            .map_err(|error| ApiError::other(format!("cannot get random bytes: {error}")))?;
+        self.sent = body.clone();
         Ok(body)
     }
+}
+
+fn status_code(error: &ApiError) -> Option<u16> {
+    error.code.map(|code| code.as_u16())
 }
 
 fn guarded(mut body: Value, precondition: &Precondition) -> Value {

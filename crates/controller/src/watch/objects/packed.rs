@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use platform_api::names;
 use platform_engine::kube::{Object, digest, field, kinds};
+use platform_engine::kube::{managed_fields, secret};
 use platform_engine::model::Record;
+use platform_engine::operators::concerns_adoption;
 use serde_json::Value;
 
 use crate::client::Endpoint;
@@ -66,12 +68,13 @@ pub fn sanitize(endpoint: &Endpoint, mut json: Value) -> Object {
     // Any foreign annotation of a Secret may hold a copy of its values, as kubectl's does.
     retain(&mut json, "/metadata/annotations", |key| {
         if is_secret {
-            key.starts_with(names::GROUP)
+            key.starts_with(names::GROUP) || concerns_adoption(key)
         } else {
             key != "kubectl.kubernetes.io/last-applied-configuration"
         }
     });
     if is_secret {
+        secret::note_quoting(&mut json);
         // Salted, so that a digest on a pod cannot be used to guess a weak password.
         let salt = json["metadata"]["uid"].to_string();
         let values = json.get_mut("data").and_then(Value::as_object_mut).into_iter().flat_map(|data| data.values_mut());
@@ -79,11 +82,8 @@ pub fn sanitize(endpoint: &Endpoint, mut json: Value) -> Object {
     }
 
     let mut object = Object::from(json);
-    let is_ours = |entry: &Value| {
-        entry["manager"] == names::FIELD_MANAGER && entry["operation"] == "Apply" && entry["subresource"].is_null()
-    };
     if let Some(Value::Array(managers)) = managers
-        && let Some(mut ours) = managers.into_iter().find(is_ours)
+        && let Some(mut ours) = managers.into_iter().find(managed_fields::is_ours)
     {
         let ignored = Record::of(&object).map(|record| record.ignore).unwrap_or_default();
         object.owned_fields = Some(field::digest_of_owned(ours["fieldsV1"].take(), &ignored));

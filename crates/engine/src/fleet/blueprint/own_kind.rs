@@ -75,7 +75,7 @@ pub fn crd(blueprint: &str, api: &OwnKind, release: &Release) -> Value {
     own["description"] = "Fields of the Platform that this object drives.".into();
     own["properties"]["blueprint"]["description"] = "Pins a version of the product.".into();
     let mut status = at(platform, "/schema/openAPIV3Schema/properties/status").clone();
-    for field in ["steps", "lastHandledRetry"] {
+    for field in ["steps", "lastHandledRetry", "ledger"] {
         edit::take(&mut status, &["properties", field]);
     }
 
@@ -257,7 +257,8 @@ pub enum Report<'a> {
 pub fn status(before: &PlatformStatus, generation: i64, report: Report, now: Timestamp) -> PlatformStatus {
     let summary = match report {
         Report::Mirror(status) => {
-            let mut own = PlatformStatus { steps: Vec::new(), last_handled_retry: None, ..status.clone() };
+            let mut own =
+                PlatformStatus { steps: Vec::new(), last_handled_retry: None, ledger: None, ..status.clone() };
             own.observed_generation = generation;
             own.conditions.iter_mut().for_each(|it| it.observed_generation = generation);
             return own;

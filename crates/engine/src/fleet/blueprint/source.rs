@@ -4,7 +4,8 @@ use platform_api::{PlatformSpec, Release};
 use serde_json::Value;
 
 use crate::compile::Source;
-use crate::kube::{Path, edit, suggest};
+use crate::kube::merge::{Place, merge};
+use crate::kube::{Path, suggest};
 use crate::model::{Problem, Reason};
 
 /// The first key of a path that leads into the Blueprint rather than into the Platform.
@@ -51,7 +52,7 @@ pub fn source(release: &Release, spec: &PlatformSpec) -> Result<Source, Vec<Prob
             let message = "a patch cannot rename a component; to name its object, set objectName";
             problems.push(Problem::new(Reason::InvalidPatch, path.key("patch").key("name"), message));
         }
-        edit::merge(component, &Value::Object(entry.patch.0.clone()));
+        merge(component, &Value::Object(entry.patch.0.clone()), Place::COMPONENT);
         // The component was checked without the patch, so report any problem in it at the patch.
         *at = path.key("patch");
     }

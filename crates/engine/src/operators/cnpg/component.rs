@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use super::objects::{BARMAN, CLUSTER, NAME_LIMIT};
 use crate::compile::Shape;
 use crate::expr::{Data, Piece};
+use crate::kube::secret::Syntax;
 use crate::kube::{Path, at, digest, edit, naming, text};
 use crate::model::{Problem, Role, Wait};
 use crate::render::scope::data;
@@ -250,8 +251,11 @@ fn compose_uris(expansion: &mut Expansion, context: &Context, secret: &str, addr
     let text = |text: &str| Piece::Text(text.into());
     let uri = vec![text("postgresql://"), user.clone(), text(":"), password.clone(), text(&format!("@{address}"))];
     let jdbc = vec![text(&format!("jdbc:postgresql://{address}?user=")), user, text("&password="), password];
-    let missing = [("uri", uri), ("jdbc-uri", jdbc)].into_iter().filter(|(key, _)| !context.secret_has(secret, key));
-    expansion.composed.extend(missing.map(|(key, pieces)| (secret_key(secret, key), pieces)));
+    for (key, pieces, syntax) in [("uri", uri, Syntax::UserInfo), ("jdbc-uri", jdbc, Syntax::Query)] {
+        if !context.secret_has(secret, key) {
+            expansion.composed.push(context.compose(secret_key(secret, key), pieces, syntax));
+        }
+    }
 }
 
 fn expand_external(context: &Context, postgres: &Postgres, external: &ExternalPostgres) -> Expansion {

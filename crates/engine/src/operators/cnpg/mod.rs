@@ -57,6 +57,7 @@ static PROFILE: Profile = Profile {
         name: "cnpg.io/deleteDatabase",
         fix: "Wake or mend its Cluster: the primary releases this finalizer",
     }],
+    pruners: &[],
     disruptions: &[
         Touches(&["spec.template"]).on(POOLERS, "its pods restart"),
         Touches(RESTARTS).on(CLUSTERS, "PostgreSQL restarts, replicas first; connections to the primary break"),
@@ -158,7 +159,7 @@ impl KindHandler for CloudNativePg {
         if live.kind() == CLUSTER { guard::adoption(desired, live) } else { Ok(()) }
     }
 
-    fn backup_health(&self, object: &Object) -> Option<Verdict> {
+    fn backup_health(&self, object: &Object, _: &dyn View) -> Option<Verdict> {
         backup::backup_health(Some(object).filter(|it| it.kind() == CLUSTER)?)
     }
 

@@ -9,6 +9,7 @@ use serde_json::Value;
 use super::kubernetes;
 use super::operator::{Operator, Profile};
 use crate::kube::{Kind, Object, View, edit};
+use crate::model::Pruner;
 use crate::model::{Allows, ApiGroup, KindHandler, PodEditor, Proof, Verdict};
 
 pub(super) struct Flux;
@@ -47,7 +48,12 @@ impl KindHandler for Flux {
 
 impl Operator for Flux {
     fn profile(&self) -> &'static Profile {
-        &Profile { components: &[component::TYPE], ..Profile::EMPTY }
+        const KUSTOMIZATION: Pruner = Pruner {
+            marks: &["kustomize.toolkit.fluxcd.io/name"],
+            annotation: "kustomize.toolkit.fluxcd.io/prune",
+            options: &["disabled"],
+        };
+        &Profile { components: &[component::TYPE], pruners: &[KUSTOMIZATION], ..Profile::EMPTY }
     }
 
     fn image_chooser(&self, kind: &Kind, _: usize) -> Option<&'static str> {

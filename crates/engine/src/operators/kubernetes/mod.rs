@@ -1,5 +1,6 @@
 //! Kubernetes' own kinds, and every kind that no other operator lists, which is judged by the API conventions.
 
+mod claims;
 mod conventions;
 mod readiness;
 #[cfg(test)]
@@ -9,7 +10,7 @@ mod workload;
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use platform_api::{Platform, names};
+use platform_api::names;
 use serde_json::{Value, json};
 
 pub(super) use self::conventions::{by_conditions, by_conventions};
@@ -17,10 +18,10 @@ pub(super) use self::readiness::deployment;
 use super::diagnose::job;
 use super::operator::*;
 use super::volume::{self, Layout, Volume};
-use crate::kube::{Kind, Object, View, at, edit, kinds, text};
+use crate::kube::{Found, Kind, Object, View, at, edit, kinds, text};
 use crate::model::{
-    ANY_OPERATOR, Allows, ApiGroup, Content, Hibernation, KindHandler, Objection, PodEditor, Proof, Traits, Verdict,
-    fill,
+    ANY_OPERATOR, Allows, ApiGroup, Cleanup, Content, Hibernation, KindHandler, Objection, PodEditor, Proof, Pruner,
+    Traits, Verdict, fill,
 };
 
 pub(super) struct Kubernetes;
@@ -49,6 +50,18 @@ static PROFILE: Profile = Profile {
         Finalizer { name: "foregroundDeletion", fix: "Its pods or other dependents are still stopping: look at those" },
         Finalizer { name: "kubernetes.io/pvc-protection", fix: "Stop the pods that use the claim" },
     ],
+    pruners: &[
+        Pruner {
+            marks: &["meta.helm.sh/release-name", "meta.helm.sh/release-namespace"],
+            annotation: "helm.sh/resource-policy",
+            options: &["keep"],
+        },
+        Pruner {
+            marks: &["argocd.argoproj.io/tracking-id", "argocd.argoproj.io/instance", "app.kubernetes.io/instance"],
+            annotation: "argocd.argoproj.io/sync-options",
+            options: &["Prune=false", "Delete=false"],
+        },
+    ],
     disruptions: &[Edit::Touches(&["spec.template"]).on(ROLLING, "its pods restart")],
     ..Profile::EMPTY
 };
@@ -56,9 +69,6 @@ static PROFILE: Profile = Profile {
 const ROLLING: &[Kind] = &[kinds::DEPLOYMENT, kinds::STATEFUL_SET, kinds::DAEMON_SET];
 const RBAC: &str = "rbac.authorization.k8s.io";
 const GATEWAY: &str = "gateway.networking.k8s.io";
-
-/// In seconds. With a shorter TTL a Job might be deleted before we see it complete, and we would run it again.
-const SHORTEST_JOB_TTL: i64 = 60;
 
 impl KindHandler for Kubernetes {
     fn groups(&self) -> &'static [ApiGroup] {
@@ -93,6 +103,7 @@ impl KindHandler for Kubernetes {
             hibernation: match (&*kind.group, &*kind.name) {
                 ("apps", "Deployment") => Hibernation::ScalesToZero,
                 ("batch", "Job") => Hibernation::Finishes,
+                ("apps", "StatefulSet" | "DaemonSet") | ("batch", "CronJob") => Hibernation::KeepsRunning,
                 _ => Hibernation::Unaffected,
             },
             ..Traits::default()
@@ -112,14 +123,6 @@ impl KindHandler for Kubernetes {
         Some(())
     }
 
-    fn enforce(&self, manifest: &mut Value, _: &Platform) -> Result<(), String> {
-        let ttl = at(manifest, "/spec/ttlSecondsAfterFinished").as_i64();
-        if ttl.is_some_and(|ttl| ttl < SHORTEST_JOB_TTL) && Kind::of(manifest) == kinds::JOB {
-            return Err(format!("set ttlSecondsAfterFinished to {SHORTEST_JOB_TTL} or more, or the Job may run twice"));
-        }
-        Ok(())
-    }
-
     fn check_write(&self, desired: &Value, live: Option<&Object>, view: &dyn View) -> Result<(), Objection> {
         let Some(claim) = live.filter(|_| Kind::of(desired) == kinds::PERSISTENT_VOLUME_CLAIM) else { return Ok(()) };
         volume::check_change(&volume_of(&claim.json), &volume_of(desired), || Some(vec![Arc::new(claim.clone())]), view)
@@ -131,6 +134,10 @@ impl KindHandler for Kubernetes {
         let available = live.count("availableReplicas");
         let serves = live.kind() == kinds::DEPLOYMENT && !live.is_terminating() && available >= asked;
         serves.then(|| Verdict::ready(format!("{available} replicas available")))
+    }
+
+    fn before_delete(&self, live: &Object, _: &dyn Fn(&Kind) -> Found, view: &dyn View) -> Vec<Cleanup> {
+        if live.kind() == kinds::STATEFUL_SET { claims::before_stateful_set(live, view) } else { Vec::new() }
     }
 
     fn hibernate(&self, deployment: &mut Value) {
@@ -176,6 +183,8 @@ fn is_stateless(kind: &Kind) -> bool {
             .contains(&&*kind.name),
         "apps" => *kind != kinds::STATEFUL_SET,
         "autoscaling" | "batch" | "discovery.k8s.io" | "networking.k8s.io" | "policy" | RBAC => true,
+        // Retained without the Service that answers for it, a webhook or an APIService would fail every request.
+        "admissionregistration.k8s.io" | "apiregistration.k8s.io" => true,
         // A retained route would keep sending traffic to a Service that is gone.
         GATEWAY => kind.name.ends_with("Route"),
         _ => false,

@@ -161,7 +161,7 @@ fn an_inner_platform_inherits_what_it_does_not_set() {
 fn a_deployment_hibernates_by_scaling_to_zero() {
     assert_eq!(Kubernetes.traits(&kinds::DEPLOYMENT).hibernation, Hibernation::ScalesToZero);
     assert_eq!(Kubernetes.traits(&kinds::JOB).hibernation, Hibernation::Finishes);
-    assert_eq!(Kubernetes.traits(&kinds::STATEFUL_SET).hibernation, Hibernation::Unaffected);
+    assert_eq!(Kubernetes.traits(&kinds::STATEFUL_SET).hibernation, Hibernation::KeepsRunning);
     let mut manifest = json!({"spec": {"replicas": 3, "paused": false}});
     Kubernetes.hibernate(&mut manifest);
     assert_eq!(manifest, json!({"spec": {"replicas": 0, "paused": false}}));

@@ -29,7 +29,7 @@ fn template_label(workload: &Object) -> Option<(&'static str, &str)> {
     POD_LABELS.iter().find_map(|label| Some((*label, workload.at("/spec/template/metadata/labels")[label].as_str()?)))
 }
 
-fn selects(workload: &Object, pod: &Object) -> bool {
+pub fn selects(workload: &Object, pod: &Object) -> bool {
     let selector = workload.at("/spec/selector/matchLabels").as_object();
     selector.is_some_and(|labels| labels.iter().all(|(key, value)| pod.label(key) == value.as_str()))
 }

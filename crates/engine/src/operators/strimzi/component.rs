@@ -3,23 +3,33 @@
 use std::collections::BTreeSet;
 
 use platform_api::{ExternalKafka, Kafka, KafkaUser, Pool, Quantity, Role, Topic};
+use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::objects::{KAFKA, KAFKA_NODE_POOL, KAFKA_TOPIC, KAFKA_USER, NAME_LIMIT};
+use super::ineffective::{self, ClientAccess};
+use super::objects::{KAFKA, KAFKA_NODE_POOL, KAFKA_TOPIC, KAFKA_USER, NAME_LIMIT, of_kafka, roles};
 use crate::compile::Shape;
 use crate::expr::{Data, Piece};
+use crate::kube::secret::Syntax;
 use crate::kube::{Path, edit, naming, quantity};
-use crate::model::{Problem, Wait};
+use crate::model::{Problem, Reason, Wait};
 use crate::render::scope::data;
 use crate::render::{
-    Context, Draft, Expansion, Holds, Type, check_storage, ensure, given, manifest, map, resources, secret_key,
-    settings, unless_empty,
+    Context, Draft, Expansion, Holds, Origin, Pinned, Type, check_storage, ensure, given, manifest, map, resources,
+    secret_key, settings, unless_empty,
 };
 
 pub const TYPE: Type = Type { name: "kafka", main: "cluster", outputs, expand };
 
 const PORT: u16 = 9093;
 const DEFAULT_STORAGE: &str = "10Gi";
+/// What we choose for every Kafka that we create.
+const KAFKA_DEFAULTS: &[&str] = &[
+    "/spec/kafka/listeners",
+    "/spec/kafka/authorization",
+    "/metadata/annotations/strimzi.io~1node-pools",
+    "/metadata/annotations/strimzi.io~1kraft",
+];
 const JAAS: &str = "sasl.jaas.config";
 
 fn outputs(written: &Value) -> Shape {
@@ -36,20 +46,24 @@ fn expand(context: &Context) -> Result<Expansion, Problem> {
     let kafka = given(&context.component.kafka, "kafka")?;
     check_topic_names(kafka)?;
     if let Some(external) = &kafka.external {
+        ineffective::beside_external(context, kafka);
         return Ok(expand_external(context, kafka, external));
     }
     let name = context.service_name(NAME_LIMIT);
     let api_version = context.api_version(&KAFKA, ["v1", "v1beta2"]);
-    let cluster = Cluster { context, kafka, name: &name, api_version: &api_version };
+    let cluster =
+        Cluster { context, kafka, name: &name, api_version: &api_version, pinned: context.pinned(KAFKA, &name) };
 
     let pools = cluster.pools()?;
+    ineffective::check(context, kafka, pools.len());
     let brokers = pools.iter().filter(|pool| pool.roles.contains(&Role::Broker));
-    let brokers = brokers.fold(0u32, |sum, pool| sum.saturating_add(pool.replicas));
+    let brokers = brokers.fold(cluster.other_brokers(&pools), |sum, pool| sum.saturating_add(pool.replicas));
     ensure(brokers > 0, || Path::of("kafka.brokers"), "at least one broker is needed")?;
     let mut drafts = pools.iter().map(|pool| cluster.pool(pool)).collect::<Result<Vec<_>, _>>()?;
     // The Kafka waits only until its pools are applied: a pool gets no status until its Kafka exists.
     let main = drafts.len();
-    drafts.push(cluster.draft(brokers)?.main().after(0..main, Wait::Applied));
+    let (draft, port) = cluster.draft(brokers)?;
+    drafts.push(draft.main().after(0..main, Wait::Applied));
     for (index, topic) in kafka.topics.iter().enumerate() {
         drafts.push(cluster.topic(topic, brokers, &Path::of("kafka.topics").index(index))?.after([main], Wait::Ready));
     }
@@ -61,7 +75,7 @@ fn expand(context: &Context) -> Result<Expansion, Problem> {
         let secret = context.pinned(KAFKA_USER, &login).text("/status/secret").unwrap_or_else(|| login.clone());
         logins.push(Login { login, secret });
     }
-    let servers = format!("{name}-kafka-bootstrap.{}.svc:{PORT}", context.namespace());
+    let servers = format!("{name}-kafka-bootstrap.{}.svc:{port}", context.namespace());
     Ok(expansion(drafts, kafka, &servers, &format!("{name}-cluster-ca-cert"), &logins))
 }
 
@@ -76,6 +90,8 @@ struct Cluster<'a> {
     kafka: &'a Kafka,
     name: &'a str,
     api_version: &'a str,
+    /// The Kafka.
+    pinned: Pinned,
 }
 
 impl Cluster<'_> {
@@ -99,7 +115,9 @@ impl Cluster<'_> {
         let (kafka, path) = (self.kafka, Path::of("kafka"));
         check_storage(kafka.storage.as_ref(), path.key("storage"))?;
         resources(kafka.resources.as_ref(), &path)?;
-        let listed = |role| kafka.pools.iter().any(|pool| pool.roles.contains(&role));
+        let mut written = kafka.pools.clone();
+        written.iter_mut().for_each(|pool| self.keep_running_size(pool));
+        let listed = |role| written.iter().any(|pool| pool.roles.contains(&role));
         let default = |name: &str, role, replicas| Pool {
             name: name.into(),
             object_name: None,
@@ -110,7 +128,12 @@ impl Cluster<'_> {
             resources: None,
         };
         let mut pools = Vec::new();
-        if kafka.brokers.is_some() || !listed(Role::Broker) {
+        // An adopted Kafka has its own pools, and a default one beside them would add nodes to it.
+        let is_wanted = |name: &str| {
+            !self.pinned.is_adopted()
+                || self.context.pinned(KAFKA_NODE_POOL, &self.pool_name(None, name)).live.is_some()
+        };
+        if kafka.brokers.is_some() || !listed(Role::Broker) && is_wanted("brokers") {
             pools.push(default("brokers", Role::Broker, kafka.brokers.unwrap_or(1)));
         }
         for (index, pool) in kafka.pools.iter().enumerate() {
@@ -122,7 +145,7 @@ impl Cluster<'_> {
             pool.storage = pool.storage.take().or_else(|| kafka.storage.clone());
             pool.resources = pool.resources.take().or_else(|| kafka.resources.clone());
         }
-        if kafka.controllers.is_some() || !listed(Role::Controller) {
+        if kafka.controllers.is_some() || !listed(Role::Controller) && is_wanted("controllers") {
             ensure(kafka.controllers != Some(0), || path.key("controllers"), "at least one controller is needed")?;
             let pinned = self.context.pinned(KAFKA_NODE_POOL, &self.pool_name(None, "controllers"));
             let brokers = pools.iter().fold(0u32, |sum, pool| sum.saturating_add(pool.replicas));
@@ -133,7 +156,39 @@ impl Cluster<'_> {
             let storage = pinned.text("/spec/storage/size").map(Quantity).or(small);
             pools.insert(0, Pool { storage, ..default("controllers", Role::Controller, replicas) });
         }
+        pools.iter_mut().for_each(|pool| self.keep_running_size(pool));
         Ok(pools)
+    }
+
+    /// Whether the user wrote a field of a pool, in its entry or through the component's `brokers` and `controllers`.
+    fn is_written(&self, pool: &Pool, field: &str) -> bool {
+        match self.kafka.pools.iter().position(|it| it.name == pool.name) {
+            Some(index) => self.context.is_written(&format!("/kafka/pools/{index}/{field}")),
+            None => field == "replicas" && self.context.is_written(&format!("/kafka/{}", pool.name)),
+        }
+    }
+
+    fn keep_running_size(&self, pool: &mut Pool) {
+        let name = self.pool_name(pool.object_name.as_ref(), &pool.name);
+        let Some(live) = self.context.adopted(KAFKA_NODE_POOL, &name).and_then(|it| it.live) else { return };
+        if !self.is_written(pool, "replicas") {
+            pool.replicas = u32::deserialize(live.at("/spec/replicas")).unwrap_or(pool.replicas);
+        }
+        if !self.is_written(pool, "roles") {
+            pool.roles = Vec::deserialize(live.at("/spec/roles")).unwrap_or_default();
+        }
+    }
+
+    /// How many brokers an adopted Kafka has in the pools that the spec does not list.
+    fn other_brokers(&self, listed: &[Pool]) -> u32 {
+        let Some(kafka) = self.pinned.live.as_ref().filter(|_| self.pinned.is_adopted()) else { return 0 };
+        let Some(pools) = of_kafka(self.context.inputs.view, KAFKA_NODE_POOL, &kafka.key()) else {
+            self.context.unreadable.set(Some(KAFKA_NODE_POOL));
+            return u32::MAX;
+        };
+        let is_listed = |name: &str| listed.iter().any(|it| self.pool_name(it.object_name.as_ref(), &it.name) == name);
+        let others = pools.iter().filter(|pool| !is_listed(pool.name()) && roles(pool.at("/spec")).contains("broker"));
+        others.fold(0, |sum, pool| sum.saturating_add(u32::deserialize(pool.at("/spec/replicas")).unwrap_or(0)))
     }
 
     fn pool(&self, pool: &Pool) -> Result<Draft, Problem> {
@@ -152,11 +207,23 @@ impl Cluster<'_> {
         let resources = resources(pool.resources.as_ref(), &Path::of("kafka"))?;
         let spec = json!({"replicas": pool.replicas, "roles": pool.roles, "storage": storage, "resources": resources});
         let manifest = self.child("KafkaNodePool", &name, spec);
-        Ok(Draft::write(format!("pool.{}", pool.name), manifest, Holds::Data { entry: None }))
+        let sets_storage = ["storage", "storageClass"]
+            .iter()
+            .any(|field| self.is_written(pool, field) || self.context.is_written(&format!("/kafka/{field}")));
+        let doubt = (self.pinned.origin == Origin::Foreign && pinned.live.is_none()).then(|| {
+            let fix = "name the running pool with objectName under kafka.pools, or add the pool in a later edit";
+            format!("adopting Kafka {} would add the pool {name}, which it does not have; {fix}", self.name)
+        });
+        Ok(Draft::write(format!("pool.{}", pool.name), manifest, Holds::Data { entry: None })
+            .default_unless(self.is_written(pool, "replicas"), "/spec/replicas")
+            .default_unless(self.is_written(pool, "roles"), "/spec/roles")
+            .default_unless(sets_storage, "/spec/storage")
+            .refused(Reason::AdoptionUnclear, doubt))
     }
 
-    fn draft(&self, brokers: u32) -> Result<Draft, Problem> {
-        let pinned = self.context.pinned(KAFKA, self.name);
+    /// The Kafka, and the port of the listener that its outputs name.
+    fn draft(&self, brokers: u32) -> Result<(Draft, u64), Problem> {
+        let pinned = &self.pinned;
         let copies = brokers.min(3);
         let mut config = json!({});
         for topics in ["default", "offsets.topic", "transaction.state.log"] {
@@ -167,6 +234,8 @@ impl Cluster<'_> {
             let had = pinned.at(&format!("/spec/kafka/config/{key}")).and_then(|had| had.as_u64());
             config[key] = had.unwrap_or(if copies == 3 { 2 } else { 1 }).min(copies.into()).into();
         }
+        let chosen = config.as_object().into_iter().flatten().filter(|(key, _)| !self.kafka.config.contains_key(*key));
+        let mut defaults = Vec::from_iter(chosen.map(|(key, _)| format!("/spec/kafka/config/{key}")));
         settings(&self.kafka.config, &Path::of("kafka.config"))?;
         self.kafka.config.iter().for_each(|(key, value)| config[key] = value.0.clone());
         // Pin the running version: left unset, Kafka would be upgraded with every upgrade of Strimzi.
@@ -185,7 +254,23 @@ impl Cluster<'_> {
         // Strimzi needs these up to 0.47 and ignores them after. Always set, so its upgrade changes no manifest.
         manifest["metadata"]["annotations"] =
             json!({"strimzi.io/node-pools": "enabled", "strimzi.io/kraft": "enabled"});
-        Ok(Draft::write("cluster", manifest, Holds::Data { entry: None }))
+        defaults.extend(KAFKA_DEFAULTS.iter().map(|pointer| pointer.to_string()));
+        // These stay in the manifest where the Kafka runs them, so that pod settings reach them.
+        let operators = ["topicOperator", "userOperator"].map(|it| format!("/spec/entityOperator/{it}"));
+        let running = pinned.live.as_ref().filter(|_| pinned.is_adopted());
+        defaults.extend(operators.into_iter().filter(|it| running.is_some_and(|live| live.at(it).is_null())));
+
+        let result = self.context.overridden("cluster", running.map_or_else(|| manifest.clone(), |it| it.json.clone()));
+        let access = ClientAccess::of(&result, self.kafka);
+        let doubt = access.gap.clone().filter(|_| running.is_some());
+        access
+            .gap
+            .filter(|_| running.is_none())
+            .into_iter()
+            .for_each(|gap| self.context.warn(Path::of("overrides.cluster"), gap));
+        let draft = Draft { defaults, ..Draft::write("cluster", manifest, Holds::Data { entry: None }) };
+        let draft = draft.default_unless(self.kafka.version.is_some(), "/spec/kafka/version");
+        Ok((draft.refused(Reason::AdoptionUnclear, doubt), access.port.unwrap_or(PORT.into())))
     }
 
     fn topic(&self, topic: &Topic, brokers: u32, path: &Path) -> Result<Draft, Problem> {
@@ -205,7 +290,12 @@ impl Cluster<'_> {
             "config": unless_empty(&topic.config),
         });
         let holds = Holds::Data { entry: topic.deletion_policy };
-        Ok(Draft::write(format!("topic.{}", topic.name), self.child("KafkaTopic", &name, spec), holds))
+        // Without a `topicName`, a topic has its object's name.
+        let needs_name = topic.name != name || pinned.at("/spec/topicName").is_some();
+        Ok(Draft::write(format!("topic.{}", topic.name), self.child("KafkaTopic", &name, spec), holds)
+            .default_unless(needs_name, "/spec/topicName")
+            .default_unless(topic.partitions.is_some(), "/spec/partitions")
+            .default_unless(topic.replicas.is_some(), "/spec/replicas"))
     }
 
     fn user(&self, user: &KafkaUser, login: &str) -> Draft {
@@ -222,6 +312,7 @@ impl Cluster<'_> {
         let authorization = (!acls.is_empty()).then(|| json!({"type": "simple", "acls": acls}));
         let spec = json!({"authentication": {"type": "scram-sha-512"}, "authorization": authorization});
         Draft::write(format!("user.{}", user.name), self.child("KafkaUser", login, spec), Holds::Companion)
+            .default_at("/spec/authentication")
     }
 }
 
@@ -292,7 +383,7 @@ fn expand_external(context: &Context, kafka: &Kafka, external: &ExternalKafka) -
             Piece::Secret(secret_key(secret, "password")),
             Piece::Text("\";".into()),
         ];
-        expansion.composed.push((secret_key(secret, JAAS), pieces));
+        expansion.composed.push(context.compose(secret_key(secret, JAAS), pieces, Syntax::Quoted));
     }
     expansion
 }

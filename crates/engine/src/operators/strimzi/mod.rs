@@ -3,6 +3,7 @@
 mod component;
 mod deletion;
 mod guard;
+mod ineffective;
 mod objects;
 mod pods;
 mod readiness;
@@ -19,9 +20,11 @@ pub use self::objects::*;
 use super::operator::Edit::{Lowers, Touches};
 use super::operator::*;
 use super::{filtered, kubernetes};
+use crate::kube::merge::Exclusive;
 use crate::kube::{Found, Kind, Object, ObjectKey, Seen, View, digest, kinds, text};
 use crate::model::{
-    Allows, ApiGroup, Cleanup, Desired, KindHandler, Objection, PodEditor, Proof, Stamp, Step, Traits, Verdict,
+    Allows, ApiGroup, Cleanup, Desired, Hibernation, KindHandler, Objection, PodEditor, Proof, Stamp, Step, Traits,
+    Verdict,
 };
 
 pub(super) struct Strimzi;
@@ -85,6 +88,7 @@ impl KindHandler for Strimzi {
             guarded: [KAFKA, KAFKA_NODE_POOL, KAFKA_TOPIC].contains(kind),
             strict_readiness: true,
             needs_dependents: *kind == KAFKA_NODE_POOL,
+            hibernation: if *kind == KAFKA { Hibernation::KeepsRunning } else { Hibernation::Unaffected },
             ..Traits::default()
         }
     }
@@ -98,6 +102,13 @@ impl KindHandler for Strimzi {
             _ => return Some(()),
         };
         editor.read_schema().map(|()| place(editor))
+    }
+
+    fn exclusives(&self, _: &Kind) -> &'static [Exclusive] {
+        &[
+            Exclusive::Items { list: "listeners", field: "port" },
+            Exclusive::Fields { within: &["storage"], one_of: &[&["type=jbod", "type=ephemeral"], &["size", "class"]] },
+        ]
     }
 
     /// Editing a pool does not change its Kafka's generation. This hash does, and restarts nothing: it is on a Service.

@@ -4,15 +4,14 @@
 
 use std::collections::HashMap;
 
-use platform_api::StepStatus;
-
-use super::inventory::{Diff, Inventory};
+use super::inventory::Diff;
 use super::outcome::{Entry, Outcome};
-use super::pass::{Pass, uid_of};
+use super::pass::Pass;
 use super::payload::for_update;
 use super::removal::is_decided;
+use super::safety::{DroppedData, check_replacement};
 use crate::kube::{ObjectKey, Seen, Served, kinds};
-use crate::model::{Desired, Objection, Reason, Record, Role, Severity, Step, Target};
+use crate::model::{Desired, Objection, Reason, Record, Severity, Step, Target};
 use crate::render::Rendering;
 
 /// What keeps steps from taking the new spec.
@@ -38,12 +37,6 @@ impl Refusals {
     }
 }
 
-/// An object with data that the spec has dropped, and that is not yet retained or being deleted.
-struct DroppedData<'a> {
-    step: &'a StepStatus,
-    key: ObjectKey,
-}
-
 pub fn check(pass: &mut Pass, rendering: &Rendering, diff: &mut Diff) -> Refusals {
     let mut refusals = Refusals::default();
     if pass.platform.spec.hibernate {
@@ -60,7 +53,8 @@ pub fn check(pass: &mut Pass, rendering: &Rendering, diff: &mut Diff) -> Refusal
 
     for (step, entry) in rendering.steps.iter().zip(&mut diff.entries) {
         let Some(desired) = step.desired() else { continue };
-        let refusal = check_replacement(pass, &diff.before, step, desired, &dropped_data, entry);
+        let refusal =
+            check_replacement(pass, rendering, step, diff.before.of_object(&desired.target.key), &dropped_data, entry);
         if let Some(outcome) = refusal.or_else(|| check_write(pass, step, desired, entry)) {
             refusals.add(&step.name, outcome);
         }
@@ -78,40 +72,12 @@ pub fn check(pass: &mut Pass, rendering: &Rendering, diff: &mut Diff) -> Refusal
     refusals
 }
 
-/// A data component that appears as another of its kind disappears is most likely a rename, which would start empty.
-fn check_replacement(
-    pass: &mut Pass,
-    inventory: &Inventory,
-    step: &Step,
-    desired: &Desired,
-    dropped_data: &[DroppedData],
-    entry: &mut Entry,
-) -> Option<Outcome> {
-    let key = &desired.target.key;
-    let before = inventory.of_object(key).filter(|before| before.applied.is_some());
-    let in_use = before.is_some_and(|before| before.former_dependents.is_none());
-    if !step.main || !desired.retention.data || in_use || desired.role == Role::Restored && before.is_none() {
-        return None;
-    }
-    let was_used = |old: &StepStatus| old.applied.as_ref().is_some_and(|applied| !applied.unused);
-    let old = dropped_data.iter().find(|old| old.key.kind == key.kind && was_used(old.step))?;
-    let uid = uid_of(old.step).unwrap_or_default();
-    let fix = if old.step.unit() != step.unit() && old.step.component.is_none() {
-        format!("for a rename, set renamedFrom: {}", old.step.component())
-    } else {
-        "to keep the data, undo the change of name".into()
-    };
-    let harm = format!("{key} would take the place of {}, without its data; {fix}", old.key);
-    let outcome = pass.accept_loss(&mut entry.status, Reason::DataReplaced, &format!("{uid} {key}"), harm).err()?;
-    // The spec may have come back to a retained object. Keep that marked as dropped, or the next pass would take it
-    // for in use and no longer ask.
-    entry.status.former_dependents = before.and_then(|before| before.former_dependents.clone());
-    Some(outcome)
-}
-
 /// Asks the kind's handler about a creation, an update or an adoption.
 fn check_write(pass: &mut Pass, step: &Step, desired: &Desired, entry: &Entry) -> Option<Outcome> {
     let (key, view) = (&desired.target.key, pass.view);
+    if let Some(objection) = desired.objection.clone().filter(|_| step.waiting.is_none()) {
+        return Some(outcome_of(pass, key, objection));
+    }
     let handler = pass.kinds.handler(&key.kind);
     let can_check = || step.waiting.is_none() && matches!(view.served(&key.kind), Served::As(_));
     if !handler.traits(&key.kind).guarded || !can_check() {

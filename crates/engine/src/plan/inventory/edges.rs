@@ -10,11 +10,7 @@ use platform_api::{Phase, StepStatus};
 use crate::kube::{Seen, Served};
 use crate::model::Target;
 use crate::plan::pass::Pass;
-
-/// A step's name as its dependents list it: without the `@<object>` that it gets when another object takes its place.
-pub fn stem(step: &StepStatus) -> &str {
-    step.name.split_once('@').map_or(&step.name, |(stem, _)| stem)
-}
+use crate::plan::pass::stem;
 
 /// Whether one step depends on another.
 pub fn uses(user: &StepStatus, step: &StepStatus) -> bool {

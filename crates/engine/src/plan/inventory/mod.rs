@@ -13,6 +13,7 @@ use platform_api::{Applied, ObjectRef, Phase, Platform, StepStatus, names};
 
 use super::outcome::Entry;
 use super::pass::Pass;
+use super::safety::Policies;
 use crate::kube::ObjectKey;
 use crate::model::{Step, Target, ledger};
 use crate::render::Rendering;
@@ -121,6 +122,7 @@ fn dropped(pass: &Pass, stored: &[StepStatus], rendering: &Rendering) -> Vec<Ste
     let wanted: HashSet<&ObjectKey> =
         rendering.steps.iter().filter_map(Step::desired).map(|it| &it.target.key).collect();
     let mut names: HashSet<String> = rendering.steps.iter().map(|step| step.name.clone()).collect();
+    let policies = LazyCell::new(|| Policies::rendered(rendering));
     let users = LazyCell::new(|| {
         let read = |mut step| (edges::add_recorded(pass, &mut step), step);
         stored.iter().cloned().map(read).collect::<Vec<_>>()
@@ -136,6 +138,7 @@ fn dropped(pass: &Pass, stored: &[StepStatus], rendering: &Rendering) -> Vec<Ste
             continue;
         }
         let mut entry = StepStatus { approval: None, ..step.clone() };
+        policies.settle(pass, &mut entry);
         entry.former_dependents.get_or_insert_with(|| {
             let users = users.iter().filter(|(read, user)| read.is_err() || edges::uses(user, step));
             let components: BTreeSet<&str> =

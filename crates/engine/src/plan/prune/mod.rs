@@ -3,10 +3,9 @@
 use platform_api::{DeletionPolicy, Retention, StepStatus};
 
 use super::guard::Refusals;
-use super::inventory::edges;
 use super::outcome::{Entry, Outcome, Unready};
-use super::pass::Pass;
-use super::removal::{self, inherit_policy};
+use super::pass::{Pass, stem};
+use super::removal;
 use crate::model::Reason;
 use crate::render::Rendering;
 
@@ -14,7 +13,7 @@ use crate::render::Rendering;
 pub fn run(
     pass: &mut Pass,
     rendering: &Rendering,
-    mut dropped: Vec<StepStatus>,
+    dropped: Vec<StepStatus>,
     refusals: &Refusals,
     unready: &Unready,
 ) -> Vec<Entry> {
@@ -29,7 +28,6 @@ pub fn run(
             .or(unknown.as_ref().map(|message| Outcome::new(Reason::AwaitingRender, message)))
             .or(in_use.map(|message| Outcome::new(Reason::AwaitingDependents, message)))
     };
-    dropped.iter_mut().for_each(|step| inherit_policy(rendering, step));
     removal::sweep(pass, dropped, &|step, retention| is_retained(rendering, step, retention), &wait)
 }
 
@@ -39,7 +37,7 @@ fn is_retained(rendering: &Rendering, step: &StepStatus, retention: Retention) -
     }
     // After a restore the list still has this entry, with a new object. Deleting the old one would drop a database of
     // the server that was kept to go back to.
-    let is_still_listed = rendering.steps.iter().any(|it| it.name == edges::stem(step));
+    let is_still_listed = rendering.steps.iter().any(|it| it.name == stem(step));
     // The component stays and only one of its list entries goes. A slip in a list is the usual way to lose data, so
     // only the entry's own policy can delete that, never the component's.
     retention.data && (!retention.delete_with_entry || is_still_listed)

@@ -1,5 +1,7 @@
 //! Deleting one object, with whatever its operator needs before and after.
 
+use std::convert::identity;
+
 use platform_api::{Phase, StepStatus};
 
 use crate::kube::time::later;
@@ -7,6 +9,7 @@ use crate::kube::{Found, Kind, ObjectKey, Seen, Served};
 use crate::model::{Cleanup, Note, Reason, Record, Target, Write};
 use crate::plan::outcome::Outcome;
 use crate::plan::pass::{Pass, uid_of};
+use crate::plan::safety::{self, Ground};
 
 /// How far a deletion has come.
 pub enum Progress {
@@ -41,7 +44,7 @@ pub fn run(pass: &mut Pass, step: &StepStatus, key: &ObjectKey, doomed: &[&StepS
         return Progress::Gone;
     }
     // A job that leaves the spec may come back, and must not run again then.
-    pass.note_completion(&live, record.as_ref());
+    pass.note_end(&live, record.as_ref());
     if live.is_terminating() {
         let finalizers: Vec<&str> = live.items("/metadata/finalizers").iter().filter_map(|it| it.as_str()).collect();
         let held =
@@ -56,7 +59,8 @@ pub fn run(pass: &mut Pass, step: &StepStatus, key: &ObjectKey, doomed: &[&StepS
     going(clean_up(pass, step, first).unwrap_or_else(|| {
         let note = (!pass.is_deleting()).then(|| Note::normal(Reason::Pruned, format!("{}: deleted {key}", step.name)));
         pass.memory.update(key, |it| it.previous = None);
-        pass.request(Write { note, leaves: true, ..Write::delete(&step.name, &live) })
+        safety::deletion(pass, &step.name, &live, Ground::Unwanted)
+            .map_or_else(identity, |write| pass.request(Write { note, leaves: true, ..write }))
     }))
 }
 
@@ -86,7 +90,9 @@ fn clean_up(pass: &mut Pass, step: &StepStatus, tasks: Vec<Cleanup>) -> Option<O
         match task {
             Cleanup::Unknown(kind) => return Some(pass.cannot_read(&kind)),
             Cleanup::Patch { object, patch } => writes.push(pass.request(Write::patch(&step.name, &object, patch))),
-            Cleanup::Delete(object) => writes.push(pass.request(Write::delete(&step.name, &object))),
+            Cleanup::Delete(object) => {
+                writes.extend(safety::deletion(pass, &step.name, &object, Ground::Leftover).map(|it| pass.request(it)));
+            }
             Cleanup::WaitUntilGone(object) => {
                 pass.poll(object.time("/metadata/deletionTimestamp"));
                 waits.push(format!("waiting for {} to go", object.key()));

@@ -6,8 +6,8 @@ mod retention;
 use platform_api::{Phase, StepStatus};
 
 use self::delete::Progress;
-pub use self::retention::inherit_policy;
-use self::retention::{Disposition, Policy};
+use self::retention::Disposition;
+pub use self::retention::Policy;
 use super::inventory::edges::{self, NeededBy};
 use super::outcome::{Entry, Outcome};
 use super::pass::Pass;
@@ -16,6 +16,16 @@ use crate::model::{Content, Reason, Target};
 /// Whether an earlier pass has retained a step's object or begun to delete it.
 pub fn is_decided(step: &StepStatus) -> bool {
     matches!(step.phase, Phase::Retained | Phase::Deleting)
+}
+
+/// The steps whose objects [`sweep`] would delete.
+pub fn doomed<'a>(
+    pass: &Pass,
+    steps: &'a [StepStatus],
+    retains: Policy,
+) -> impl Iterator<Item = &'a StepStatus> + use<'a> {
+    let dispositions = retention::dispositions(pass, steps, retains);
+    steps.iter().zip(dispositions).filter(|(_, it)| *it == Disposition::Delete).map(|(step, _)| step)
 }
 
 /// Deletes or retains each step's object, and returns the steps that still have one. `wait` says why a step may not go
@@ -39,12 +49,14 @@ pub fn sweep(
     for (index, step) in steps.iter().enumerate().rev() {
         let mut user = needed_by.get(step);
         let wait_to_decide = || if is_decided(step) { None } else { wait(step) };
-        let is_backup = |it: &Target| pass.kinds.traits(&it.key.kind).content == Content::Backup;
+        let kinds = pass.kinds;
+        let is_backup = |it: &Target| kinds.traits(&it.key.kind).content == Content::Backup;
         outcomes[index] = match (&dispositions[index], Target::owned_by(step, pass.platform)) {
             (_, None) => None,
             // Every run of a job leaves a backup, and listing them all would make status grow without end.
             (Disposition::Retain(_) | Disposition::Vanished, Some(target)) if is_backup(&target) => None,
-            (Disposition::Retain(message), _) => {
+            (Disposition::Retain(message), Some(target)) => {
+                retention::record_retention(pass, step, &target.key);
                 wait_to_decide().or_else(|| Some(Outcome::new(Reason::Retained, message)))
             }
             // Keep a vanished database listed until the Platform settles: a restore finds its archive by name.

@@ -1,12 +1,12 @@
 //! Which of the objects that leave are left in place.
 
-use platform_api::{DeletionPolicy, Retention, StepStatus};
+use platform_api::{DeletionPolicy, Retention, StepStatus, names};
+use serde_json::json;
 
 use crate::kube::{ObjectKey, Seen, Served, kinds};
-use crate::model::{Content, Record, Step, Target};
+use crate::model::{Content, Record, Target, Write};
 use crate::plan::inventory::edges::NeededBy;
 use crate::plan::pass::Pass;
-use crate::render::Rendering;
 
 /// What becomes of a step's object.
 #[derive(Clone, Debug, PartialEq)]
@@ -20,16 +20,6 @@ pub enum Disposition {
 
 /// Whether a policy leaves a step's object in place.
 pub type Policy<'a> = &'a dyn Fn(&StepStatus, Retention) -> bool;
-
-/// Gives a dropped step the current policy of its component, unless its list entry said `Delete`, or it was
-/// explicitly retained.
-pub fn inherit_policy(rendering: &Rendering, step: &mut StepStatus) {
-    let current = rendering.main_step_of(step).and_then(Step::desired).map(|main| main.retention).filter(|it| it.data);
-    let inherits = |it: &&mut Retention| !(it.delete_with_entry || it.explicit && it.policy == DeletionPolicy::Retain);
-    if let Some((retention, current)) = step.retention.as_mut().filter(inherits).zip(current) {
-        (retention.policy, retention.explicit) = (current.policy, current.explicit);
-    }
-}
 
 /// The disposition of each step, given in dependency order. An object that is retained keeps what it depends on.
 pub fn dispositions(pass: &Pass, steps: &[StepStatus], retains: Policy) -> Vec<Disposition> {
@@ -59,6 +49,18 @@ pub fn dispositions(pass: &Pass, steps: &[StepStatus], retains: Policy) -> Vec<D
         user.into_iter().for_each(|user| needed_by.pass_on(step, &user));
     }
     dispositions
+}
+
+/// Puts a step's `Retain` on its object, if the record there says `Delete`: after a loss of status, that would count.
+pub fn record_retention(pass: &mut Pass, step: &StepStatus, key: &ObjectKey) {
+    let is_retained = |it: &Retention| it.policy == DeletionPolicy::Retain;
+    let Some(retention) = step.retention.filter(|it| is_retained(it) && pass.may_touch(key).is_ok()) else { return };
+    let seen = pass.view.child(key);
+    let Some((live, record)) = seen.object().and_then(|live| Some((live, pass.own_record(live)?))) else { return };
+    if !is_retained(&record.retention) && !live.is_terminating() && !pass.is_deleting() {
+        let record = json!(Record { retention, ..record }).to_string();
+        pass.request(Write::patch(&step.name, live, json!({"metadata": {"annotations": {names::RECORD: record}}})));
+    }
 }
 
 /// When in doubt it exists: taking it for gone would delete what it depends on.

@@ -1,20 +1,22 @@
 //! Last stage: from outcomes to status, by kstatus' conventions, and to the ledger.
 
+mod ledger;
+
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, HashMap};
 
 use jiff::Timestamp;
 use platform_api::{Any, Condition, ConditionStatus, Phase, PlatformStatus, StepStatus};
 
 use super::outcome::{BACKUP_HEALTHY, Entry, Outcome, Unready};
-use super::pass::{DELETING, Pass, uid_of};
+use super::pass::{DELETING, Pass};
+use super::safety;
 use super::teardown::Teardown;
 use crate::kube::kinds;
 use crate::model::{
-    Content, Ledger, MESSAGE_LIMIT, Note, Problem, Reason, Severity, State, Step, Target, Write, clean, condition,
-    ledger,
+    Hibernation, Ledger, MESSAGE_LIMIT, Note, Problem, Reason, Severity, State, Step, Write, clean, condition,
 };
-use crate::render::{Group, Rendering};
+use crate::render::{Group, Output, Rendering};
 
 /// What one pass decided.
 #[derive(Debug)]
@@ -35,6 +37,8 @@ pub struct Plan {
 
 /// Shared among the steps' messages, so that 500 failing steps still fit in etcd.
 const ALL_MESSAGES_LIMIT: usize = 128 * 1024;
+/// The condition that a Platform has while a field of its spec has no effect.
+pub const WARNING: &str = "Warning";
 
 /// The inventory or the namespace cannot be read yet.
 pub fn unreadable(mut pass: Pass) -> Plan {
@@ -52,13 +56,17 @@ pub fn invalid(pass: Pass, steps: Vec<StepStatus>, problems: &[Problem]) -> Plan
             Outcome::new(Reason::AwaitingBlueprint, &problem.message)
         }
         _ => {
-            let mut shown: Vec<String> = problems.iter().take(3).map(Problem::to_string).collect();
-            shown.extend((problems.len() > 3).then(|| format!("and {} more", problems.len() - 3)));
-            let outcome = Outcome::new(Reason::InvalidSpec, shown.join(" | "));
+            let outcome = Outcome::new(Reason::InvalidSpec, first_few(problems.iter()));
             Outcome { reason: problems.first().map_or(outcome.reason, |problem| problem.reason.into()), ..outcome }
         }
     };
     held(pass, steps, &outcome)
+}
+
+fn first_few<'a>(mut problems: impl Iterator<Item = &'a Problem>) -> String {
+    let mut shown: Vec<String> = problems.by_ref().take(3).map(Problem::to_string).collect();
+    shown.extend(Some(problems.count()).filter(|more| *more > 0).map(|more| format!("and {more} more")));
+    shown.join(" | ")
 }
 
 pub fn teardown(mut pass: Pass, progress: Teardown) -> Plan {
@@ -98,14 +106,16 @@ pub fn living(mut pass: Pass, rendering: &Rendering, entries: Vec<Entry>, unread
         most_severe(entries.iter()).unwrap_or_else(|| Outcome::new(Reason::Ready, format!("{steps} ready{suspended}")))
     };
     let backups = backup_condition(&mut pass, &entries);
+    let warning = warning_condition(&mut pass, rendering, unready);
     let components = component_conditions(&pass, rendering, &entries);
 
     let mut status = summary(&pass, step_statuses(&pass, entries), &outcome);
-    status.conditions.extend(backups.into_iter().chain(components));
+    status.conditions.extend(backups.into_iter().chain(warning).chain(components));
     status.progress = format!("{ready}/{total}");
     status.outputs = outputs(rendering, unready, &status.outputs);
     if outcome.phase == Phase::Ready && !spec.hibernate {
         status.revision.clone_from(&status.target_revision);
+        safety::note_external(&mut pass, rendering);
     }
     finish(pass, status)
 }
@@ -142,10 +152,34 @@ fn hibernation(pass: &Pass, rendering: &Rendering, entries: &[Entry]) -> Outcome
         |step: &Step| step.desired().is_some_and(|it| pass.kinds.traits(&it.target.key.kind).hibernation.stops());
     let stopping = rendering.steps.iter().zip(entries).filter(|(step, _)| must_stop(step)).map(|(_, entry)| entry);
     let awake = stopping.filter(|entry| entry.outcome.reason != Reason::Hibernated);
+    let runs_on = |step: &&Step| {
+        step.desired().is_some_and(|it| pass.kinds.traits(&it.target.key.kind).hibernation == Hibernation::KeepsRunning)
+    };
+    let running = Vec::from_iter(rendering.steps.iter().filter(runs_on).map(Step::unit));
+    let mut stopped = String::from("apps and databases are stopped");
+    if !running.is_empty() {
+        stopped += &format!("; still running: {}", running.join(", "));
+    }
     most_severe(awake).unwrap_or_else(|| match most_severe(entries.iter()) {
-        Some(rest) => Outcome::waiting(Reason::Hibernated, format!("apps and databases are stopped; {}", rest.message)),
-        None => Outcome::new(Reason::Hibernated, "apps and databases are stopped"),
+        Some(rest) => Outcome::waiting(Reason::Hibernated, format!("{stopped}; {}", rest.message)),
+        None => Outcome::new(Reason::Hibernated, stopped),
     })
+}
+
+/// The fields that have no effect, and the outputs that lack a value although all that they read is Ready.
+fn warning_condition(pass: &mut Pass, rendering: &Rendering, unready: &Unready) -> Option<Condition> {
+    let outputs = rendering.outputs.iter().zip(&rendering.output_errors);
+    let failed = outputs.filter(|(output, _)| is_due(output, unready)).filter_map(|(_, error)| error.as_ref());
+    let all = failed.chain(&rendering.warnings).chain(&pass.warnings);
+    let warning = own_condition(pass, WARNING, true, (all.clone().next()?.reason, &first_few(all)));
+    if !conditions_before(pass).iter().any(|it| it.type_ == WARNING && it.message == warning.message) {
+        pass.notes.push(Note::warning(&warning.reason, warning.message.clone()));
+    }
+    Some(warning)
+}
+
+fn is_due(output: &Output, unready: &Unready) -> bool {
+    output.reads.iter().all(|group| !unready[*group])
 }
 
 /// The health of the worst database's backups. A new failure also becomes an Event.
@@ -181,8 +215,8 @@ fn component_conditions(pass: &Pass, rendering: &Rendering, entries: &[Entry]) -
 /// An output keeps its last value while what it reads is changing.
 fn outputs(rendering: &Rendering, unready: &Unready, before: &BTreeMap<String, Any>) -> BTreeMap<String, Any> {
     let values = rendering.outputs.iter().filter_map(|output| {
-        let fresh = output.value.clone().filter(|_| output.reads.iter().all(|group| !unready[*group]));
-        let value = fresh.map(Any).or_else(|| before.get(&output.name).cloned())?;
+        let value =
+            if is_due(output, unready) { Any(output.value.clone()?) } else { before.get(&output.name)?.clone() };
         (!value.0.is_null()).then(|| (output.name.clone(), value))
     });
     values.collect()
@@ -223,33 +257,14 @@ fn summary(pass: &Pass, steps: Vec<StepStatus>, outcome: &Outcome) -> PlatformSt
         revision: before.and_then(|it| it.revision.clone()),
         target_revision: before.and_then(|it| it.target_revision.clone()),
         last_handled_retry: pass.retry_token().map(Into::into),
+        ledger: None,
     }
 }
 
-fn finish(mut pass: Pass, status: PlatformStatus) -> Plan {
-    if !status.steps.is_empty() {
-        update_ledger(&mut pass, &status);
-    }
+fn finish(mut pass: Pass, mut status: PlatformStatus) -> Plan {
+    ledger::update(&mut pass, &mut status);
     pass.memory.forget_unlisted(&status);
     Plan { status, ledger: pass.ledger, writes: pass.writes, notes: pass.notes, release: false, wake_at: pass.wake_at }
-}
-
-/// Brings the ledger in line with the inventory. A change to it costs a request, so it holds only what rarely changes.
-fn update_ledger(Pass { ledger, platform, kinds, .. }: &mut Pass, status: &PlatformStatus) {
-    // Losing an object's data matters only once a job has worked on it, or the Platform has served from it.
-    let in_use = status.is("Ready") || ledger.jobs != Ledger::of(platform).jobs;
-    let mut data = BTreeSet::new();
-    for step in &status.steps {
-        let Some(Target { key, .. }) = Target::owned_by(step, platform) else { continue };
-        ledger.kinds.insert(Ledger::place(&key, ledger::namespace(platform)));
-        let is_live_data = step.retention.is_some_and(|it| it.data)
-            && step.phase != Phase::Retained
-            && kinds.traits(&key.kind).content != Content::Backup;
-        if is_live_data && (in_use && uid_of(step).is_some() || ledger.data.contains(&key.short())) {
-            data.insert(key.short());
-        }
-    }
-    ledger.data = data;
 }
 
 #[cfg(test)]

@@ -10,7 +10,7 @@ use crate::kube::Path;
 fn report(mut pass: Pass, rendering: &Rendering) -> Plan {
     let stored = stored(&pass);
     if pass.is_deleting() {
-        let progress = deletion::run(&mut pass, stored, Some(rendering));
+        let progress = deletion::run(&mut pass, stored, &safety::Policies::rendered(rendering));
         return teardown(pass, progress);
     }
     let mut diff = inventory::diff(&pass, stored, rendering);

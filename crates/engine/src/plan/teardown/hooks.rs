@@ -3,19 +3,21 @@
 use platform_api::{Phase, StepStatus, names};
 
 use crate::kube::kinds;
-use crate::model::{MESSAGE_LIMIT, Note, Reason, Severity, Step};
+use crate::model::{Body, MESSAGE_LIMIT, Note, Reason, Severity, Step, Target};
 use crate::plan::inventory::Inventory;
 use crate::plan::outcome::Outcome;
 use crate::plan::pass::Pass;
+use crate::plan::removal::{self, Policy};
+use crate::plan::safety::{self, Policies};
 use crate::plan::walk::{self, Gate};
 use crate::render::Rendering;
 
 /// Runs the hooks one after another and keeps their status in `steps`. `None` once the objects may go.
-pub fn run(pass: &mut Pass, steps: &mut Vec<StepStatus>, rendering: Option<&Rendering>) -> Option<Outcome> {
+pub fn run(pass: &mut Pass, steps: &mut Vec<StepStatus>, policies: &Policies, retains: Policy) -> Option<Outcome> {
     let before = steps.clone();
     let inventory = Inventory::new(&before, pass.platform);
     let mut ran = Vec::new();
-    let all = rendering.into_iter().flat_map(|it| it.steps.iter().map(move |step| (it, step)));
+    let all = policies.rendering.into_iter().flat_map(|it| it.steps.iter().map(move |step| (it, step)));
     for (rendering, step) in all.filter(|(_, step)| step.is_deletion_hook()) {
         let component = &rendering.groups[step.group].name;
         if pass.skips_wait(component) || !dependencies_came_up(rendering, step, &inventory) {
@@ -45,12 +47,56 @@ pub fn run(pass: &mut Pass, steps: &mut Vec<StepStatus>, rendering: Option<&Rend
             return Some(outcome);
         }
     }
+    if let Some(outcome) = wait_for_unrun(pass, &before, policies, retains, &ran) {
+        return Some(outcome);
+    }
     let hooks = before.iter().filter(|step| step.ready().is_some_and(|it| it.reason == Reason::BeforeDelete));
     for skipped in hooks.filter(|step| !ran.contains(&&step.name)) {
         let message = format!("{} was not run: it was skipped, or what it needs is not there", skipped.name);
         pass.notes.push(Note::warning(Reason::HookSkipped, message));
     }
     None
+}
+
+/// Holds the deletion if a hook cannot run and data that has been in use would be deleted without it.
+fn wait_for_unrun(
+    pass: &mut Pass,
+    steps: &[StepStatus],
+    policies: &Policies,
+    retains: Policy,
+    ran: &[&String],
+) -> Option<Outcome> {
+    let (hook, why) = match policies.rendering {
+        Some(rendering) => {
+            let is_hook = |step: &Step| policies.hooks().any(|it| it == rendering.groups[step.group].name);
+            let is_due =
+                |step: &&Step| step.is_deletion_hook() || matches!(step.body, Body::Undecided) && is_hook(step);
+            let unrun = rendering.steps.iter().filter(is_due).filter(|step| !ran.contains(&&step.name));
+            let mut unrun = unrun.map(|step| (rendering.groups[step.group].name.as_str(), step.waiting.as_deref()));
+            let (hook, waiting) = unrun.find(|(hook, _)| !pass.skips_wait(hook))?;
+            (hook, waiting.unwrap_or("what it depends on has never been Ready"))
+        }
+        None => {
+            let listed = steps.iter().filter(|step| step.ready().is_some_and(|it| it.reason == Reason::BeforeDelete));
+            let mut hooks = policies.hooks().chain(listed.map(StepStatus::component));
+            (hooks.find(|hook| !pass.skips_wait(hook))?, "the spec is invalid")
+        }
+    };
+    // Until the Platform has been Ready or has run a job, nothing has used its data.
+    let has_served = !pass.ledger.data.is_empty() || !pass.ledger.jobs.is_empty() || steps.iter().all(is_up);
+    let used = removal::doomed(pass, steps, retains)
+        .filter(|step| has_served && step.applied.as_ref().is_some_and(|it| !it.unused));
+    let mut keys = used.filter_map(|step| Some((step, Target::owned_by(step, pass.platform)?.key)));
+    let (_, key) = keys.find(|(step, key)| safety::holds_data(pass, step, key))?;
+    let skip = format!("{}={}", names::SKIP_WAIT, pass.skip_wait_token(hook));
+    let message = format!(
+        "{key} is not deleted before the job {hook} has run, and that cannot: {why}; mend that, or to delete without it, set {skip}"
+    );
+    Some(Outcome::new(Reason::HookNotRun, message))
+}
+
+fn is_up(step: &StepStatus) -> bool {
+    step.retention.is_none() || step.phase == Phase::Skipped || step.applied.as_ref().is_some_and(|it| !it.unused)
 }
 
 /// A Platform that never came up has nothing to clean up after, and its hook could not succeed.

@@ -4,14 +4,14 @@
 mod hooks;
 
 use jiff::{SignedDuration, Timestamp};
-use platform_api::{DeletionPolicy, Platform, PlatformDeletionPolicy, Retention, StepStatus};
+use platform_api::{DeletionPolicy, PlatformDeletionPolicy, Retention, StepStatus};
 
 use super::outcome::{Entry, Outcome};
 use super::pass::{DELETING, Pass};
-use super::removal::{self, inherit_policy};
+use super::removal;
+use super::safety::Policies;
 use crate::kube::{ObjectKey, Seen, kinds};
-use crate::model::{Reason, Step, Target, ledger};
-use crate::render::Rendering;
+use crate::model::{Reason, ledger};
 
 /// How far a teardown has come.
 pub enum Teardown {
@@ -25,7 +25,7 @@ pub enum Teardown {
     Abandoned(Vec<StepStatus>),
 }
 
-pub fn run(pass: &mut Pass, stored: &[StepStatus], rendering: Option<&Rendering>) -> Teardown {
+pub fn run(pass: &mut Pass, stored: &[StepStatus], policies: &Policies) -> Teardown {
     let (platform, mut steps) = (pass.platform, stored.to_vec());
     let removing_since =
         platform.status.as_ref().and_then(|it| it.condition(DELETING)).map(|it| it.last_transition_time);
@@ -42,26 +42,16 @@ pub fn run(pass: &mut Pass, stored: &[StepStatus], rendering: Option<&Rendering>
         let message = "deletion waits while spec.suspend is set; unset it, or set deletionPolicy: Orphan";
         return Teardown::Held(steps, Outcome::new(Reason::Suspended, message));
     }
-    if let Some(rendering) = rendering {
-        steps.iter_mut().for_each(|step| refresh_policy(rendering, step, platform));
-    }
+    // The policies may have been edited a moment before the deletion, and never stored.
+    steps.iter_mut().for_each(|step| policies.settle(pass, step));
+    let deletes_data = platform.spec.deletion_policy == Some(PlatformDeletionPolicy::Delete);
+    let retains = |_: &StepStatus, it: Retention| it.policy == DeletionPolicy::Retain && (it.explicit || !deletes_data);
     if removing_since.is_none()
-        && let Some(outcome) = hooks::run(pass, &mut steps, rendering)
+        && let Some(outcome) = hooks::run(pass, &mut steps, policies, &retains)
     {
         return Teardown::Held(steps, outcome);
     }
-    let deletes_data = platform.spec.deletion_policy == Some(PlatformDeletionPolicy::Delete);
-    let retains = |_: &StepStatus, it: Retention| it.policy == DeletionPolicy::Retain && (it.explicit || !deletes_data);
     Teardown::Removing(removal::sweep(pass, steps, &retains, &|_| None))
-}
-
-/// Takes a step's policy from the spec: it may have been edited a moment before the deletion, and never stored.
-fn refresh_policy(rendering: &Rendering, step: &mut StepStatus, platform: &Platform) {
-    let key = Target::owned_by(step, platform).map(|target| target.key);
-    match rendering.steps.iter().filter_map(Step::desired).find(|it| Some(&it.target.key) == key.as_ref()) {
-        Some(desired) => step.retention = Some(desired.retention),
-        None => inherit_policy(rendering, step),
-    }
 }
 
 /// The Platform's namespace, if it is being deleted. Each look costs a request, so there is none in the first five

@@ -2,11 +2,13 @@ use platform_api::names;
 
 use super::super::testing::*;
 use super::*;
+use crate::render::Rendering;
 
 /// How far the teardown has come, then its writes and Events.
 fn teardown(mut pass: Pass, rendering: Option<&Rendering>) -> Vec<String> {
     let stored = stored(&pass);
-    let (state, entries) = match run(&mut pass, stored, rendering) {
+    let policies = rendering.map_or_else(|| Policies::unrendered(None, pass.platform), Policies::rendered);
+    let (state, entries) = match run(&mut pass, stored, &policies) {
         Teardown::Unreadable => (Some("unreadable".into()), Vec::new()),
         Teardown::Abandoned(_) => (Some("abandoned".into()), Vec::new()),
         Teardown::Held(_, outcome) => (Some(outcome_line("held", &outcome)), Vec::new()),

@@ -3,6 +3,9 @@
 //! It edits the spec that was last applied, so that no release slips in with it. To the rest of the planner the
 //! current spec is then a new one, which makes waking an ordinary update in dependency order.
 
+use platform_api::names;
+use serde_json::{Value, json};
+
 use super::writer::Writer;
 use crate::kube::{Object, ObjectKey, Seen, edit};
 use crate::model::{Hibernation, Reason, Record, record};
@@ -36,6 +39,13 @@ pub fn stop(writer: &mut Writer, live: &Object, old: Option<&Record>) -> Option<
     }
     let current = || writer.step.waiting.is_none().then(|| writer.desired.manifest.clone());
     let mut manifest = record::last_applied(live).or_else(current)?;
+    if live.annotation(names::ADOPTED).is_some() && !is_hibernated(&manifest) {
+        let mut stopped = json!({"apiVersion": manifest["apiVersion"], "kind": manifest["kind"]});
+        handler.hibernate(&mut stopped);
+        let fields = stopped["spec"].as_object().into_iter().flatten();
+        let awake: Value = fields.map(|(field, _)| (field, live.json["spec"][field].clone())).collect();
+        edit::set(&mut manifest, record::AWAKE, json!({"spec": awake}).to_string());
+    }
     edit::set(&mut manifest, HIBERNATED, "true");
     handler.hibernate(&mut manifest);
     let is_stopped = handler.is_stopped(live, writer.pass.view);

@@ -51,8 +51,11 @@ pub fn run(pass: &mut Pass, rendering: &Rendering, refusals: &Refusals, entries:
             }
             for write in pass.writes[earlier_writes..].iter_mut().filter(|write| write.manifest().is_some()) {
                 let mut edges = rendering.steps[group.steps.clone()].iter().flat_map(|it| &it.after);
-                write.awaited =
-                    rendering.component_of(step).ready_when.is_none() && !edges.any(|it| *it == (index, Wait::Applied));
+                // An adopted object brings its status along, which may decide a `when` at once.
+                let adopts = write.takeover.as_ref().is_some_and(|it| it.is_adoption);
+                write.awaited = !adopts
+                    && rendering.component_of(step).ready_when.is_none()
+                    && !edges.any(|it| *it == (index, Wait::Applied));
             }
             blockers.push(match entry.outcome.phase {
                 Phase::Skipped => undecided,

@@ -1,5 +1,6 @@
 //! One step that keeps an object: create it, adopt it, update it, repair it, or hold back.
 
+use std::convert::identity;
 use std::sync::Arc;
 
 use platform_api::{Adopt, Phase};
@@ -8,11 +9,12 @@ use serde_json::Value;
 use super::writer::Writer;
 use super::{hibernate, task};
 use crate::kube::{Object, ObjectKey, Seen, View, digest, edit, kinds, naming, text};
-use crate::model::{DELETE, FailureKind, Note, Prerequisite, Reason, Record, Role, Severity, Target, Write, record};
+use crate::model::{DELETE, FailureKind, Note, Prerequisite, Reason, Record, Role, Severity, Target, record};
 use crate::plan::memory::PreviousSpec;
 use crate::plan::outcome::{Outcome, Permit};
 use crate::plan::pass::uid_of;
 use crate::plan::payload::{Payload, REPLICAS, is_hibernated, same_release};
+use crate::plan::safety::{self, Ground};
 
 /// `Err` is as much the step's outcome as `Ok` is: it says what stopped the step early.
 pub fn reconcile(writer: &mut Writer) -> Permit<Outcome> {
@@ -29,7 +31,7 @@ pub fn reconcile(writer: &mut Writer) -> Permit<Outcome> {
     if !writer.pass.owns(&live, record.as_ref(), &writer.entry.status) {
         return adopt(writer, &live, record.as_ref());
     }
-    writer.pass.note_completion(&live, record.as_ref());
+    writer.pass.note_end(&live, record.as_ref());
     if live.is_terminating() {
         let outcome = Outcome::new(Reason::Terminating, format!("waiting for the old {key} to go"));
         return Err(writer.pass.with_root_cause(outcome, &live));
@@ -82,12 +84,21 @@ fn may_change(writer: &mut Writer, live: Option<&Object>, old: Option<&Record>) 
 fn create(writer: &mut Writer) -> Permit<Outcome> {
     let (key, step) = (writer.key(), writer.step);
     let uid = uid_of(&writer.entry.status).map(str::to_owned);
-    if writer.desired.retention.data && (uid.is_some() || writer.pass.ledger.data.contains(&key.short())) {
+    let ledger = &writer.pass.ledger;
+    let generated = ledger.generated.get(&key.name).filter(|_| matches!(writer.desired.role, Role::Generated(_)));
+    let uid_in_ledger = generated.map(|it| it.uid.clone());
+    if writer.desired.retention.data
+        && (uid.is_some() || generated.is_some() || ledger.data.contains(&ledger.name_of(key)))
+    {
         if writer.pass.view.read(key) == Seen::Unknown {
             return Err(writer.pass.cannot_read(&key.kind));
         }
-        let lost = uid.clone().or_else(|| writer.pass.platform.metadata.uid.clone()).unwrap_or_default();
-        accept_loss(writer, &format!("{key} is gone"), &lost).inspect_err(|_| poll(writer))?;
+        let lost =
+            uid.clone().or(uid_in_ledger).or_else(|| writer.pass.platform.metadata.uid.clone()).unwrap_or_default();
+        writer
+            .pass
+            .accept_remaking(&mut writer.entry.status, &format!("{key} is gone"), &lost)
+            .inspect_err(|_| poll(writer))?;
     } else if uid.is_none() && step.main && step.rules.adopt == Some(Adopt::Required) {
         poll(writer);
         let message = format!("there is no {key} to adopt; check objectName, or set adopt: IfPresent");
@@ -120,12 +131,6 @@ fn create(writer: &mut Writer) -> Permit<Outcome> {
     Ok(writer.back_off("deleting it").unwrap_or_else(|| writer.pass.request(write)))
 }
 
-/// Asks a person before data that has vanished is made again empty. `version` ties the approval to this one loss.
-fn accept_loss(writer: &mut Writer, what: &str, version: &str) -> Permit {
-    let harm = format!("{what}, and would come back without its data");
-    writer.pass.accept_loss(&mut writer.entry.status, Reason::DataLost, &format!("{what} {version}"), harm)
-}
-
 /// The object exists and is not ours. `Err` says why it is not taken over.
 fn adopt(writer: &mut Writer, live: &Object, record: Option<&Record>) -> Permit<Outcome> {
     let (key, step) = (writer.key(), writer.step);
@@ -151,8 +156,9 @@ fn adopt(writer: &mut Writer, live: &Object, record: Option<&Record>) -> Permit<
         poll(writer);
         return Err(Outcome::new(Reason::NotOurs, message));
     }
+    safety::check_generated(writer.pass, &mut writer.entry.status, writer.desired, live)?;
     may_change(writer, Some(live), None)?;
-    let write = writer.payload(Some(live), None)?.update(step, live);
+    let write = writer.payload(Some(live), None)?.update(writer.pass.kinds, step, live);
     Ok(writer.pass.request(write.noting(Note::normal(Reason::Adopted, format!("{}: took over {key}", step.name)))))
 }
 
@@ -175,11 +181,8 @@ fn is_still_used_by(platform: &str, key: &ObjectKey, view: &dyn View) -> Option<
 /// The object exists and is ours.
 fn maintain(writer: &mut Writer, live: &Arc<Object>, old: Option<Record>) -> Permit<Outcome> {
     let key = writer.key();
-    if let (Role::Generated(keys), Some(old)) = (&writer.desired.role, &old)
-        && let Some(lost) = old.keys.iter().find(|it| keys.contains_key(*it) && live.json["data"][it].is_null())
-    {
-        accept_loss(writer, &format!("key {lost} of {key} is gone"), live.resource_version())?;
-    }
+    safety::check_generated(writer.pass, &mut writer.entry.status, writer.desired, live)?;
+    safety::note_generated(writer.pass, writer.desired, live, &writer.rendering.component_of(writer.step).path);
     let payload = writer.payload(Some(live), old.as_ref())?;
     // If someone has removed the record, status still knows which spec we last wrote.
     let applied = old.as_ref().map(|old| &old.hash).or(writer.entry.status.applied.as_ref().map(|it| &it.hash));
@@ -196,7 +199,7 @@ fn maintain(writer: &mut Writer, live: &Arc<Object>, old: Option<Record>) -> Per
     let may_write =
         writer.gate.dependency.is_none() && writer.gate.hold.is_none() && !writer.pass.platform.spec.suspend;
     if may_write && old.is_some_and(|old| payload.outdates(&old)) {
-        return Ok(writer.pass.request(payload.update(writer.step, live)));
+        return Ok(writer.pass.request(payload.update(writer.pass.kinds, writer.step, live)));
     }
     let outcome = writer.judge(live);
     if outcome.phase == Phase::Ready && may_write && !payload.record.depended_on.is_empty() {
@@ -224,12 +227,12 @@ fn keep_old_spec(writer: &mut Writer, live: &Object, old: Option<Record>, new: &
         if was_scaled && edit::get(&running, REPLICAS) != replicas {
             edit::set(&mut running, REPLICAS, replicas.clone());
             edit::drop_nulls(&mut running);
-            writer.pass.request(Payload::earlier(desired, running, old).update(step, live));
+            writer.pass.request(Payload::earlier(desired, running, old).update(writer.pass.kinds, step, live));
             return None;
         }
     }
     if let Some(rotated) = Payload::rotated(writer.pass, desired, &running, &old) {
-        writer.pass.request(rotated.update(step, live));
+        writer.pass.request(rotated.update(writer.pass.kinds, step, live));
         return None;
     }
     writer.pass.memory.entry(key).previous = Some(PreviousSpec { applied: running.clone(), waiting });
@@ -248,7 +251,8 @@ fn update(writer: &mut Writer, live: &Object, payload: &Payload) -> Outcome {
     if needs_recreating && step.may_recreate() {
         let note =
             Note::normal(Reason::Recreating, format!("{}: deleted {key} to change an immutable field", step.name));
-        return writer.pass.request(Write::delete(&step.name, live).noting(note));
+        let deletion = safety::deletion(writer.pass, &step.name, live, Ground::Recreate(&mut writer.entry.status));
+        return deletion.map_or_else(identity, |write| writer.pass.request(write.noting(note)));
     }
     writer.apply(live, payload)
 }

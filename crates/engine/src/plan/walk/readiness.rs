@@ -14,6 +14,7 @@ use crate::model::{Note, Reason, Remedy, Severity, State, Step, Verdict, Write};
 use crate::plan::memory::Settling;
 use crate::plan::outcome::{Entry, Outcome};
 use crate::plan::pass::Pass;
+use crate::plan::safety::{self, Ground};
 use crate::render::Rendering;
 use crate::render::scope::Locals;
 
@@ -28,9 +29,12 @@ pub fn judge(pass: &mut Pass, rendering: &Rendering, step: &Step, live: &Arc<Obj
     if let Some(remedy) = verdict.remedy.take().filter(|_| step.desired().is_some() && !pass.platform.spec.suspend) {
         apply_remedy(pass, step, live, remedy);
     }
+    if step.desired().is_some() && !pass.platform.spec.suspend {
+        prompt(pass, step, live, verdict.state);
+    }
     entry.applied = true;
     entry.needs_dependents = pass.kinds.needs_dependents(live, &verdict);
-    entry.backups = handler.backup_health(live);
+    entry.backups = handler.backup_health(live, pass.view);
     let status = &mut entry.status;
     let spec_has_been_ready = status.applied.as_ref().map(|applied| applied.ready);
     if spec_has_been_ready == Some(true) && verdict.state == State::Progressing {
@@ -83,6 +87,20 @@ fn once_settled(pass: &mut Pass, verdict: Verdict, live: &Object) -> Verdict {
     Verdict::of(Reason::Settling, "looks finished; checking that it stays so")
 }
 
+/// Sends what the object's handler asks for to make its operator act, such as on a retry.
+fn prompt(pass: &mut Pass, step: &Step, live: &Object, state: State) {
+    let key = live.key();
+    let is_due = pass.retrying && state != State::Ready || pass.memory.get(&key).is_some_and(|it| it.owes_retry);
+    match pass.kinds.handler(&key.kind).prompt(live, pass.retry_token().filter(|_| is_due), pass.view, pass.now) {
+        Some(patch) => {
+            // Status takes the retry for handled after this pass, whether or not the patch lands.
+            pass.memory.entry(&key).owes_retry = is_due;
+            pass.request(Write::patch(&step.name, live, patch));
+        }
+        None => pass.memory.update(&key, |it| it.owes_retry = false),
+    }
+}
+
 fn apply_remedy(pass: &mut Pass, step: &Step, live: &Object, remedy: Remedy) {
     let write = match remedy {
         Remedy::Nudge { token } => next_nudge(pass, live, &token)
@@ -90,7 +108,8 @@ fn apply_remedy(pass: &mut Pass, step: &Step, live: &Object, remedy: Remedy) {
         Remedy::DeletePod { name, uid, why } => {
             let pods = pass.kinds.handler(&live.kind()).pods(live, pass.view).unwrap_or_default();
             let note = Note::warning(Reason::ReplicaDeleted, format!("{}: deleted pod {name}: {why}", step.name));
-            pods.iter().find(|pod| pod.uid() == uid).map(|pod| Write::delete(&step.name, pod).noting(note))
+            let pod = pods.iter().find(|pod| pod.uid() == uid);
+            pod.and_then(|pod| safety::deletion(pass, &step.name, pod, Ground::Leftover).ok()).map(|it| it.noting(note))
         }
     };
     write.into_iter().for_each(|write| drop(pass.request(write)));

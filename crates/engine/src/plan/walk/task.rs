@@ -3,19 +3,30 @@
 use std::sync::Arc;
 
 use platform_api::{Phase, names};
+use serde_json::json;
 
 use super::writer::Writer;
-use crate::kube::{Object, ObjectKey, Seen, kinds};
+use crate::kube::{Object, ObjectKey, Seen, edit, kinds};
 use crate::model::{Note, Reason, Record, Role, Run, State, Write};
 use crate::plan::outcome::{Outcome, Permit};
 use crate::plan::pass::Pass;
+use crate::plan::payload::JOB_TTL;
+use crate::plan::safety::{self, Ground};
 
 fn is_job(writer: &Writer) -> bool {
     matches!(writer.desired.role, Role::Job(_))
 }
 
 fn is_done(writer: &Writer, run: &Run) -> bool {
-    writer.step.waiting.is_none() && writer.pass.ledger.is_done(&run.job, &run.id)
+    writer.step.waiting.is_none() && writer.pass.ledger.is_done(&name_in_ledger(writer, run), &run.id)
+}
+
+fn name_in_ledger(writer: &Writer, run: &Run) -> String {
+    writer.pass.ledger.name_in(&writer.key().namespace, &run.job)
+}
+
+fn retry_advice() -> String {
+    format!("change it, or set {} to a new value", names::RETRY)
 }
 
 fn completed(writer: &mut Writer) -> Outcome {
@@ -27,8 +38,17 @@ fn completed(writer: &mut Writer) -> Outcome {
 pub fn start(writer: &mut Writer, run: &Run) -> Permit<Outcome> {
     // With its UID in status, every pass would spend a request on confirming that the object is gone.
     writer.forget_object();
+    let name = name_in_ledger(writer, run);
     if is_done(writer, run) {
+        writer.pass.ledger.failed.remove(&name);
         return Ok(completed(writer));
+    }
+    if let Some(failed) = writer.pass.ledger.failed.get(&name).filter(|_| is_job(writer)).cloned() {
+        let new = writer.payload(None, None)?.record;
+        if failed.hash == new.hash && (new.retry.is_none() || new.retry == failed.retry) {
+            let message = format!("{} failed, and has since been deleted; {}", writer.key(), retry_advice());
+            return Err(Outcome::new(Reason::Failed, message));
+        }
     }
     if !is_job(writer) {
         let job = ObjectKey::new(kinds::JOB, &writer.key().namespace, &run.job);
@@ -36,6 +56,9 @@ pub fn start(writer: &mut Writer, run: &Run) -> Permit<Outcome> {
     }
     writer.pass_gate(None)?;
     let write = writer.payload(None, None)?.create(writer.step);
+    if is_job(writer) && !writer.pass.platform.spec.suspend {
+        writer.pass.ledger.failed.remove(&name);
+    }
     Ok(writer.pass.request(write))
 }
 
@@ -66,6 +89,7 @@ pub fn follow(writer: &mut Writer, run: &Run, live: &Arc<Object>, old: Option<&R
     let running = !complete && !failed && (!is_job || same_spec || !kinds.cannot_start(live, view, now));
 
     if is_done && (complete || !is_job) {
+        start_ttl(writer, live);
         return Ok(if is_job { writer.judge(live) } else { completed(writer) });
     }
     if running && !same_run {
@@ -75,8 +99,16 @@ pub fn follow(writer: &mut Writer, run: &Run, live: &Arc<Object>, old: Option<&R
     }
     if running || failed && !is_done && same_spec && !retried {
         let mut outcome = writer.judge(live);
+        if failed {
+            start_ttl(writer, live);
+        } else if let Some(old) = old.filter(|_| retried) {
+            // A retry that comes during a run is meant for another step. It must not rerun this one if that fails later.
+            let record = json!(Record { retry: new.retry, ..old.clone() }).to_string();
+            let patch = json!({"metadata": {"annotations": {names::RECORD: record}}});
+            writer.pass.request(Write::patch(&writer.step.name, live, patch));
+        }
         if outcome.phase == Phase::Failed {
-            outcome.message += &format!("; change it, or set {} to a new value", names::RETRY);
+            outcome.message += &format!("; {}", retry_advice());
         }
         return Ok(outcome);
     }
@@ -88,5 +120,16 @@ pub fn follow(writer: &mut Writer, run: &Run, live: &Arc<Object>, old: Option<&R
     let name = &writer.step.name;
     let note =
         (!complete).then(|| Note::normal(Reason::Replaced, format!("{name}: removed the unfinished {}", live.key())));
-    Ok(writer.pass.request(Write { note, ..Write::delete(name, live) }))
+    let write = safety::deletion(writer.pass, name, live, Ground::Rerun)?;
+    Ok(writer.pass.request(Write { note, ..write }))
+}
+
+/// Gives a finished Job its `ttlSecondsAfterFinished`. The ledger is stored before any write, so it has the result first.
+fn start_ttl(writer: &mut Writer, job: &Object) {
+    let ttl = edit::get(&writer.desired.manifest, JOB_TTL);
+    if is_job(writer) && ttl.is_number() && edit::get(&job.json, JOB_TTL).is_null() {
+        let mut patch = json!({});
+        edit::set(&mut patch, JOB_TTL, ttl.clone());
+        writer.pass.request(Write::patch(&writer.step.name, job, patch));
+    }
 }

@@ -78,9 +78,10 @@ impl<'w> Writer<'w, '_> {
     /// Applies a spec that the object does not have. If we wrote it before, someone has undone that, and may again.
     pub fn apply(&mut self, live: &Object, payload: &Payload) -> Outcome {
         if self.entry.status.applied.as_ref().is_some_and(|applied| applied.hash == payload.record.hash) {
-            self.back_off("changing it").unwrap_or_else(|| self.pass.request(payload.repair(self.step, live)))
+            self.back_off("changing it")
+                .unwrap_or_else(|| self.pass.request(payload.repair(self.pass.kinds, self.step, live)))
         } else {
-            self.pass.request(payload.update(self.step, live))
+            self.pass.request(payload.update(self.pass.kinds, self.step, live))
         }
     }
 
@@ -95,9 +96,9 @@ impl<'w> Writer<'w, '_> {
         }
         let note = Note::normal(Reason::Restored, format!("{}: undid an edit of {key}", self.step.name));
         let write = if known.is_some() {
-            payload.repair(self.step, live).noting(note)
+            payload.repair(self.pass.kinds, self.step, live).noting(note)
         } else {
-            payload.update(self.step, live)
+            payload.update(self.pass.kinds, self.step, live)
         };
         Some(self.back_off("removing a field of ours").unwrap_or_else(|| self.pass.request(write)))
     }

@@ -1,0 +1,68 @@
+//! What a component says about deletion. It can be read even if the component is skipped or the spec is invalid.
+
+use platform_api::StepStatus;
+use serde_json::Value;
+
+use crate::kube::text;
+
+/// The value of a `deletionPolicy` field.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Stated {
+    Unset,
+    Retain,
+    Delete,
+    /// An expression that has no value now, or a misspelt word.
+    Unknown,
+}
+
+impl Stated {
+    pub fn of(field: &Value) -> Self {
+        match field {
+            Value::Null => Self::Unset,
+            _ if field == "Retain" => Self::Retain,
+            _ if field == "Delete" => Self::Delete,
+            _ => Self::Unknown,
+        }
+    }
+}
+
+/// One component's words on deletion.
+#[derive(Clone, Debug)]
+pub(crate) struct StatedPolicy {
+    pub name: String,
+    renamed_from: String,
+    pub policy: Stated,
+    /// The entries of its lists, such as topics, by name.
+    entries: Vec<(String, Stated)>,
+    /// It is a job that runs before the Platform is deleted.
+    pub is_hook: bool,
+}
+
+impl StatedPolicy {
+    /// Reads a component as it is written, with its expressions unevaluated.
+    pub fn of(component: &Value) -> Self {
+        let bodies = component.as_object().into_iter().flat_map(|fields| fields.values()).filter_map(Value::as_object);
+        let lists = bodies.flat_map(|body| body.values()).filter_map(Value::as_array);
+        let entry = |entry: &Value| Some((entry["name"].as_str()?.to_owned(), Stated::of(&entry["deletionPolicy"])));
+        Self {
+            name: text(component, "/name").into(),
+            renamed_from: text(component, "/renamedFrom").into(),
+            policy: Stated::of(&component["deletionPolicy"]),
+            entries: lists.flatten().filter_map(entry).collect(),
+            is_hook: component["job"]["run"] == "BeforeDelete",
+        }
+    }
+
+    /// Whether a step in status belongs to this component.
+    pub fn covers(&self, step: &StepStatus) -> bool {
+        [&self.name, &self.renamed_from].iter().any(|name| *name == step.component())
+    }
+
+    /// The policy of the list entry that a step such as `events.topic.orders` stands for, if it is still listed.
+    pub fn of_entry(&self, step: &str) -> Option<Stated> {
+        let name = step.splitn(3, '.').nth(2)?;
+        let stated = self.entries.iter().filter(|(entry, _)| entry == name).map(|(_, stated)| *stated);
+        // A user may have the name of a topic, and has no policy.
+        stated.max_by_key(|it| *it != Stated::Unset)
+    }
+}

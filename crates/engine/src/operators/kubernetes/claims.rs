@@ -1,0 +1,72 @@
+//! The volume claims of a StatefulSet that is deleted. Kubernetes leaves them behind unless it is told otherwise.
+
+use std::sync::Arc;
+
+use platform_api::{DeletionPolicy, Retention, names};
+use serde_json::{Value, json};
+
+use super::workload::selects;
+use crate::kube::{Found, Object, ObjectKey, Seen, View, at, kinds, text};
+use crate::model::{Cleanup, Record, record};
+use crate::operators::volume::has_owner;
+
+const WHEN_DELETED: &str = "/spec/persistentVolumeClaimRetentionPolicy/whenDeleted";
+/// Claims are looked up one by one, so this bounds the requests for one template.
+const MOST_REPLICAS: i64 = 1000;
+
+/// Makes the set the owner of its claims, so that they go with it. If its manifest says to keep them, they get a record
+/// instead, by which `list --retained` finds them.
+pub fn before_stateful_set(set: &Object, view: &dyn View) -> Vec<Cleanup> {
+    let kind = kinds::PERSISTENT_VOLUME_CLAIM;
+    let is_forbidden = || view.trouble(&kind).is_some_and(|trouble| trouble.forbidden);
+    let claims = match claims_of(set, view) {
+        Some(claims) => claims,
+        None if is_forbidden() => Vec::new(),
+        None => return vec![Cleanup::Unknown(kind)],
+    };
+    // A claim with a record is a step of its own, with its own policy.
+    let claims =
+        claims.into_iter().filter(|claim| selects(set, claim) && !has_owner(claim) && Record::of(claim).is_none());
+
+    if record::last_applied(set).is_some_and(|manifest| at(&manifest, WHEN_DELETED) == "Retain") {
+        return claims
+            .filter_map(|claim| Some(Cleanup::Patch { patch: listing(set, &claim)?, object: claim }))
+            .collect();
+    }
+    // While its own policy says Retain, Kubernetes would take the owner off again.
+    if set.text(WHEN_DELETED) == "Retain" && !set.items("/spec/volumeClaimTemplates").is_empty() {
+        let patch = json!({"spec": {"persistentVolumeClaimRetentionPolicy": {"whenDeleted": "Delete"}}});
+        return vec![Cleanup::Patch { object: Arc::new(set.clone()), patch }];
+    }
+    let owner = json!({"apiVersion": "apps/v1", "kind": "StatefulSet", "name": set.name(), "uid": set.uid(), "controller": true});
+    claims.map(|object| Cleanup::Patch { object, patch: json!({"metadata": {"ownerReferences": [owner]}}) }).collect()
+}
+
+/// The claims that have the names of a set's, including those that a scale-down left behind.
+fn claims_of(set: &Object, view: &dyn View) -> Found {
+    let first = set.int("/spec/ordinals/start").unwrap_or(0);
+    let (mut seen, replicas) = (Vec::new(), set.int("/spec/replicas").unwrap_or(1));
+    for template in set.items("/spec/volumeClaimTemplates") {
+        for offset in 0..MOST_REPLICAS {
+            let name = format!("{}-{}-{}", text(template, "/metadata/name"), set.name(), first.saturating_add(offset));
+            let claim = view.get(&ObjectKey::new(kinds::PERSISTENT_VOLUME_CLAIM, set.namespace(), &name));
+            let is_last = offset >= replicas && claim.object().is_none();
+            seen.push(claim);
+            if is_last {
+                break;
+            }
+        }
+    }
+    (!seen.contains(&Seen::Unknown)).then(|| seen.iter().filter_map(|claim| claim.object().cloned()).collect())
+}
+
+/// The patch that marks a claim as retained by its set's Platform.
+fn listing(set: &Object, claim: &Object) -> Option<Value> {
+    let (own, key) = (Record::of(set)?, claim.key());
+    let retention = Retention { policy: DeletionPolicy::Retain, explicit: true, data: true, delete_with_entry: false };
+    let step = format!("{}@{}", own.step, key.name);
+    let record =
+        json!({"platform": own.platform, "object": key.short(), "step": step, "retention": retention, "hash": ""});
+    let labels = json!({names::PLATFORM: set.label(names::PLATFORM), names::COMPONENT: set.label(names::COMPONENT)});
+    Some(json!({"metadata": {"labels": labels, "annotations": {names::RECORD: record.to_string()}}}))
+}

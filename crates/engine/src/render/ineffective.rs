@@ -1,0 +1,65 @@
+//! Flagging the fields that any type of component has, where they would have no effect.
+
+use platform_api::{Platform, names};
+
+use super::context::Context;
+use crate::compile::Program;
+use crate::kube::Path;
+use crate::model::{Problem, Reason, Role, Step};
+
+pub fn check(context: &Context, steps: &[Step]) {
+    let (component, top) = (context.component, Path::default());
+    let written = || steps.iter().filter_map(Step::desired);
+    // A Blueprint's `external` may come from a parameter, and these fields then serve its other Platforms.
+    let is_optional = context.is_computed(&Path::of(context.compiled.type_.name).key("external"));
+    if written().next().is_none() && !is_optional {
+        let fields = [
+            ("objectName", component.object_name.is_some()),
+            ("adopt", component.adopt.is_some()),
+            ("approval", component.approval.is_some()),
+            ("recreate", component.recreate),
+        ];
+        context.warn_of(&top, &fields, "this component writes no object");
+    } else if written().any(|it| matches!(it.role, Role::Job(_))) {
+        let fields = [
+            ("adopt", component.adopt.is_some()),
+            ("recreate", component.recreate),
+            ("ignoreFields", !component.ignore_fields.is_empty()),
+        ];
+        context.warn_of(&top, &fields, "each run makes a Job of its own, which is never updated");
+    } else if component.recreate && !is_optional && !steps.iter().any(Step::may_recreate) {
+        let message = "this has no effect: an object that is retained, or holds a server's data, is never recreated";
+        context.warn(Path::of("recreate"), message);
+    }
+    if steps.iter().all(|step| step.target().is_none()) {
+        let rules = [
+            ("readyWhen", context.compiled.ready_when.is_some()),
+            ("failedWhen", context.compiled.failed_when.is_some()),
+        ];
+        context.warn_of(&top, &rules, "this component has no object for `self`");
+    }
+}
+
+/// The warnings about a Platform's own fields.
+pub fn of_platform(program: &Program, platform: &Platform) -> Vec<Problem> {
+    let (spec, mut warnings) = (&platform.spec, Vec::new());
+    let mut warn = |field: &str, key: &str, why: &str| {
+        let message = format!("this has no effect: {why}; remove it");
+        warnings.push(Problem::new(Reason::FieldIgnored, Path::of(field).key(key), message));
+    };
+    for label in [names::PLATFORM, names::COMPONENT].into_iter().filter(|it| spec.common_labels.contains_key(*it)) {
+        warn("spec.commonLabels", label, "the controller sets this label itself");
+    }
+    // A Blueprint's schema says which parameters there are, and one revision may not read them all.
+    if spec.blueprint.is_none() && !spec.parameters.0.is_empty() {
+        let of_outputs = program.outputs.iter().flat_map(|output| output.value.expressions());
+        let expressions = program.components.iter().flat_map(|it| it.expressions()).chain(of_outputs);
+        let read: Vec<_> = expressions.flat_map(|it| it.references()).filter(|it| it.root == "params").collect();
+        for name in spec.parameters.0.keys() {
+            if !read.iter().any(|reference| reference.path.first().is_none_or(|first| first == name)) {
+                warn("spec.parameters", name, "no expression reads it");
+            }
+        }
+    }
+    warnings
+}
