@@ -1,6 +1,7 @@
 //! Takes a Platform through its life against real CloudNativePG and Strimzi, and checks the data at each stage.
 
 mod backups;
+mod helm;
 mod platform;
 
 use std::path::PathBuf;
@@ -47,12 +48,33 @@ struct Args {
     /// the test's backups [default: backups and restores are not tested]
     #[arg(long, value_name = "FILE")]
     object_store: Option<PathBuf>,
+    #[command(flatten)]
+    helm: helm::Args,
+    /// Run only these suites, so that the others' operators are not needed [default: all]
+    #[arg(long, value_delimiter = ',')]
+    only: Vec<Suite>,
     /// Seconds that any one wait may take.
     #[arg(long, default_value_t = 900)]
     timeout: u64,
     /// Leave the namespace after a failure.
     #[arg(long)]
     keep: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Suite {
+    /// A `helm` component on Flux.
+    Helm,
+    /// Backups, restores and major upgrades of PostgreSQL.
+    Backups,
+    /// A Platform with PostgreSQL and Kafka, from creation to deletion.
+    Lifecycle,
+}
+
+impl Args {
+    fn runs(&self, suite: Suite) -> bool {
+        self.only.is_empty() || self.only.contains(&suite)
+    }
 }
 
 fn main() -> Result<()> {
@@ -62,7 +84,12 @@ fn main() -> Result<()> {
         name: args.namespace.clone().unwrap_or_else(|| format!("e2e-live-{:06x}", fastrand::u32(..1 << 24))),
         timeout: Duration::from_secs(args.timeout),
     };
-    for (operator, crd) in [("platform-operator", PLATFORMS), ("CloudNativePG", CLUSTER), ("Strimzi", KAFKA)] {
+    let needed = [
+        ("platform-operator", PLATFORMS, true),
+        ("CloudNativePG", CLUSTER, args.runs(Suite::Backups) || args.runs(Suite::Lifecycle)),
+        ("Strimzi", KAFKA, args.runs(Suite::Lifecycle)),
+    ];
+    for (operator, crd, _) in needed.into_iter().filter(|(.., is_needed)| *is_needed) {
         let crd = crd.split('/').next().unwrap_or(crd);
         ensure!(ns.get(&format!("crd/{crd}"))?.is_object(), "install {operator} first: the cluster has no {crd}");
     }
@@ -95,8 +122,14 @@ struct Test<'a> {
 impl Test<'_> {
     fn run(&mut self) -> Result<()> {
         self.restrict()?;
-        if let Some(object_store) = &self.args.object_store {
+        if self.args.runs(Suite::Helm) {
+            helm::run(self.ns, &self.args.helm)?;
+        }
+        if let Some(object_store) = self.args.object_store.as_ref().filter(|_| self.args.runs(Suite::Backups)) {
             backups::run(self.ns, self.args, object_store)?;
+        }
+        if !self.args.runs(Suite::Lifecycle) {
+            return Ok(());
         }
         stage("create: a row and a message go through the outputs", || self.release())?;
         stage("podDefaults and imagePullSecrets reach every pod", || self.expect_pod_defaults())?;
