@@ -141,8 +141,8 @@ spec:
                             of pods.
                           properties:
                             cpu:
-                              description: 'The CPU use to aim for, in percent of
-                                `resources.requests.cpu`. Unset: 80.'
+                              default: 80
+                              description: The CPU use to aim for, in percent of `resources.requests.cpu`.
                               maximum: 10000
                               minimum: 1
                               type: integer
@@ -152,7 +152,8 @@ spec:
                               minimum: 1
                               type: integer
                             min:
-                              description: 'The fewest pods. Unset: 1.'
+                              default: 1
+                              description: The fewest pods.
                               maximum: 10000
                               minimum: 1
                               type: integer
@@ -161,7 +162,7 @@ spec:
                           type: object
                           x-kubernetes-validations:
                           - message: min must not exceed max
-                            rule: '!has(self.min) || self.min <= self.max'
+                            rule: self.min <= self.max
                         command:
                           description: Replaces the image's entry point.
                           items:
@@ -203,7 +204,8 @@ spec:
                               description: The public host name.
                               type: string
                             path:
-                              description: 'The path prefix. Unset: `/`.'
+                              default: /
+                              description: The path prefix.
                               type: string
                             tlsSecretName:
                               description: The Secret that holds the certificate for
@@ -220,8 +222,9 @@ spec:
                           minimum: 1
                           type: integer
                         replicas:
-                          description: 'How many pods. With more than one, a PodDisruptionBudget
-                            lets one go at a time. Unset: 1.'
+                          default: 1
+                          description: How many pods. With more than one, a PodDisruptionBudget
+                            lets one go at a time. Not for use with `autoscale`.
                           maximum: 10000
                           minimum: 0
                           type: integer
@@ -263,7 +266,8 @@ spec:
                               minimum: 1
                               type: integer
                             type:
-                              description: 'The Service''s type. Unset: ClusterIP.'
+                              default: ClusterIP
+                              description: The Service's type.
                               enum:
                               - ClusterIP
                               - NodePort
@@ -495,6 +499,7 @@ spec:
                                   one.
                                 type: string
                               replicas:
+                                default: 1
                                 description: 'How many nodes. Move partitions off
                                   a pool and scale it to 0 before removing it. Unset:
                                   1.'
@@ -522,6 +527,8 @@ spec:
                                     type: object
                                 type: object
                               roles:
+                                default:
+                                - broker
                                 description: 'What the nodes do. Unset: `[broker]`.'
                                 items:
                                   description: What a Kafka node does.
@@ -742,6 +749,7 @@ spec:
                                 restores.
                               type: string
                             schedule:
+                              default: 0 2 * * *
                               description: 'A cron schedule of five fields, or six
                                 with seconds first. A first backup is taken at once.
                                 Unset: `0 2 * * *`.'
@@ -836,6 +844,7 @@ spec:
                           description: A full image reference, in place of `version`.
                           type: string
                         instances:
+                          default: 1
                           description: 'How many servers: one primary, and the rest
                             replicas. Unset: 1.'
                           maximum: 100
@@ -856,11 +865,13 @@ spec:
                                 1000`.'
                               type: object
                             instances:
+                              default: 1
                               description: 'How many pods. Unset: 1.'
                               maximum: 100
                               minimum: 1
                               type: integer
                             mode:
+                              default: session
                               description: 'When a server connection goes back to
                                 the pool. Unset: `session`.'
                               enum:

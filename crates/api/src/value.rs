@@ -131,7 +131,5 @@ pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
-/// Keeps a field's default out of the CRD. If the API server filled it in, an adopted object could not keep its own value.
-pub(crate) fn left_unset(schema: &mut Schema) {
-    schema.remove("default");
-}
+/// The CRD keeps every default, since programs read them from stored Platforms.
+pub(crate) fn left_unset(_: &mut Schema) {}

@@ -18,9 +18,8 @@ pub struct App {
     /// The container image.
     #[schemars(length(min = 1))]
     pub image: String,
-    /// How many pods. With more than one, a PodDisruptionBudget lets one go at a time. Unset: 1.
+    /// How many pods. With more than one, a PodDisruptionBudget lets one go at a time. Not for use with `autoscale`.
     #[serde(default = "one")]
-    #[schemars(transform = crate::value::left_unset)]
     #[schemars(range(min = 0, max = 10_000))]
     pub replicas: u32,
     /// The port that it listens on. With one, the app gets a Service and is Ready only once the port is open.
@@ -58,9 +57,8 @@ pub struct App {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Service {
-    /// The Service's type. Unset: ClusterIP.
+    /// The Service's type.
     #[serde(default, rename = "type")]
-    #[schemars(transform = crate::value::left_unset)]
     pub type_: ServiceType,
     /// The Service's port. Unset: the app's.
     #[schemars(range(min = 1, max = 65535))]
@@ -83,21 +81,17 @@ pub enum ServiceType {
 /// An app's HorizontalPodAutoscaler.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-#[schemars(extend("x-kubernetes-validations" = [
-    {"rule": "!has(self.min) || self.min <= self.max", "message": "min must not exceed max"},
-]))]
+#[schemars(extend("x-kubernetes-validations" = [{"rule": "self.min <= self.max", "message": "min must not exceed max"}]))]
 pub struct Autoscale {
-    /// The fewest pods. Unset: 1.
+    /// The fewest pods.
     #[serde(default = "one")]
-    #[schemars(transform = crate::value::left_unset)]
     #[schemars(range(min = 1, max = 10_000))]
     pub min: u32,
     /// The most pods.
     #[schemars(range(min = 1, max = 10_000))]
     pub max: u32,
-    /// The CPU use to aim for, in percent of `resources.requests.cpu`. Unset: 80.
+    /// The CPU use to aim for, in percent of `resources.requests.cpu`.
     #[serde(default = "default_cpu")]
-    #[schemars(transform = crate::value::left_unset)]
     #[schemars(range(min = 1, max = 10_000))]
     pub cpu: u32,
 }
@@ -112,9 +106,8 @@ const fn default_cpu() -> u32 {
 pub struct Ingress {
     /// The public host name.
     pub host: String,
-    /// The path prefix. Unset: `/`.
+    /// The path prefix.
     #[serde(default = "default_path")]
-    #[schemars(transform = crate::value::left_unset)]
     pub path: String,
     /// The IngressClass.
     pub class_name: Option<String>,

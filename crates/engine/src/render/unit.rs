@@ -12,7 +12,7 @@ use super::context::Context;
 use super::draft::{Composed, Outputs};
 use super::rendering::{Inputs, Rendering};
 use super::scope::{Binding, Evaluated, data};
-use super::{Type, finish, ineffective};
+use super::{Type, finish, ineffective, schema_defaults};
 use crate::compile::{Compiled, check_schema};
 use crate::expr::{Data, Reference};
 use crate::kube::{Path, Seen, Segment, Served, digest, edit, kinds, naming, suggest};
@@ -112,6 +112,7 @@ impl Unit<'_> {
             self.check_references(target, &context)?;
         }
 
+        schema_defaults::check(&context, self.type_, &mut steps);
         ineffective::check(&context, &steps);
         let unreadable = context.unreadable.take();
         let waiting =
