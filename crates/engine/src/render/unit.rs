@@ -15,7 +15,7 @@ use super::scope::{Binding, Evaluated, data};
 use super::{Type, finish, ineffective, schema_defaults};
 use crate::compile::{Compiled, check_schema};
 use crate::expr::{Data, Reference};
-use crate::kube::{Path, Seen, Segment, Served, digest, edit, kinds, naming, suggest};
+use crate::kube::{ObjectKey, Path, Seen, Segment, Served, digest, edit, kinds, naming, suggest};
 use crate::model::{Kinds, Problem, Reason, Rules, SecretKey, Step, Target, ledger};
 
 /// One item of a `forEach`.
@@ -180,6 +180,21 @@ impl Unit<'_> {
             references.extend(own.map(|reference| (compiled.path.join(&expression.path.0), reference.clone())));
         }
         let kind = &target.key.kind;
+        if *kind == kinds::SECRET && target.key.namespace != context.namespace() {
+            let is_key = |it: &Reference| {
+                it.root != "self" && it.path.first().is_some_and(|key| !["secretName", "metadata"].contains(&&**key))
+            };
+            if let Some((path, _)) = references.iter().find(|(_, reference)| is_key(reference)) {
+                let ObjectKey { namespace, name, .. } = &target.key;
+                let fix = format!(
+                    "copy it into {}, by hand or with an operator that does so, and refer to the copy",
+                    context.namespace()
+                );
+                let message =
+                    format!("a pod cannot read Secret {name} of namespace {namespace}, only those of its own; {fix}");
+                return Err(Problem { absolute: true, ..Problem::new(Reason::SecretMisplaced, path.clone(), message) });
+            }
+        }
         // A Secret gives its keys as outputs, not its fields.
         if references.is_empty() || *kind == kinds::SECRET || !matches!(context.inputs.view.served(kind), Served::As(_))
         {

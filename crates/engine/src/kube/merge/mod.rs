@@ -306,3 +306,6 @@ pub(crate) fn removals(wanted: &Value, live: &Value, place: Place) -> Map<String
     }
     found
 }
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,8 @@
+//! Taking over objects that already run, and how overrides and updates reach any object.
+
+mod apps;
+mod marks;
+mod overrides;
+mod property;
+mod support;
+mod updates;
