@@ -43,15 +43,17 @@ fn expand(context: &Context) -> Result<Expansion, Problem> {
     Ok(Expansion::new(drafts, []))
 }
 
-/// A run before deletion differs from any other, or a job that once ran with the same fields would count as done.
+/// Each deletion has a run of its own. Otherwise a job that once ran with the same fields would count as done, as would
+/// that of a Platform which was made again from the export of a deleted one.
 fn hook_id(context: &Context, name: &str, written: &Value) -> String {
     // Release 0.1.0 used the plain digest, and may have started this very run.
     let plain = digest::of(written);
-    let has_begun = context.inputs.platform.metadata.deletion_timestamp.as_ref().is_some_and(|deleted| {
+    let deleted = context.inputs.platform.metadata.deletion_timestamp.as_ref();
+    let has_begun = deleted.is_some_and(|deleted| {
         context.pinned(kinds::JOB, name).live.is_some_and(|job| {
             let run = Record::of(&job).and_then(|record| record.run);
             job.time("/metadata/creationTimestamp") >= Some(deleted.0) && run.as_ref() == Some(&plain)
         })
     });
-    if has_begun { plain } else { digest::of(&json!(["BeforeDelete", written])) }
+    if has_begun || deleted.is_none() { plain } else { digest::of(&json!([deleted, written])) }
 }

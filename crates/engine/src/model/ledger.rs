@@ -3,6 +3,7 @@
 //! It is kept twice. A backup tool restores the annotation and drops the status, and `kubectl replace` does the reverse.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::mem::take;
 
 use platform_api::{Platform, names};
 use serde::{Deserialize, Serialize};
@@ -36,10 +37,16 @@ pub struct Ledger {
     /// The Secrets in which we have generated values, by name. They stay listed after the Secret has gone.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub generated: BTreeMap<String, Generated>,
-    /// The components that have served from someone else's data, each with its type or the kind that it awaits.
+    /// The components that have served from someone else's data, each with its type or the object that it awaits.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub external: BTreeMap<String, String>,
-    /// Counts the changes to `jobs` and the three fields above, to tell the newer of two copies. It is 0 in a ledger of
+    /// The `BeforeDelete` jobs of a Platform that has served.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub hooks: BTreeSet<String>,
+    /// For a Platform with a Blueprint: the components whose `deletionPolicy` is an expression.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub computed: BTreeSet<String>,
+    /// Counts the changes to all but `kinds` and `revision`, to tell the newer of two copies. It is 0 in a ledger of
     /// release 0.1.0, which has no namespaces in its names.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub serial: u64,
@@ -111,11 +118,29 @@ impl Ledger {
         }
         let copy = Self::parse(platform, platform.status.as_ref().and_then(|status| status.ledger.as_deref()));
         if copy.serial > ledger.serial {
-            ledger.jobs.extend(copy.jobs);
-            ledger.generated.extend(copy.generated);
-            (ledger.failed, ledger.external, ledger.serial) = (copy.failed, copy.external, copy.serial);
+            Self { kinds: take(&mut ledger.kinds), revision: ledger.revision.take(), ..copy }.with_past(ledger)
+        } else {
+            ledger.with_past(copy)
         }
-        ledger
+    }
+
+    /// Adds the runs and values that only an older copy has. The two may have grown apart, as when the annotation comes
+    /// from the export of an earlier Platform with the same name.
+    fn with_past(mut self, older: Self) -> Self {
+        for (job, earlier) in older.jobs {
+            match self.jobs.get_mut(&job) {
+                Some(runs) if runs.len() < RUN_KEYS => {
+                    let keys = earlier.into_iter().filter(|run| run.starts_with(KEY_PREFIX) && !runs.contains(run));
+                    runs.splice(..0, keys.collect::<Vec<_>>());
+                }
+                Some(_) => {}
+                None => drop(self.jobs.insert(job, earlier)),
+            }
+        }
+        for (name, secret) in older.generated {
+            self.generated.entry(name).or_insert(secret);
+        }
+        self
     }
 
     /// Release 0.1.0 did not note the namespace of a Job or of data, so each may have been in any that it had used.
@@ -126,23 +151,21 @@ impl Ledger {
             let names: Vec<String> = namespaces.map(|(_, namespace)| ledger.name_in(namespace, name)).collect();
             if names.is_empty() { vec![name.to_owned()] } else { names }
         };
-        for (job, runs) in std::mem::take(&mut self.jobs) {
+        for (job, runs) in take(&mut self.jobs) {
             self.jobs.extend(spread(self, "Job", &job).into_iter().map(|name| (name, runs.clone())));
         }
-        for object in std::mem::take(&mut self.data) {
+        for object in take(&mut self.data) {
             self.data.extend(spread(self, object.split('/').next().unwrap_or_default(), &object));
         }
     }
 
     /// The part that status keeps a copy of.
     pub(crate) fn history(&self) -> Self {
-        let Self { platform, jobs, failed, generated, external, serial, .. } = self;
-        let (jobs, failed, generated, external) = (jobs.clone(), failed.clone(), generated.clone(), external.clone());
-        Self { platform: platform.clone(), jobs, failed, generated, external, serial: *serial, ..Self::default() }
+        Self { kinds: BTreeSet::new(), revision: None, ..self.clone() }
     }
 
     pub(crate) fn has_history(&self) -> bool {
-        !(self.jobs.is_empty() && self.failed.is_empty() && self.generated.is_empty() && self.external.is_empty())
+        self.history() != Self { platform: self.platform.clone(), serial: self.serial, ..Self::default() }
     }
 
     fn home(&self) -> &str {

@@ -3,7 +3,7 @@
 use platform_api::StepStatus;
 use serde_json::Value;
 
-use crate::kube::text;
+use crate::kube::{ObjectKey, text};
 
 /// The value of a `deletionPolicy` field.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,6 +36,8 @@ pub(crate) struct StatedPolicy {
     entries: Vec<(String, Stated)>,
     /// It is a job that runs before the Platform is deleted.
     pub is_hook: bool,
+    /// Its `existing`, or `Null`.
+    existing: Value,
 }
 
 impl StatedPolicy {
@@ -50,7 +52,19 @@ impl StatedPolicy {
             policy: Stated::of(&component["deletionPolicy"]),
             entries: lists.flatten().filter_map(entry).collect(),
             is_hook: component["job"]["run"] == "BeforeDelete",
+            existing: component["existing"].clone(),
         }
+    }
+
+    /// A component whose policy cannot be read.
+    pub fn unknown(name: &str) -> Self {
+        Self { name: name.into(), policy: Stated::Unknown, ..Self::of(&Value::Null) }
+    }
+
+    /// Whether its `existing` names a step's object. An expression may name any that the component has had.
+    pub fn may_await(&self, step: &StepStatus, key: &ObjectKey) -> bool {
+        let fits = |written: &str, value: &str| written == value || written.contains("${") && self.covers(step);
+        fits(text(&self.existing, "/kind"), &key.kind.name) && fits(text(&self.existing, "/name"), &key.name)
     }
 
     /// Whether a step in status belongs to this component.

@@ -47,15 +47,18 @@ impl Registry {
         let Some(stored) = inventory::load(&mut pass) else { return report::unreadable(pass) };
         let rendering = program.map_err(<[Problem]>::to_vec).and_then(|it| self.render(it, inputs));
         if pass.is_deleting() {
-            let policies = rendering
-                .as_ref()
-                .map_or_else(|_| Policies::unrendered(program.ok(), inputs.platform), Policies::rendered);
+            let policies =
+                rendering.as_ref().map_or_else(|_| Policies::unrendered(program.ok(), &pass), Policies::rendered);
             let progress = teardown::run(&mut pass, &stored, &policies);
             return report::teardown(pass, progress);
         }
         let rendering = match rendering {
             Ok(rendering) => rendering,
-            Err(problems) => return report::invalid(pass, stored.into_owned(), &problems),
+            Err(problems) => {
+                let (policies, mut steps) = (Policies::unrendered(program.ok(), &pass), stored.into_owned());
+                steps.iter_mut().for_each(|step| policies.keep_retain(&pass, step));
+                return report::invalid(pass, steps, &problems);
+            }
         };
         let mut diff = inventory::diff(&pass, &stored, &rendering);
 

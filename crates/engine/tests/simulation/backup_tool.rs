@@ -4,7 +4,6 @@ use platform_api::{Phase, PlatformStatus, names};
 use platform_engine::object::{Object, ObjectKey};
 use platform_engine::{edit, kinds};
 
-use crate::known_faults;
 use crate::names::{Instance, WIDGET};
 use crate::oracle::Violation;
 use crate::run::Run;
@@ -70,7 +69,6 @@ impl Run {
     pub fn restore_platform(&mut self) {
         self.log("restore", String::new());
         (self.stored, self.platform.metadata.uid) = (None, Some(format!("restored-{}", self.story.len())));
-        self.exposure.status_lost(&self.cluster);
         self.oracle.restored();
         self.crash();
     }
@@ -78,7 +76,7 @@ impl Run {
     fn may_lose_status(&self) -> bool {
         // A restore rests on the Platform's annotations, so nothing is promised of a backup that lacks them.
         let has_ledger = self.platform.metadata.annotations.as_ref().is_some_and(|it| it.contains_key(names::LEDGER));
-        has_ledger && !known_faults::excludes_loss_of_status(self)
+        has_ledger && !self.is_ledger_old
     }
 
     /// Whether an object holds data of a Platform that is Ready for its current spec.

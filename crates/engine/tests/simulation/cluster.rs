@@ -13,7 +13,8 @@ use platform_engine::view::{ApiInfo, Seen, Selection, Served, View};
 use platform_engine::{digest, edit, kinds};
 use serde_json::{Value, json};
 
-use crate::names::{NAMESPACE, OBJECT_STORE, WIDGET};
+use crate::fields::{self, THEIRS};
+use crate::names::{LOGIN, NAMESPACE, OBJECT_STORE, WIDGET};
 
 /// The label of an object that someone other than the controller made, until it is adopted.
 pub const HAND_MADE: &str = "hand-made";
@@ -61,6 +62,10 @@ impl Cluster {
         let mut cluster =
             Self { now, actual, cache, unseen, distrusted, answered, unreachable: None, reads, revision: 0 };
         cluster.merge(&ObjectKey::new(kinds::OBJECT_STORE, NAMESPACE, OBJECT_STORE), &json!({}));
+        cluster.merge(
+            &ObjectKey::new(kinds::SECRET, NAMESPACE, LOGIN),
+            &json!({"data": {"username": "a", "password": "b"}}),
+        );
         cluster.catch_up();
         cluster
     }
@@ -171,11 +176,18 @@ impl Cluster {
         }
     }
 
-    /// Server-side apply, simplified: the manifest replaces all but the server's own fields, the status and our nudge.
+    /// Server-side apply, simplified: the manifest replaces all but the server's own fields, another manager's, the
+    /// status and our nudge.
     fn apply(&mut self, write: &Write, mut json: Value) -> Arc<Object> {
         let owned_fields = Some(digest::of(&shape(&json)));
         let live = self.live(&write.target.key);
         if let Some(live) = &live {
+            for name in &write.keep {
+                json["data"][name] = live.json["data"][name].clone();
+            }
+            if let Some(theirs) = live.json["metadata"].get(THEIRS) {
+                json = fields::apply(json, theirs.clone(), write.takeover.as_ref());
+            }
             let mut kept = json!({"status": live.at("/status")});
             for field in
                 ["uid", "resourceVersion", "generation", "creationTimestamp", "deletionTimestamp", "finalizers"]
@@ -188,6 +200,9 @@ impl Cluster {
         for name in write.generate.keys() {
             let had = live.as_ref().and_then(|live| live.json["data"].get(name).cloned());
             json["data"][name] = had.unwrap_or_else(|| self.revision.to_string().into());
+        }
+        if write.target.key.kind == kinds::DEPLOYMENT && json["spec"]["replicas"].is_null() {
+            json["spec"]["replicas"] = 1.into();
         }
         let applied = self.put(Object { json, owned_fields });
         // The controller never takes an object that it has just adopted for missing: it keeps the answer to its write.

@@ -55,6 +55,7 @@ impl Run {
         let plan = plan::plan(program, inputs, &mut self.memory);
         self.oracle.planning(&self.spec, &self.cluster);
         let mut status = plan.status;
+        status.ledger.take_if(|_| self.sabotage == Some(Sabotage::LedgerIsLost));
         let idle = plan.writes.is_empty()
             && plan.wake_at.is_none()
             && self.cluster.reads.get() == reads
@@ -63,6 +64,7 @@ impl Run {
         if plan.ledger != Ledger::of(&self.platform) && self.sabotage != Some(Sabotage::LedgerIsLost) {
             self.request()?;
             self.annotate(names::LEDGER, json!(plan.ledger).to_string());
+            self.is_ledger_old = false;
             self.maybe_crash()?;
         }
         if plan.writes.iter().any(|write| write.needs_inventory(&self.platform, self.stored.as_ref())) {
@@ -71,6 +73,9 @@ impl Run {
         // The writes of one plan are independent of each other, so they may land in any order.
         let mut writes = plan.writes;
         self.random.shuffle(&mut writes);
+        if self.sabotage == Some(Sabotage::KeysAreNotKept) {
+            writes.iter_mut().for_each(|write| write.keep.clear());
+        }
         self.platform.status = Some(status.clone());
         let mut awaited = !writes.is_empty() && plan.wake_at.is_none_or(|at| at > now);
         for write in &writes {
@@ -135,15 +140,17 @@ impl Run {
         self.log(verb, format!("{}/{key}", key.namespace));
         self.coverage.writing(write, &self.spec, &self.cluster);
         self.oracle.writing(write, &self.spec, &self.platform, &self.cluster).map_err(Stop::Violated)?;
-        let revision = self.cluster.revision;
+        let (revision, before) = (self.cluster.revision, self.cluster.live(key));
         let result = self.cluster.execute(write);
+        if let Some(after) = &result {
+            self.oracle.landed(before.as_deref(), after, &self.platform).map_err(Stop::Violated)?;
+        }
         self.oracle.watch(&self.cluster);
         if self.cluster.revision != revision {
             self.maybe_crash()?;
         }
         // The write has landed, but its answer may not.
         if self.fails(self.odds.lost_answer) {
-            self.exposure.answer_lost(&self.cluster);
             self.memory.failed(write, unavailable, now);
             return Ok(Next::PlanAgain);
         }
@@ -162,7 +169,6 @@ impl Run {
         self.log("status", steps.join(" "));
         (self.platform.status, self.stored) = (Some(status.clone()), Some(status.clone()));
         self.coverage.stored(&self.spec, &self.platform);
-        self.exposure.status_stored(&self.platform);
         self.oracle.stored(&self.spec, &self.platform, &self.cluster).map_err(Stop::Violated)?;
         self.maybe_crash()
     }
@@ -190,7 +196,6 @@ impl Run {
     /// A new process remembers nothing, and lists everything afresh.
     pub fn crash(&mut self) {
         self.log("crash", String::new());
-        self.exposure.answer_lost(&self.cluster);
         (self.memory, self.platform.status) = (Memory::default(), self.stored.clone());
         self.cluster.distrusted.clear();
         self.cluster.catch_up();

@@ -10,7 +10,7 @@ use platform_engine::plan::{Op, Write, key_of};
 use crate::cluster::{Cluster, HAND_MADE};
 use crate::manifest::merge_patch;
 use crate::names::{Instance, NAMESPACE, restore_of};
-use crate::spec::Spec;
+use crate::spec::{Spec, Type};
 
 /// What a default run must reach. A feature counts when the controller acts on it, not when a spec merely has it.
 pub const REQUIRED: &[&str] = &[
@@ -36,6 +36,14 @@ pub const REQUIRED: &[&str] = &[
     "backupFirst: job created",
     "other namespace: created",
     "other namespace: deleted",
+    "kubectl replace",
+    "kubectl replace: old export",
+    "job: deleted by its TTL",
+    "hook: job created",
+    "secret: key removed by hand",
+    "secret: value kept after its key left the spec",
+    "existing: own object handed over",
+    "external: leaving awaits approval",
     "patches: patched component written",
     "edit: several components",
     "edit: several fields of one component",
@@ -87,6 +95,10 @@ impl Coverage {
         for step in platform.status.iter().flat_map(|status| &status.steps) {
             let Some((ready, object)) = step.ready().zip(step.object.as_ref()) else { continue };
             self.count_if(ready.reason == "NotOurs", "adoption: refused");
+            let component = step.name[1..2].parse().ok().and_then(|id| spec.components.get(&id));
+            let is_provided = component.is_some_and(|it| it.provided && it.type_.is_resource());
+            self.count_if(ready.reason == "Retained" && is_provided, "existing: own object handed over");
+            self.count_if(ready.message.contains("has been using"), "external: leaving awaits approval");
             let is_undecided = ready.reason == "AwaitingRender" && spec.wants(&key_of(object, platform));
             self.count_if(is_undecided, "when: object kept while undecided");
         }
@@ -106,8 +118,11 @@ impl Coverage {
                 self.count_if(key.kind == kinds::CLUSTER && restore_of(key).is_some(), "restore: database");
                 let backs_up = key.kind == kinds::JOB && !spec.clusters_to_back_up(instance.id).is_empty();
                 self.count_if(backs_up, "backupFirst: job created");
+                self.count_if(component.is_some_and(|it| it.type_ == Type::Hook), "hook: job created");
             }
             Op::Update { .. } => {
+                let is_dropped = |key: &String| key != "extra" && !write.generate.contains_key(key);
+                self.count_if(write.keep.iter().any(is_dropped), "secret: value kept after its key left the spec");
                 self.count_if(live.as_ref().is_some_and(|it| it.label(HAND_MADE).is_some()), "adoption: taken over");
             }
             Op::Delete { .. } => {

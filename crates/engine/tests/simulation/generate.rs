@@ -25,6 +25,8 @@ pub fn types(random: &mut Rng) -> Vec<Type> {
         let database = random.usize(..types.len() - 1).min(1);
         (types[database], types[database + 1]) = (Postgres, random.choice(jobs).unwrap());
     }
+    // Nothing may depend on a `BeforeDelete` job, so it comes last.
+    types.extend(one_in(3, random).then_some(Hook));
     types
 }
 
@@ -68,7 +70,7 @@ impl Spec {
         let earlier = self.components.keys().copied().filter(|other| *other < id);
         let needs = earlier.filter(|other| random.bool() || is_database(other) && random.bool()).collect();
         let has_items = match type_ {
-            Type::Kafka => false,
+            Type::Kafka | Type::Hook => false,
             Type::Postgres => one_in(8, random),
             _ => one_in(3, random),
         };
@@ -81,8 +83,9 @@ impl Spec {
             wording: wording(random),
             placement: if type_.is_resource() && self.has_account { placement(random) } else { Placement::Home },
             adopt: adopt(random).filter(|_| type_.is_adoptable()),
-            backups: (type_ == Type::Postgres || type_.is_job()) && !one_in(4, random),
+            backups: (type_ == Type::Postgres || type_.is_job()) && type_ != Type::Hook && !one_in(4, random),
             names_archive: type_ == Type::Postgres && one_in(8, random),
+            provided: type_ == Type::Postgres && one_in(6, random),
             ..Component::plain(type_)
         };
         self.components.insert(id, component);
@@ -104,11 +107,20 @@ impl Spec {
         }
     }
 
+    /// The edit that comes a moment before the deletion, and that the controller may never have acted on.
+    pub fn edit_at_last(&mut self, types: &[Type], random: &mut Rng) {
+        self.edit(types, random);
+        self.invalid = random.bool();
+    }
+
     /// Changes one thing about one component.
     fn change(&mut self, id: Id, type_: Type, random: &mut Rng) {
         let other = random.choice(self.components.keys().copied().filter(|other| *other < id).collect::<Vec<_>>());
         let Some(it) = self.components.get_mut(&id) else { return self.add(id, type_, random) };
-        match (random.u8(..28), other) {
+        match (random.u8(..30), other) {
+            (21.., _) if it.provided => it.provided = false,
+            (28.., _) if type_.can_be_provided() => it.provided = true,
+            (14..=15, _) if type_ == Type::Hook => {}
             (0..=2, _) => self.remove(id),
             (3..=5, Some(other)) => it.needs = &it.needs ^ &BTreeSet::from([other]),
             (6..=7, _) => it.enabled ^= true,
@@ -126,7 +138,7 @@ impl Spec {
                 it.restore = Some(if one_in(5, random) { number.saturating_sub(1) } else { number + 1 });
                 it.restore.take_if(|number| *number == 0);
             }
-            _ if type_ == Type::Secret => {}
+            _ if type_ == Type::Secret => it.entries = random.u8(..3),
             (23, _) => it.version = BAD,
             _ => it.version = random.u8(..BAD),
         }

@@ -10,15 +10,14 @@
 //! | `SIMULATION_STEPS` | The number of steps of all runs together |
 //! | `SIMULATION_FROM` | The first seed |
 //! | `SIMULATION_SEED` | Repeats one run and prints its story |
-//! | `SIMULATION_FAULTS` | Lets runs reach the [`known_faults`] that it names, or `all` |
 
 mod backup_tool;
 mod cluster;
 mod controller;
 mod coverage;
-mod fault_stories;
+mod edit_stories;
+mod fields;
 mod generate;
-mod known_faults;
 mod manifest;
 mod names;
 mod operators;
@@ -82,6 +81,8 @@ fn each_check_can_fail() {
         (Sabotage::RestoreSourceIsForged, Check::Restore, 12),
         (Sabotage::AdoptionIsForged, Check::Adoption, 0),
         (Sabotage::PatchesAreDropped, Check::Convergence, 3),
+        (Sabotage::KeysAreNotKept, Check::Values, 0),
+        (Sabotage::HookIsHidden, Check::Hook, 0),
         (Sabotage::ItemOrderLeaks, Check::Stability, 20),
     ] {
         let caught =

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Map, Value, json};
 
-use crate::names::{ITEM_NAMESPACE, Id, OBJECT_STORE, OTHER_NAMESPACE};
+use crate::names::{ITEM_NAMESPACE, Id, LOGIN, NAMESPACE, OBJECT_STORE, OTHER_NAMESPACE};
 use crate::spec::{Component, Placement, Spec, Type, Wording};
 
 impl Spec {
@@ -53,6 +53,11 @@ impl Spec {
         let (references, backup_first) = (self.references(id), self.backup_first(id));
         let env = references.iter().map(|(other, it)| (format!("C{other}"), it.expression.as_str()));
         let mut component = body(id, it, &env.collect());
+        // The Jobs of every other component are deleted as soon as their TTL lets them.
+        if it.type_.is_job() && id % 2 == 1 {
+            let step = if it.type_.is_resource() { "object" } else { "job" };
+            component["overrides"] = json!({step: {"spec": {"ttlSecondsAfterFinished": 0}}});
+        }
         let name = |other: &Id| format!("c{other}");
         component["name"] = name(&id).into();
         // A reference and `backupFirst` each imply their dependency.
@@ -80,7 +85,7 @@ impl Spec {
         if let Some(policy) = it.policy {
             component["deletionPolicy"] = format!("{policy:?}").into();
         }
-        if let Some(adopt) = it.adopt {
+        if let Some(adopt) = it.adopt.filter(|_| !it.provided) {
             component["adopt"] = json!(adopt);
         }
         component
@@ -98,7 +103,18 @@ fn body(id: Id, it: &Component, env: &BTreeMap<String, &str>) -> Value {
         }
         _ => json!({}),
     };
+    let existing = |api_version: &str, kind: &str| {
+        let own_name = format!("acme-c{id}{}", if it.items.is_some() { "-${each}" } else { "" });
+        let (name, namespace) =
+            (metadata["name"].as_str().unwrap_or(&own_name), metadata["namespace"].as_str().unwrap_or(NAMESPACE));
+        json!({"existing": {"apiVersion": api_version, "kind": kind, "name": name, "namespace": namespace}})
+    };
     match it.type_ {
+        Type::Widget if it.provided => existing("example.com/v1", "Widget"),
+        Type::Config if it.provided => existing("v1", "ConfigMap"),
+        Type::Postgres if it.provided => {
+            json!({"postgres": {"external": {"host": "pg.example.com", "secretName": LOGIN}}})
+        }
         Type::Widget => json!({"resource": {
             "apiVersion": "example.com/v1", "kind": "Widget", "metadata": metadata,
             "spec": {"version": version, "inputs": env},
@@ -114,7 +130,9 @@ fn body(id: Id, it: &Component, env: &BTreeMap<String, &str>) -> Value {
         }}),
         Type::App if it.replicas == 1 => json!({"app": {"image": image, "env": env}}),
         Type::App => json!({"app": {"image": image, "env": env, "replicas": it.replicas}}),
-        Type::Secret => json!({"secret": {"keys": {"key": {"length": 8}}}}),
+        Type::Secret => {
+            json!({"secret": {"keys": Value::from_iter(it.secret_keys().map(|key| (key, json!({"length": 8}))))}})
+        }
         Type::Postgres => {
             let fields = json!({"postgres": {"version": 17, "config": {"setting": version}, "databases": entries}});
             if it.backups { with_backups(fields, id, it) } else { fields }
@@ -123,6 +141,7 @@ fn body(id: Id, it: &Component, env: &BTreeMap<String, &str>) -> Value {
         Type::Kafka => json!({"kafka": {"resources": {"requests": {"cpu": version}}, "topics": entries}}),
         Type::JobOnChange => json!({"job": {"image": image, "env": env}}),
         Type::JobOnce => json!({"job": {"image": image, "env": env, "run": "Once"}}),
+        Type::Hook => json!({"job": {"image": image, "env": env, "run": "BeforeDelete"}}),
         Type::JobByKey => json!({"job": {"image": image, "env": env, "runKey": version}}),
     }
 }

@@ -12,6 +12,8 @@ pub const OTHER_NAMESPACE: &str = "other";
 pub const ITEM_NAMESPACE: &str = "ns-";
 /// The ObjectStore that every database with backups archives to.
 pub const OBJECT_STORE: &str = "store";
+/// The Secret with the login of every external database.
+pub const LOGIN: &str = "login";
 /// A custom kind whose operator follows the API conventions.
 pub const WIDGET: Kind = Kind::known("example.com", "Widget");
 pub const BUDGET: Kind = Kind::known("policy", "PodDisruptionBudget");

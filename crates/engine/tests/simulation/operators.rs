@@ -51,6 +51,11 @@ pub fn is_in_effect(cluster: &Cluster, object: &Object) -> bool {
     }
 }
 
+/// Whether Kubernetes deletes a Job for its TTL.
+pub fn is_expired(job: &Object) -> bool {
+    (job.is("Complete") || job.is("Failed")) && job.int("/spec/ttlSecondsAfterFinished").is_some()
+}
+
 pub fn work(cluster: &mut Cluster, object: &Object, behaviour: Behaviour) {
     let (own, version) = (object.key(), version_of(object));
     if object.is_terminating() {
@@ -80,6 +85,7 @@ pub fn work(cluster: &mut Cluster, object: &Object, behaviour: Behaviour) {
                 "conditions": [{"type": "Available", "status": "True"}, {"type": "Progressing", "reason": rolled_out}],
             })
         }
+        "Job" if is_expired(object) => return cluster.remove(&own),
         "Job" if object.is("Complete") || object.is("Failed") => return,
         "Job" if !is_observed(object) => json!({"active": 1}),
         "Job" => json!({"active": 0, "conditions": condition(if done { "Complete" } else { "Failed" }, true)}),

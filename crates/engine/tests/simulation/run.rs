@@ -1,5 +1,6 @@
 //! The life of one Platform: a time of faults and edits, a time without, and its deletion.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use fastrand::Rng;
@@ -14,12 +15,12 @@ use serde_json::json;
 use crate::cluster::Cluster;
 use crate::controller::Activity;
 use crate::coverage::Coverage;
+use crate::generate;
 use crate::names::NAMESPACE;
 use crate::operators::{self, Behaviour};
 use crate::oracle::{self, Check, Oracle, Violation, ensure};
 use crate::sabotage::Sabotage;
 use crate::spec::{Spec, Type};
-use crate::{generate, known_faults};
 
 /// How many rounds a Platform gets to settle or to be deleted.
 const MOST_ROUNDS: u32 = 400;
@@ -63,7 +64,10 @@ pub struct Run {
     /// One line for each thing that has happened.
     pub story: Vec<String>,
     pub coverage: Coverage,
-    pub exposure: known_faults::Exposure,
+    /// The Platform's annotations at some earlier time.
+    pub export: Option<BTreeMap<String, String>>,
+    /// `kubectl replace` has taken the ledger annotation back, and the controller has not written it since.
+    pub is_ledger_old: bool,
 }
 
 impl Run {
@@ -73,12 +77,7 @@ impl Run {
         let (crash, failure) = (random.choice([0.0, 0.05, 0.3, 1.0]).unwrap(), random.choice([0.0, 0.1]).unwrap());
         let odds = Odds { crash, failure, lost_answer: failure, unsaved: random.choice([0.0, 0.5]).unwrap() };
         let mut run = Self::of(Spec::default(), types, odds, random, sabotage);
-        let spec = loop {
-            let spec = Spec::random(&run.types, &mut run.random);
-            if known_faults::excluding(&spec, &run).is_none() {
-                break spec;
-            }
-        };
+        let spec = Spec::random(&run.types, &mut run.random);
         run.apply(spec);
         run
     }
@@ -102,7 +101,8 @@ impl Run {
             memory: Memory::default(),
             story: Vec::new(),
             coverage: Coverage::default(),
-            exposure: known_faults::Exposure::default(),
+            export: None,
+            is_ledger_old: false,
         }
     }
 
@@ -126,6 +126,9 @@ impl Run {
             }
         }
 
+        if self.random.bool() {
+            self.spec.edit_at_last(&self.types, &mut self.random);
+        }
         self.spec.suspend = false;
         self.publish();
         self.begin_deletion();
@@ -176,7 +179,8 @@ impl Run {
             }
             627..827 => self.cluster.deliver_one(|kinds| self.random.usize(..kinds)),
             827..927 => self.cluster.wait(SignedDuration::from_millis(self.random.i64(0..1500))),
-            927..937 => self.cluster.wait(SignedDuration::from_secs(self.random.i64(0..60))),
+            927..930 => self.replace_platform(),
+            930..937 => self.cluster.wait(SignedDuration::from_secs(self.random.i64(0..60))),
             // Without these spells of progress, few runs would get as far as the end of a long chain of dependencies.
             937..947 => (0..6).try_for_each(|_| {
                 self.approve_and_retry();
@@ -187,7 +191,7 @@ impl Run {
             971..981 => self.any_child().into_iter().for_each(|child| self.interfere(&child)),
             981..991 => self.approve_and_retry(),
             991..995 => self.crash(),
-            995 => self.replace_platform(),
+            995 => self.export.clone_from(&self.platform.metadata.annotations),
             996..998 => self.restore_cluster()?,
             _ => self.restore(),
         }
@@ -249,6 +253,10 @@ impl Run {
 
     pub fn operate(&mut self, object: &Object, behaviour: Behaviour) {
         let revision = self.cluster.revision;
+        if operators::is_expired(object) {
+            self.coverage.count("job: deleted by its TTL");
+            self.oracle.jobs.cleaned_up(object);
+        }
         operators::work(&mut self.cluster, object, behaviour);
         if self.cluster.revision != revision {
             self.oracle.watch(&self.cluster);

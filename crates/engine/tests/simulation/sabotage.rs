@@ -6,7 +6,7 @@ use platform_engine::object::Kind;
 use serde_json::{Value, json};
 
 use crate::names::WIDGET;
-use crate::spec::{Policy, Spec};
+use crate::spec::{Policy, Spec, Type};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Sabotage {
@@ -26,7 +26,11 @@ pub enum Sabotage {
     PatchesAreDropped,
     /// Apps and jobs get the list of their `forEach` as arguments, so reordering it changes them.
     ItemOrderLeaks,
-    /// The controller never stores the ledger.
+    /// The Platform reaches the planner without its `BeforeDelete` job.
+    HookIsHidden,
+    /// The controller drops the values of a Secret that a write is to keep.
+    KeysAreNotKept,
+    /// The controller stores neither copy of the ledger.
     LedgerIsLost,
     /// The controller forgets an object in place of deleting it.
     DeletesAreSkipped,
@@ -51,6 +55,7 @@ impl Sabotage {
             match self {
                 Self::PolicyIsForged => component.policy = Some(Policy::Delete),
                 Self::AdoptionIsForged => component.adopt = Some(Adopt::IfPresent),
+                Self::HookIsHidden if component.type_ == Type::Hook => component.enabled = false,
                 Self::EdgesAreHidden if platform.status.is_some() => component.needs.clear(),
                 _ => {}
             }

@@ -26,6 +26,8 @@ pub enum Type {
     JobByKey,
     /// A Job written as a `resource`. Unlike a `job`, it can be in another namespace.
     ResourceJob,
+    /// A job that runs before the Platform is deleted.
+    Hook,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -63,7 +65,7 @@ pub struct Component {
     /// The value of `when`.
     pub enabled: bool,
     pub policy: Option<Policy>,
-    /// The length of its list of databases or topics.
+    /// The length of its list of databases, topics or further secret keys.
     pub entries: u8,
     /// One is the default, and is left out of the Platform.
     pub replicas: u8,
@@ -80,6 +82,8 @@ pub struct Component {
     pub restore: Option<u8>,
     /// Whether an override names a database's archive, which otherwise has the Cluster's name.
     pub names_archive: bool,
+    /// Someone else provides it. A `resource` is written as the `existing` of its own object, a database as `external`.
+    pub provided: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -112,7 +116,7 @@ pub struct Reference {
 
 impl Type {
     pub fn is_job(self) -> bool {
-        matches!(self, Self::JobOnChange | Self::JobOnce | Self::JobByKey | Self::ResourceJob)
+        matches!(self, Self::JobOnChange | Self::JobOnce | Self::JobByKey | Self::ResourceJob | Self::Hook)
     }
 
     pub fn is_resource(self) -> bool {
@@ -121,6 +125,10 @@ impl Type {
 
     pub fn holds_data(self) -> bool {
         matches!(self, Self::Widget | Self::Secret | Self::Postgres | Self::Kafka)
+    }
+
+    pub fn can_be_provided(self) -> bool {
+        matches!(self, Self::Widget | Self::Config | Self::Postgres)
     }
 
     /// Whether the simulation can make its main object by hand.
@@ -149,17 +157,24 @@ impl Component {
             backups: false,
             restore: None,
             names_archive: false,
+            provided: false,
         }
     }
 
     /// Whether losing its object loses data. `Delete` is how a user says that a `resource` holds none.
     pub fn has_data(&self) -> bool {
-        self.type_.holds_data() && !(self.type_ == Type::Widget && self.policy == Some(Policy::Delete))
+        self.type_.holds_data()
+            && !self.provided
+            && !(self.type_ == Type::Widget && self.policy == Some(Policy::Delete))
     }
 
     /// Whether `when` is false for an item, or for a component with no `forEach`.
     pub fn skips(&self, item: Option<Item>) -> bool {
         !self.enabled || item.is_some() && item == self.skipped_item
+    }
+
+    pub fn secret_keys(&self) -> impl Iterator<Item = String> + use<> {
+        ["key".into()].into_iter().chain((0..self.entries).map(|entry| format!("e{entry}")))
     }
 
     fn restore_suffix(&self) -> String {
@@ -192,6 +207,11 @@ impl Spec {
         self.components.get(&id).filter(|_| !self.instances(id).is_empty())
     }
 
+    /// The `BeforeDelete` job, unless it is skipped.
+    pub fn hook(&self) -> Option<Id> {
+        self.components.keys().copied().find(|id| self.active(*id).is_some_and(|it| it.type_ == Type::Hook))
+    }
+
     /// The component of an instance that the spec has.
     pub fn wanting(&self, instance: &Instance) -> Option<&Component> {
         self.components.get(&instance.id).filter(|_| self.instances(instance.id).contains(instance))
@@ -218,8 +238,14 @@ impl Spec {
         found
     }
 
-    /// The objects of an instance that the spec has, the main one first.
+    /// The objects that a living Platform writes for an instance that the spec has.
     pub fn objects(&self, instance: &Instance) -> Vec<Wanted> {
+        let it = &self.components[&instance.id];
+        if it.provided || it.type_ == Type::Hook { Vec::new() } else { self.possible_objects(instance) }
+    }
+
+    /// The main one comes first.
+    fn possible_objects(&self, instance: &Instance) -> Vec<Wanted> {
         let it = &self.components[&instance.id];
         let restore = it.restore_suffix();
         let object =
@@ -242,12 +268,12 @@ impl Spec {
                 let own = [object(kinds::KAFKA, "", 0), pool("-controllers", 0), pool("-brokers", it.version)];
                 own.into_iter().chain(entries(kinds::KAFKA_TOPIC)).collect()
             }
-            Type::JobOnChange | Type::JobOnce | Type::JobByKey | Type::ResourceJob => main(kinds::JOB),
+            Type::JobOnChange | Type::JobOnce | Type::JobByKey | Type::ResourceJob | Type::Hook => main(kinds::JOB),
         }
     }
 
     pub fn main_object(&self, instance: &Instance) -> ObjectKey {
-        self.objects(instance).swap_remove(0).key
+        self.possible_objects(instance).swap_remove(0).key
     }
 
     pub fn all_objects(&self) -> Vec<Wanted> {
@@ -261,6 +287,7 @@ impl Spec {
         let reference = |other: Id| {
             let (source, instance) = (&self.components[&other], self.instances(other).pop_first()?);
             let (output, value) = match source.type_ {
+                _ if source.provided => return None,
                 Type::Widget if has_pods || reader == Some(Type::Widget) => {
                     ("status.token", format!("t{}", source.version))
                 }
@@ -276,14 +303,16 @@ impl Spec {
     /// The Widget whose status a component's `when` and `forEach` read.
     pub fn decider(&self, id: Id) -> Option<Instance> {
         let component = self.components.get(&id).filter(|it| it.wording == Wording::LiveStatus)?;
-        let mut widgets = component.needs.iter().filter(|other| self.components[other].type_ == Type::Widget);
+        let is_own_widget = |it: &Component| it.type_ == Type::Widget && !it.provided;
+        let mut widgets = component.needs.iter().filter(|other| is_own_widget(&self.components[other]));
         widgets.find_map(|other| self.instances(*other).pop_first())
     }
 
     /// The databases that a job lists in `backupFirst`, skipped or not. One with a `forEach` cannot be listed.
     pub fn backup_first(&self, id: Id) -> Vec<Id> {
         let job = self.components.get(&id).filter(|it| it.backups && it.type_.is_job() && !it.type_.is_resource());
-        let can_be_listed = |it: &Component| it.type_ == Type::Postgres && it.backups && it.items.is_none();
+        let can_be_listed =
+            |it: &Component| it.type_ == Type::Postgres && it.backups && it.items.is_none() && !it.provided;
         job.into_iter().flat_map(|it| &it.needs).copied().filter(|it| can_be_listed(&self.components[it])).collect()
     }
 
@@ -299,7 +328,8 @@ impl fmt::Display for Spec {
         for (id, it) in &self.components {
             let options = [
                 it.policy.map(|policy| format!("{policy:?}")),
-                matches!(it.type_, Type::Postgres | Type::Kafka).then(|| format!("entries {}", it.entries)),
+                matches!(it.type_, Type::Postgres | Type::Kafka | Type::Secret)
+                    .then(|| format!("entries {}", it.entries)),
                 it.reads.then(|| "reads".into()),
                 (!it.enabled).then(|| "skipped".into()),
                 it.items.as_ref().map(|items| format!("forEach [{}]", String::from_iter(items))),
@@ -309,6 +339,7 @@ impl fmt::Display for Spec {
                 it.adopt.map(|adopt| format!("adopt {adopt:?}")),
                 it.backups.then(|| "backups".into()),
                 it.restore.map(|number| format!("restore r{number}")),
+                it.provided.then(|| "provided".into()),
                 it.names_archive.then(|| "names its archive".into()),
             ];
             write!(f, "c{id}={:?}(v{} needs {:?}", it.type_, it.version, it.needs)?;

@@ -1,23 +1,21 @@
 //! What the Platform's owner does: edits, approvals and retries.
 
+use std::collections::BTreeMap;
+
 use platform_api::{Adopt, Phase, StepStatus, names};
 use platform_engine::blueprint;
 use platform_engine::compile::compile;
 
-use crate::known_faults::{self, KnownFault};
+use crate::names::version_of;
 use crate::run::Run;
 use crate::sabotage::Sabotage;
-use crate::spec::{BAD, Spec};
+use crate::spec::{BAD, Spec, Type};
 
 impl Run {
-    /// Makes a random edit, unless that would run into a known fault.
     pub fn edit(&mut self) {
         let mut edited = self.spec.clone();
         edited.edit(&self.types, &mut self.random);
-        match known_faults::excluding(&edited, self) {
-            Some(fault) => self.log("excluded edit", fault.name()),
-            None => self.apply(edited),
-        }
+        self.apply(edited);
     }
 
     /// Moves to another spec. Some of the objects that it adds turn out to exist already.
@@ -35,6 +33,8 @@ impl Run {
             let key = self.spec.main_object(&instance);
             let is_missing = self.cluster.live(&key).is_none_or(|it| it.is_terminating());
             let component = self.spec.components.get_mut(&instance.id).unwrap();
+            let is_broken = self.cluster.live(&key).is_some_and(|it| version_of(&it) == BAD);
+            component.provided &= component.type_ == Type::Postgres || !(is_missing || is_broken);
             match component.adopt {
                 None if self.oracle.adoptions.is_foreign(&key) => component.adopt = Some(Adopt::IfPresent),
                 Some(Adopt::Required) if is_missing => component.adopt = Some(Adopt::IfPresent),
@@ -78,6 +78,14 @@ impl Run {
             self.oracle.jobs.allow_retries();
             self.log("retry", String::new());
         }
+        let stalled = self.stored.as_ref().filter(|it| it.is("Stalled")).and_then(|it| it.condition("Stalled"));
+        if let Some((_, token)) =
+            stalled.and_then(|it| it.message.split_once("skip-wait=")).filter(|_| self.random.bool())
+        {
+            self.annotate(names::SKIP_WAIT, token.into());
+            self.oracle.data.is_hook_over = true;
+            self.log("hook: skipped", String::new());
+        }
         let annotations = self.platform.metadata.annotations.get_or_insert_default();
         if self.stored.as_ref().is_some_and(|status| status.is("Ready")) {
             annotations.remove(names::APPROVE);
@@ -87,19 +95,22 @@ impl Run {
         }
     }
 
-    /// Runs [`Self::kubectl_replace`], unless that would run into a known fault.
+    /// Runs [`Self::kubectl_replace`] with the user's own file, or with an earlier export.
     pub fn replace_platform(&mut self) {
         // A Platform that has lost both its status and its annotations cannot know where its objects are.
-        let has_status = self.stored.as_ref().is_some_and(|status| !status.steps.is_empty());
-        if has_status && !(KnownFault::ReplaceRerunsJobs.is_excluded() && self.oracle.jobs.any_has_completed()) {
-            self.kubectl_replace();
+        if self.stored.as_ref().is_some_and(|status| !status.steps.is_empty()) {
+            let annotations = self.export.clone().filter(|_| self.random.bool());
+            self.kubectl_replace(annotations);
         }
     }
 
-    /// `kubectl replace` with the unchanged file, which drops the Platform's annotations and keeps its status.
-    pub fn kubectl_replace(&mut self) {
-        self.platform.metadata.annotations = None;
-        self.log("kubectl replace", String::new());
+    /// `kubectl replace` with an unchanged spec. It sets the Platform's annotations and keeps its status.
+    pub fn kubectl_replace(&mut self, annotations: Option<BTreeMap<String, String>>) {
+        if annotations.as_ref().is_some_and(|it| it.contains_key(names::RETRY)) {
+            self.oracle.jobs.allow_retries();
+        }
+        self.log(if annotations.is_some() { "kubectl replace: old export" } else { "kubectl replace" }, String::new());
+        (self.platform.metadata.annotations, self.is_ledger_old) = (annotations, true);
     }
 
     pub fn annotate(&mut self, key: &str, value: String) {

@@ -14,7 +14,7 @@ const WHEN_DELETED: &str = "/spec/persistentVolumeClaimRetentionPolicy/whenDelet
 /// Claims are looked up one by one, so this bounds the requests for one template.
 const MOST_REPLICAS: i64 = 1000;
 
-/// Makes the set the owner of its claims, so that they go with it. If its manifest says to keep them, they get a record
+/// Makes the set the owner of its claims, so that they go with it. If they must stay, they get a record
 /// instead, by which `list --retained` finds them.
 pub fn before_stateful_set(set: &Object, view: &dyn View) -> Vec<Cleanup> {
     let kind = kinds::PERSISTENT_VOLUME_CLAIM;
@@ -24,11 +24,13 @@ pub fn before_stateful_set(set: &Object, view: &dyn View) -> Vec<Cleanup> {
         None if is_forbidden() => Vec::new(),
         None => return vec![Cleanup::Unknown(kind)],
     };
-    // A claim with a record is a step of its own, with its own policy.
+    // A claim with a record has its own policy, and Kubernetes would delete it along with the others.
+    let must_stay = claims.iter().any(|claim| Record::of(claim).is_some())
+        || record::last_applied(set).is_some_and(|manifest| at(&manifest, WHEN_DELETED) == "Retain");
     let claims =
         claims.into_iter().filter(|claim| selects(set, claim) && !has_owner(claim) && Record::of(claim).is_none());
 
-    if record::last_applied(set).is_some_and(|manifest| at(&manifest, WHEN_DELETED) == "Retain") {
+    if must_stay {
         return claims
             .filter_map(|claim| Some(Cleanup::Patch { patch: listing(set, &claim)?, object: claim }))
             .collect();

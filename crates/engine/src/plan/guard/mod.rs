@@ -9,7 +9,7 @@ use super::outcome::{Entry, Outcome};
 use super::pass::Pass;
 use super::payload::for_update;
 use super::removal::is_decided;
-use super::safety::{DroppedData, check_replacement};
+use super::safety::{DroppedData, check_replacement, keep_dropped};
 use crate::kube::{ObjectKey, Seen, Served, kinds};
 use crate::model::{Desired, Objection, Reason, Record, Severity, Step, Target};
 use crate::render::Rendering;
@@ -41,6 +41,9 @@ pub fn check(pass: &mut Pass, rendering: &Rendering, diff: &mut Diff) -> Refusal
     let mut refusals = Refusals::default();
     if pass.platform.spec.hibernate {
         refusals.platform = Some(Outcome::waiting(Reason::Hibernated, "changes wait until the Platform wakes"));
+        for (step, entry) in rendering.steps.iter().zip(&mut diff.entries) {
+            keep_dropped(step.desired().and_then(|it| diff.before.of_object(&it.target.key)), entry);
+        }
         return refusals;
     }
     let key_of = |step| Target::owned_by(step, pass.platform).map(|target| target.key);

@@ -1,11 +1,12 @@
 //! Fourth stage: removing the objects that the spec has dropped, once nothing uses them any more.
 
-use platform_api::{DeletionPolicy, Retention, StepStatus};
+use platform_api::StepStatus;
 
 use super::guard::Refusals;
 use super::outcome::{Entry, Outcome, Unready};
-use super::pass::{Pass, stem};
+use super::pass::Pass;
 use super::removal;
+use super::safety::Policies;
 use crate::model::Reason;
 use crate::render::Rendering;
 
@@ -17,6 +18,9 @@ pub fn run(
     refusals: &Refusals,
     unready: &Unready,
 ) -> Vec<Entry> {
+    if dropped.is_empty() {
+        return Vec::new();
+    }
     let incomplete = rendering.groups.iter().find(|group| !group.complete).map(|group| &group.name);
     let is_unready =
         |name: &&String| rendering.groups.iter().zip(unready).any(|(it, unready)| it.name == **name && *unready);
@@ -28,19 +32,7 @@ pub fn run(
             .or(unknown.as_ref().map(|message| Outcome::new(Reason::AwaitingRender, message)))
             .or(in_use.map(|message| Outcome::new(Reason::AwaitingDependents, message)))
     };
-    removal::sweep(pass, dropped, &|step, retention| is_retained(rendering, step, retention), &wait)
-}
-
-fn is_retained(rendering: &Rendering, step: &StepStatus, retention: Retention) -> bool {
-    if rendering.main_step_of(step).is_none() {
-        return retention.policy == DeletionPolicy::Retain;
-    }
-    // After a restore the list still has this entry, with a new object. Deleting the old one would drop a database of
-    // the server that was kept to go back to.
-    let is_still_listed = rendering.steps.iter().any(|it| it.name == stem(step));
-    // The component stays and only one of its list entries goes. A slip in a list is the usual way to lose data, so
-    // only the entry's own policy can delete that, never the component's.
-    retention.data && (!retention.delete_with_entry || is_still_listed)
+    removal::sweep(pass, dropped, &Policies::rendered(rendering), &wait)
 }
 
 #[cfg(test)]

@@ -73,8 +73,8 @@ fn a_removed_list_entry_loses_data_only_by_its_own_policy() {
     // The Cluster never turns Ready here, so the whole stage would only wait for it.
     let table = Table(|pass, rendering| {
         let dropped = inventory::diff(&pass, stored(&pass), rendering).dropped;
-        let verdict =
-            |step: &StepStatus| if is_retained(rendering, step, step.retention.unwrap()) { "retain" } else { "delete" };
+        let policies = Policies::rendered(rendering);
+        let verdict = |step: &StepStatus| if policies.consent(&pass, step).is_some() { "delete" } else { "retain" };
         dropped.iter().map(|step| format!("{} {}", verdict(step), step.name)).collect()
     });
     let db =

@@ -5,11 +5,11 @@ use std::convert::identity;
 use platform_api::{Phase, StepStatus};
 
 use crate::kube::time::later;
-use crate::kube::{Found, Kind, ObjectKey, Seen, Served};
+use crate::kube::{Found, Kind, Seen, Served};
 use crate::model::{Cleanup, Note, Reason, Record, Target, Write};
 use crate::plan::outcome::Outcome;
 use crate::plan::pass::{Pass, uid_of};
-use crate::plan::safety::{self, Ground};
+use crate::plan::safety::{self, Consent, Ground};
 
 /// How far a deletion has come.
 pub enum Progress {
@@ -21,7 +21,8 @@ pub enum Progress {
 }
 
 /// `doomed` holds every step whose object is to be deleted.
-pub fn run(pass: &mut Pass, step: &StepStatus, key: &ObjectKey, doomed: &[&StepStatus]) -> Progress {
+pub fn run(pass: &mut Pass, step: &StepStatus, consent: &Consent, doomed: &[&StepStatus]) -> Progress {
+    let key = consent.object();
     let (view, handler) = (pass.view, pass.kinds.handler(&key.kind));
     let seen = match (view.served(&key.kind), pass.may_touch(key)) {
         (Served::Missing, _) => return Progress::Gone,
@@ -35,7 +36,7 @@ pub fn run(pass: &mut Pass, step: &StepStatus, key: &ObjectKey, doomed: &[&StepS
             // Claims that merely share the name of an object which we never made, or never deleted, are not ours.
             let deleted_by_us = step.phase == Phase::Deleting && uid_of(step).is_some();
             let left_behind = if deleted_by_us { handler.after_delete(key, view) } else { Vec::new() };
-            return clean_up(pass, step, left_behind).map_or(Progress::Gone, going);
+            return clean_up(pass, step, consent, left_behind).map_or(Progress::Gone, going);
         }
         Seen::Present(live) => live,
     };
@@ -56,10 +57,10 @@ pub fn run(pass: &mut Pass, step: &StepStatus, key: &ObjectKey, doomed: &[&StepS
         return if is_stuck { Progress::NeedsDependencyDeleted(outcome) } else { Progress::Going(outcome) };
     }
     let first = handler.before_delete(&live, &|kind| own_objects(pass, doomed, kind), view);
-    going(clean_up(pass, step, first).unwrap_or_else(|| {
+    going(clean_up(pass, step, consent, first).unwrap_or_else(|| {
         let note = (!pass.is_deleting()).then(|| Note::normal(Reason::Pruned, format!("{}: deleted {key}", step.name)));
         pass.memory.update(key, |it| it.previous = None);
-        safety::deletion(pass, &step.name, &live, Ground::Unwanted)
+        safety::deletion(pass, &step.name, &live, Ground::Unwanted(consent))
             .map_or_else(identity, |write| pass.request(Write { note, leaves: true, ..write }))
     }))
 }
@@ -84,14 +85,16 @@ fn own_objects(pass: &Pass, steps: &[&StepStatus], kind: &Kind) -> Found {
 }
 
 /// Carries out what a handler asks for; `None` if nothing is left to do or wait for.
-fn clean_up(pass: &mut Pass, step: &StepStatus, tasks: Vec<Cleanup>) -> Option<Outcome> {
+fn clean_up(pass: &mut Pass, step: &StepStatus, consent: &Consent, tasks: Vec<Cleanup>) -> Option<Outcome> {
     let (mut writes, mut waits) = (Vec::new(), Vec::new());
     for task in tasks {
         match task {
             Cleanup::Unknown(kind) => return Some(pass.cannot_read(&kind)),
             Cleanup::Patch { object, patch } => writes.push(pass.request(Write::patch(&step.name, &object, patch))),
             Cleanup::Delete(object) => {
-                writes.extend(safety::deletion(pass, &step.name, &object, Ground::Leftover).map(|it| pass.request(it)));
+                writes.extend(
+                    safety::deletion(pass, &step.name, &object, Ground::Leftover(consent)).map(|it| pass.request(it)),
+                );
             }
             Cleanup::WaitUntilGone(object) => {
                 pass.poll(object.time("/metadata/deletionTimestamp"));

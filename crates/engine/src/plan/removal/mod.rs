@@ -7,10 +7,10 @@ use platform_api::{Phase, StepStatus};
 
 use self::delete::Progress;
 use self::retention::Disposition;
-pub use self::retention::Policy;
 use super::inventory::edges::{self, NeededBy};
 use super::outcome::{Entry, Outcome};
 use super::pass::Pass;
+use super::safety::Policies;
 use crate::model::{Content, Reason, Target};
 
 /// Whether an earlier pass has retained a step's object or begun to delete it.
@@ -19,13 +19,17 @@ pub fn is_decided(step: &StepStatus) -> bool {
 }
 
 /// The steps whose objects [`sweep`] would delete.
-pub fn doomed<'a>(
-    pass: &Pass,
-    steps: &'a [StepStatus],
-    retains: Policy,
-) -> impl Iterator<Item = &'a StepStatus> + use<'a> {
-    let dispositions = retention::dispositions(pass, steps, retains);
-    steps.iter().zip(dispositions).filter(|(_, it)| *it == Disposition::Delete).map(|(step, _)| step)
+pub fn doomed<'a>(pass: &Pass, steps: &'a [StepStatus], policies: &Policies) -> Vec<&'a StepStatus> {
+    to_delete(steps, &retention::dispositions(pass, steps, policies))
+}
+
+fn to_delete<'a>(steps: &'a [StepStatus], dispositions: &[Disposition]) -> Vec<&'a StepStatus> {
+    steps
+        .iter()
+        .zip(dispositions)
+        .filter(|(_, it)| matches!(it, Disposition::Delete(_)))
+        .map(|(step, _)| step)
+        .collect()
 }
 
 /// Deletes or retains each step's object, and returns the steps that still have one. `wait` says why a step may not go
@@ -33,16 +37,15 @@ pub fn doomed<'a>(
 pub fn sweep(
     pass: &mut Pass,
     mut steps: Vec<StepStatus>,
-    retains: Policy,
+    policies: &Policies,
     wait: &dyn Fn(&StepStatus) -> Option<Outcome>,
 ) -> Vec<Entry> {
     let unreadable =
         steps.iter_mut().filter_map(|step| edges::add_recorded(pass, step).err().map(|_| step.name.clone()));
     let unreadable: Vec<String> = unreadable.collect();
     let steps = edges::in_order(steps);
-    let dispositions = retention::dispositions(pass, &steps, retains);
-    let doomed = steps.iter().zip(&dispositions).filter(|(_, it)| **it == Disposition::Delete);
-    let doomed: Vec<&StepStatus> = doomed.map(|(step, _)| step).collect();
+    let dispositions = retention::dispositions(pass, &steps, policies);
+    let doomed = to_delete(&steps, &dispositions);
     let mut needed_by = NeededBy::default();
     // `None` for a step that leaves the inventory.
     let mut outcomes = vec![None; steps.len()];
@@ -52,16 +55,16 @@ pub fn sweep(
         let kinds = pass.kinds;
         let is_backup = |it: &Target| kinds.traits(&it.key.kind).content == Content::Backup;
         outcomes[index] = match (&dispositions[index], Target::owned_by(step, pass.platform)) {
-            (_, None) => None,
+            (Disposition::NoObject, _) | (_, None) => None,
             // Every run of a job leaves a backup, and listing them all would make status grow without end.
             (Disposition::Retain(_) | Disposition::Vanished, Some(target)) if is_backup(&target) => None,
             (Disposition::Retain(message), Some(target)) => {
-                retention::record_retention(pass, step, &target.key);
-                wait_to_decide().or_else(|| Some(Outcome::new(Reason::Retained, message)))
+                let recording = retention::record_retention(pass, step, &target.key).filter(|_| pass.is_deleting());
+                recording.or_else(wait_to_decide).or_else(|| Some(Outcome::new(Reason::Retained, message)))
             }
             // Keep a vanished database listed until the Platform settles: a restore finds its archive by name.
             (Disposition::Vanished, _) => wait_to_decide(),
-            (Disposition::Delete, Some(target)) => {
+            (Disposition::Delete(consent), Some(_)) => {
                 let waiting = |message| Outcome::waiting(Reason::Deleting, message).in_phase(Phase::Deleting);
                 let for_user = user.as_ref().map(|name| waiting(format!("waiting for {name} to go")));
                 let for_unreadable = unreadable.first().filter(|_| !unreadable.contains(&step.name)).map(|name| {
@@ -69,7 +72,7 @@ pub fn sweep(
                     waiting(format!("waiting until {name} can be read"))
                 });
                 let progress = match wait(step).or(for_user).or(for_unreadable) {
-                    None => delete::run(pass, step, &target.key, &doomed),
+                    None => delete::run(pass, step, consent, &doomed),
                     Some(outcome) if step.phase != Phase::Deleting => Progress::Going(outcome),
                     // The deletion may have been sent. If status forgot that, the absence would look like a loss.
                     Some(outcome) => Progress::Going(outcome.in_phase(Phase::Deleting)),

@@ -1,45 +1,41 @@
 //! Which of the objects that leave are left in place.
 
-use platform_api::{DeletionPolicy, Retention, StepStatus, names};
+use platform_api::{StepStatus, names};
 use serde_json::json;
 
 use crate::kube::{ObjectKey, Seen, Served, kinds};
-use crate::model::{Content, Record, Target, Write};
+use crate::model::{Content, Reason, Record, Target, Write};
 use crate::plan::inventory::edges::NeededBy;
+use crate::plan::outcome::Outcome;
 use crate::plan::pass::Pass;
+use crate::plan::safety::{Consent, Policies, is_safer};
 
 /// What becomes of a step's object.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 pub enum Disposition {
     /// It is left in place, as the message says.
     Retain(String),
     /// It was to be retained, but is gone. Whatever it left behind, such as its claims, is retained in its place.
     Vanished,
-    Delete,
+    Delete(Consent),
+    /// The step has no object of ours.
+    NoObject,
 }
 
-/// Whether a policy leaves a step's object in place.
-pub type Policy<'a> = &'a dyn Fn(&StepStatus, Retention) -> bool;
-
 /// The disposition of each step, given in dependency order. An object that is retained keeps what it depends on.
-pub fn dispositions(pass: &Pass, steps: &[StepStatus], retains: Policy) -> Vec<Disposition> {
+pub fn dispositions(pass: &Pass, steps: &[StepStatus], policies: &Policies) -> Vec<Disposition> {
     let mut needed_by = NeededBy::default();
-    let mut dispositions = vec![Disposition::Delete; steps.len()];
+    let mut dispositions = vec![Disposition::NoObject; steps.len()];
     for (step, disposition) in steps.iter().zip(&mut dispositions).rev() {
         let mut user = needed_by.get(step);
-        if let Some((Target { key, .. }, retention)) = Target::owned_by(step, pass.platform).zip(step.retention) {
+        if let Some(Target { key, .. }) = Target::owned_by(step, pass.platform) {
             let is_backup = pass.kinds.traits(&key.kind).content == Content::Backup;
-            let message = if is_backup && retention.policy == DeletionPolicy::Retain || retains(step, retention) {
-                Some(format!("{key} is left in place"))
-            } else {
-                // A retained object has no use for a finished Job that it once waited for.
-                let user = user.as_ref().filter(|_| key.kind != kinds::JOB);
-                user.map(|user| format!("{key} is left in place for {user}"))
-            };
-            *disposition = match message {
-                Some(message) if may_exist(pass, step, &key) => Disposition::Retain(message),
-                Some(_) => Disposition::Vanished,
-                None => Disposition::Delete,
+            // A retained object has no use for a finished Job that it once waited for.
+            *disposition = match (policies.consent(pass, step), user.as_ref().filter(|_| key.kind != kinds::JOB)) {
+                (Some(consent), None) => Disposition::Delete(consent),
+                _ if !may_exist(pass, step, &key) => Disposition::Vanished,
+                (Some(_), Some(user)) => Disposition::Retain(format!("{key} is left in place for {user}")),
+                (None, _) => Disposition::Retain(format!("{key} is left in place")),
             };
             // A backup is useful without the database that it was taken from.
             if matches!(disposition, Disposition::Retain(_)) && !is_backup {
@@ -51,16 +47,16 @@ pub fn dispositions(pass: &Pass, steps: &[StepStatus], retains: Policy) -> Vec<D
     dispositions
 }
 
-/// Puts a step's `Retain` on its object, if the record there says `Delete`: after a loss of status, that would count.
-pub fn record_retention(pass: &mut Pass, step: &StepStatus, key: &ObjectKey) {
-    let is_retained = |it: &Retention| it.policy == DeletionPolicy::Retain;
-    let Some(retention) = step.retention.filter(|it| is_retained(it) && pass.may_touch(key).is_ok()) else { return };
+/// Puts a step's `Retain` on its object if the record there is less safe: after a loss of status, the record counts.
+/// `Some` while that write is under way. One that has failed holds nothing up.
+pub fn record_retention(pass: &mut Pass, step: &StepStatus, key: &ObjectKey) -> Option<Outcome> {
+    let retention = step.retention.filter(|_| pass.may_touch(key).is_ok())?;
     let seen = pass.view.child(key);
-    let Some((live, record)) = seen.object().and_then(|live| Some((live, pass.own_record(live)?))) else { return };
-    if !is_retained(&record.retention) && !live.is_terminating() && !pass.is_deleting() {
-        let record = json!(Record { retention, ..record }).to_string();
-        pass.request(Write::patch(&step.name, live, json!({"metadata": {"annotations": {names::RECORD: record}}})));
-    }
+    let live = seen.object().filter(|live| !live.is_terminating())?;
+    let record = pass.own_record(live).filter(|record| is_safer(retention, record.retention))?;
+    let patch =
+        json!({"metadata": {"annotations": {names::RECORD: json!(Record { retention, ..record }).to_string()}}});
+    Some(pass.request(Write::patch(&step.name, live, patch))).filter(|outcome| outcome.reason == Reason::Progressing)
 }
 
 /// When in doubt it exists: taking it for gone would delete what it depends on.

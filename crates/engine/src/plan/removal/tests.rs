@@ -1,13 +1,11 @@
-use platform_api::DeletionPolicy;
-
 use super::super::testing::*;
 use super::*;
 use crate::model::FailureKind;
 
 /// Sweeps the whole inventory, by each step's own policy: the steps that stay listed, then the writes.
-const SWEEP: Table = Table(|mut pass, _| {
+const SWEEP: Table = Table(|mut pass, rendering| {
     let steps = stored(&pass).to_vec();
-    let entries = sweep(&mut pass, steps, &|_, it| it.policy == DeletionPolicy::Retain, &|_| None);
+    let entries = sweep(&mut pass, steps, &Policies::rendered(rendering), &|_| None);
     lines(&pass, &entries)
 });
 
@@ -112,9 +110,9 @@ fn a_retained_object_keeps_what_it_depends_on() {
 
 #[test]
 fn the_steps_that_stay_take_over_the_dependencies_of_those_that_go() {
-    let table = Table(|mut pass, _| {
+    let table = Table(|mut pass, rendering| {
         let steps = stored(&pass).to_vec();
-        let entries = sweep(&mut pass, steps, &|_, _| false, &|_| None);
+        let entries = sweep(&mut pass, steps, &Policies::rendered(rendering), &|_| None);
         entries.iter().map(|it| format!("{} after [{}]", it.status.name, it.status.depends_on.join(" "))).collect()
     });
     let through = |middle| World::settled(&[config("x", ""), middle, config("z", "dependsOn: [m]")]).deleted();

@@ -115,8 +115,9 @@ pub fn living(mut pass: Pass, rendering: &Rendering, entries: Vec<Entry>, unread
     status.outputs = outputs(rendering, unready, &status.outputs);
     if outcome.phase == Phase::Ready && !spec.hibernate {
         status.revision.clone_from(&status.target_revision);
-        safety::note_external(&mut pass, rendering);
+        safety::forget_external(&mut pass, rendering);
     }
+    ledger::follow_spec(&mut pass, rendering, &status);
     finish(pass, status)
 }
 

@@ -11,8 +11,8 @@ mod tests;
 
 use platform_api::{DeletionPolicy, StepStatus};
 
-pub use self::policy::Policies;
-pub use self::replacement::{DroppedData, check_replacement, note_external};
+pub use self::policy::{Consent, Policies, is_safer};
+pub use self::replacement::{DroppedData, check_replacement, forget_external, keep_dropped, note_external};
 pub use self::secret::{check_generated, kept_keys, note_generated};
 use super::outcome::{Outcome, Permit};
 use super::pass::Pass;
@@ -21,36 +21,42 @@ use crate::model::{Content, DELETE, Op, Precondition, Reason, Record, State, Tar
 
 /// Why an object is to be deleted.
 pub enum Ground<'a> {
-    /// It has left the spec, or its Platform is going, and [`Policies`] does not retain it.
-    Unwanted,
+    /// It has left the spec, or its Platform is going.
+    Unwanted(&'a Consent),
+    /// Its operator has left it behind with an unwanted object.
+    Leftover(&'a Consent),
     /// An immutable field of it changes, and its component says `recreate`.
     Recreate(&'a mut StepStatus),
     /// A new run takes its place.
     Rerun,
-    /// Its operator would wait for it for ever, or has left it behind with an object that we deleted.
-    Leftover,
+    /// It is a pod for which its operator would wait for ever.
+    Stuck,
 }
 
 /// The write that deletes an object. `Err` says why it must stay.
 pub fn deletion(pass: &mut Pass, step: &str, live: &Object, ground: Ground) -> Permit<Write> {
     let (key, record) = (live.key(), Record::of(live));
     let content = pass.kinds.traits(&key.kind).content;
-    let stays = |why: &str| Err(Outcome::new(Reason::Failed, format!("not deleting {key}: {why}")));
-    match ground {
-        Ground::Unwanted => {}
-        // The edit that asks for this has not reached the object, which was to be kept until then.
-        Ground::Recreate(status)
-            if content != Content::Nothing
-                && record.as_ref().is_some_and(|it| it.retention.policy == DeletionPolicy::Retain) =>
-        {
-            let harm = format!("{key} would be deleted with its data, to change an immutable field");
-            pass.accept_loss(status, Reason::DataReplaced, live.uid(), harm)?;
+    let is_allowed = match ground {
+        Ground::Unwanted(consent) => *consent.object() == key,
+        // An object with a record is a step of its own, with its own policy.
+        Ground::Leftover(consent) => consent.object().namespace == key.namespace && record.is_none(),
+        Ground::Recreate(status) => {
+            let is_disposable = status.retention.is_some_and(|it| it.policy == DeletionPolicy::Delete && !it.data);
+            // The edit that says `Delete` has not reached the object, which was to be kept until then.
+            let was_kept = record.is_some_and(|it| it.retention.policy == DeletionPolicy::Retain);
+            if is_disposable && was_kept && content != Content::Nothing {
+                let harm = format!("{key} would be deleted with its data, to change an immutable field");
+                pass.accept_loss(status, Reason::DataReplaced, live.uid(), harm)?;
+            }
+            is_disposable
         }
-        Ground::Recreate(_) => {}
-        Ground::Rerun if key.kind == kinds::JOB || pass.kinds.judge(live, pass.view).state == State::Failed => {}
-        Ground::Rerun => return stays("only a backup that has failed is taken again"),
-        Ground::Leftover if record.is_some() => return stays("it is a step of its own, with its own deletionPolicy"),
-        Ground::Leftover => {}
+        Ground::Rerun if content == Content::Backup => pass.kinds.judge(live, pass.view).state == State::Failed,
+        Ground::Rerun => key.kind == kinds::JOB,
+        Ground::Stuck => key.kind == kinds::POD && record.is_none(),
+    };
+    if !is_allowed {
+        return Err(Outcome::new(Reason::Failed, format!("not deleting {key}: no deletionPolicy allows it")));
     }
     let has_pods = matches!(&*key.kind.group, "apps" | "batch");
     let op = Op::Delete { precondition: Precondition::of(live), foreground: has_pods };

@@ -2,10 +2,11 @@
 
 use platform_api::{Phase, StepStatus};
 
+use super::policy::is_same_type;
 use crate::kube::ObjectKey;
-use crate::model::{Body, Content, Desired, Reason, Role, Step};
+use crate::model::{Body, Content, Desired, Reason, Role, Step, Target};
 use crate::plan::outcome::{Entry, Outcome};
-use crate::plan::pass::{Pass, uid_of};
+use crate::plan::pass::{Pass, stem, uid_of};
 use crate::render::Rendering;
 
 /// An object with data that the spec has dropped, and that is not yet retained or being deleted.
@@ -35,33 +36,49 @@ pub fn check_replacement(
     let desired = step.desired().filter(|_| step.main)?;
     let key = &desired.target.key;
     let before = before.filter(|before| before.applied.is_some());
-    let in_use = before.is_some_and(|before| before.former_dependents.is_none());
+    // After a loss of status, only the ledger tells the object that was in use from one that was retained.
+    let is_in_ledger = |key| pass.ledger.data.contains(&pass.ledger.name_of(key));
+    let was_retained = before.is_some_and(|before| before.conditions.is_empty())
+        && !is_in_ledger(key)
+        && dropped_data.iter().any(|old| stem(old.step) == step.name && is_in_ledger(&old.key));
+    let in_use = before.is_some_and(|before| before.former_dependents.is_none()) && !was_retained;
     let is_data = desired.retention.data || pass.kinds.traits(&key.kind).content == Content::Data;
     if !is_data || in_use || desired.role == Role::Restored && before.is_none() {
         return None;
     }
-    let Predecessor { id, what, fix } = dropped(step, desired, dropped_data).or_else(|| {
-        // An object that someone else made is not empty: it is most likely the one that was awaited.
-        external(pass, rendering, step, key).filter(|_| before.is_some() || pass.view.get(key).object().is_none())
-    })?;
+    let Predecessor { id, what, fix } =
+        dropped(step, desired, dropped_data).or_else(|| external(pass, rendering, step, key, before))?;
     let harm = format!("{key} would take the place of {what}, without its data; {fix}");
     let outcome = pass.accept_loss(&mut entry.status, Reason::DataReplaced, &format!("{id} {key}"), harm).err()?;
-    // The spec may have come back to a retained object. Keep that marked as dropped, or the next pass would take it
-    // for in use and no longer ask.
-    entry.status.former_dependents = before.and_then(|before| before.former_dependents.clone());
+    keep_dropped(before, entry);
+    if was_retained {
+        entry.status.former_dependents = Some(Vec::new());
+    }
     Some(outcome)
+}
+
+/// Keeps an object marked as dropped while the edit that comes back to it is held. Otherwise the next pass would take it
+/// for in use, and no longer ask. An empty list of dependents says that nothing has used it since it was retained.
+pub fn keep_dropped(before: Option<&StepStatus>, entry: &mut Entry) {
+    entry.status.former_dependents = before.and_then(|before| match before.phase {
+        Phase::Retained => Some(Vec::new()),
+        _ => before.former_dependents.clone(),
+    });
 }
 
 /// Data of the same component, or of the same kind: the latter is most likely a rename.
 fn dropped(step: &Step, desired: &Desired, dropped_data: &[DroppedData]) -> Option<Predecessor> {
     // A retained object to which the spec came back without an approval has not been in use since.
     let was_held = |old: &StepStatus| {
-        old.phase == Phase::AwaitingApproval
-            && old.former_dependents.is_some()
-            && old.ready().is_some_and(|it| it.reason == Reason::DataReplaced)
+        let awaits_approval = old.ready().is_some_and(|it| it.reason == Reason::DataReplaced);
+        old.former_dependents.as_ref().is_some_and(Vec::is_empty) || awaits_approval
     };
     let was_used = |old: &StepStatus| old.applied.as_ref().is_some_and(|applied| !applied.unused) && !was_held(old);
-    let is_related = |old: &DroppedData| old.key.kind == desired.target.key.kind || old.step.unit() == step.unit();
+    // A Cluster does not take the place of a Database, nor a Kafka that of a topic.
+    let is_part =
+        |old: &DroppedData| stem(old.step) != step.name && is_same_type(&old.key.kind, &desired.target.key.kind);
+    let is_related =
+        |old: &DroppedData| old.key.kind == desired.target.key.kind || old.step.unit() == step.unit() && !is_part(old);
     let old = dropped_data
         .iter()
         .filter(|old| is_related(old) && was_used(old.step))
@@ -75,13 +92,24 @@ fn dropped(step: &Step, desired: &Desired, dropped_data: &[DroppedData]) -> Opti
 }
 
 /// Someone else's data that the same component has served from, or another of its sort that no longer does.
-fn external(pass: &Pass, rendering: &Rendering, step: &Step, key: &ObjectKey) -> Option<Predecessor> {
-    let is_same_sort = |sort: &str| sort == rendering.groups[step.group].type_name || sort == key.kind.name;
+fn external(
+    pass: &Pass,
+    rendering: &Rendering,
+    step: &Step,
+    key: &ObjectKey,
+    before: Option<&StepStatus>,
+) -> Option<Predecessor> {
+    let is_same_sort =
+        |used: &str| used == rendering.groups[step.group].type_name || used.rsplit('/').nth(1) == Some(&key.kind.name);
     let has_left =
         |unit: &str| !rendering.steps.iter().any(|it| it.unit() == unit && !matches!(it.body, Body::Skipped(_)));
     let is_own = |unit: &str| unit == step.unit() || step.rules.former_unit.as_deref() == Some(unit);
-    let (unit, _) =
-        pass.ledger.external.iter().find(|(unit, sort)| is_own(unit) || is_same_sort(sort) && has_left(unit))?;
+    let (unit, used) =
+        pass.ledger.external.iter().find(|(unit, used)| is_own(unit) || is_same_sort(used) && has_left(unit))?;
+    // An object that someone else made is not empty, and neither is ours if it is the one that was awaited.
+    if (before.is_none() || *used == pass.ledger.name_of(key)) && pass.view.get(key).object().is_some() {
+        return None;
+    }
     let revision = pass.platform.status.as_ref().and_then(|status| status.target_revision.as_deref());
     Some(Predecessor {
         id: format!("{unit} {} {}", pass.generation(), revision.unwrap_or_default()),
@@ -90,14 +118,19 @@ fn external(pass: &Pass, rendering: &Rendering, step: &Step, key: &ObjectKey) ->
     })
 }
 
-/// Notes in the ledger which components serve from someone else's data. Call it when the Platform is Ready.
-pub fn note_external(pass: &mut Pass, rendering: &Rendering) {
-    let sort = |step: &Step| match (&step.body, rendering.groups[step.group].type_name) {
-        (Body::Await(target), "existing") => {
-            (pass.kinds.traits(&target.key.kind).content == Content::Data).then(|| target.key.kind.name.to_string())
-        }
-        (Body::Await(_), type_name) => step.main.then(|| type_name.into()),
-        _ => None,
+/// Notes in the ledger that a step serves from someone else's data, if it does. Call it when the step is Ready.
+pub fn note_external(pass: &mut Pass, rendering: &Rendering, step: &Step) {
+    let Body::Await(Target { key, .. }) = &step.body else { return };
+    let used = match rendering.groups[step.group].type_name {
+        "existing" if pass.kinds.traits(&key.kind).content == Content::Data => pass.ledger.name_of(key),
+        type_name if type_name != "existing" && step.main => type_name.into(),
+        _ => return,
     };
-    pass.ledger.external = rendering.steps.iter().filter_map(|step| Some((step.unit().into(), sort(step)?))).collect();
+    pass.ledger.external.insert(step.unit().into(), used);
+}
+
+/// Forgets the components that no longer serve from someone else's data. Call it when the Platform is Ready.
+pub fn forget_external(pass: &mut Pass, rendering: &Rendering) {
+    pass.ledger.external.clear();
+    rendering.steps.iter().for_each(|step| note_external(pass, rendering, step));
 }

@@ -3,17 +3,17 @@
 use platform_api::{Phase, StepStatus, names};
 
 use crate::kube::kinds;
-use crate::model::{Body, MESSAGE_LIMIT, Note, Reason, Severity, Step, Target};
+use crate::model::{Body, Ledger, MESSAGE_LIMIT, Note, Reason, Severity, Step, Target};
 use crate::plan::inventory::Inventory;
 use crate::plan::outcome::Outcome;
-use crate::plan::pass::Pass;
-use crate::plan::removal::{self, Policy};
+use crate::plan::pass::{Pass, uid_of};
+use crate::plan::removal;
 use crate::plan::safety::{self, Policies};
 use crate::plan::walk::{self, Gate};
 use crate::render::Rendering;
 
 /// Runs the hooks one after another and keeps their status in `steps`. `None` once the objects may go.
-pub fn run(pass: &mut Pass, steps: &mut Vec<StepStatus>, policies: &Policies, retains: Policy) -> Option<Outcome> {
+pub fn run(pass: &mut Pass, steps: &mut Vec<StepStatus>, policies: &Policies) -> Option<Outcome> {
     let before = steps.clone();
     let inventory = Inventory::new(&before, pass.platform);
     let mut ran = Vec::new();
@@ -47,7 +47,7 @@ pub fn run(pass: &mut Pass, steps: &mut Vec<StepStatus>, policies: &Policies, re
             return Some(outcome);
         }
     }
-    if let Some(outcome) = wait_for_unrun(pass, &before, policies, retains, &ran) {
+    if let Some(outcome) = wait_for_unrun(pass, &before, policies, &ran) {
         return Some(outcome);
     }
     let hooks = before.iter().filter(|step| step.ready().is_some_and(|it| it.reason == Reason::BeforeDelete));
@@ -59,16 +59,11 @@ pub fn run(pass: &mut Pass, steps: &mut Vec<StepStatus>, policies: &Policies, re
 }
 
 /// Holds the deletion if a hook cannot run and data that has been in use would be deleted without it.
-fn wait_for_unrun(
-    pass: &mut Pass,
-    steps: &[StepStatus],
-    policies: &Policies,
-    retains: Policy,
-    ran: &[&String],
-) -> Option<Outcome> {
+fn wait_for_unrun(pass: &Pass, steps: &[StepStatus], policies: &Policies, ran: &[&String]) -> Option<Outcome> {
+    let hooks = Vec::from_iter(policies.hooks().chain(pass.ledger.hooks.iter().map(String::as_str)));
     let (hook, why) = match policies.rendering {
         Some(rendering) => {
-            let is_hook = |step: &Step| policies.hooks().any(|it| it == rendering.groups[step.group].name);
+            let is_hook = |step: &Step| hooks.contains(&rendering.groups[step.group].name.as_str());
             let is_due =
                 |step: &&Step| step.is_deletion_hook() || matches!(step.body, Body::Undecided) && is_hook(step);
             let unrun = rendering.steps.iter().filter(is_due).filter(|step| !ran.contains(&&step.name));
@@ -78,14 +73,15 @@ fn wait_for_unrun(
         }
         None => {
             let listed = steps.iter().filter(|step| step.ready().is_some_and(|it| it.reason == Reason::BeforeDelete));
-            let mut hooks = policies.hooks().chain(listed.map(StepStatus::component));
+            let mut hooks = hooks.iter().copied().chain(listed.map(StepStatus::component));
             (hooks.find(|hook| !pass.skips_wait(hook))?, "the spec is invalid")
         }
     };
     // Until the Platform has been Ready or has run a job, nothing has used its data.
-    let has_served = !pass.ledger.data.is_empty() || !pass.ledger.jobs.is_empty() || steps.iter().all(is_up);
-    let used = removal::doomed(pass, steps, retains)
-        .filter(|step| has_served && step.applied.as_ref().is_some_and(|it| !it.unused));
+    let Ledger { data, jobs, hooks, .. } = &pass.ledger;
+    let has_served = !(data.is_empty() && jobs.is_empty() && hooks.is_empty()) || steps.iter().all(is_up);
+    let used = (removal::doomed(pass, steps, policies).into_iter())
+        .filter(|step| has_served && step.applied.as_ref().map_or(uid_of(step).is_some(), |it| !it.unused));
     let mut keys = used.filter_map(|step| Some((step, Target::owned_by(step, pass.platform)?.key)));
     let (_, key) = keys.find(|(step, key)| safety::holds_data(pass, step, key))?;
     let skip = format!("{}={}", names::SKIP_WAIT, pass.skip_wait_token(hook));

@@ -4,7 +4,7 @@
 mod hooks;
 
 use jiff::{SignedDuration, Timestamp};
-use platform_api::{DeletionPolicy, PlatformDeletionPolicy, Retention, StepStatus};
+use platform_api::{PlatformDeletionPolicy, StepStatus};
 
 use super::outcome::{Entry, Outcome};
 use super::pass::{DELETING, Pass};
@@ -44,14 +44,12 @@ pub fn run(pass: &mut Pass, stored: &[StepStatus], policies: &Policies) -> Teard
     }
     // The policies may have been edited a moment before the deletion, and never stored.
     steps.iter_mut().for_each(|step| policies.settle(pass, step));
-    let deletes_data = platform.spec.deletion_policy == Some(PlatformDeletionPolicy::Delete);
-    let retains = |_: &StepStatus, it: Retention| it.policy == DeletionPolicy::Retain && (it.explicit || !deletes_data);
     if removing_since.is_none()
-        && let Some(outcome) = hooks::run(pass, &mut steps, policies, &retains)
+        && let Some(outcome) = hooks::run(pass, &mut steps, policies)
     {
         return Teardown::Held(steps, outcome);
     }
-    Teardown::Removing(removal::sweep(pass, steps, &retains, &|_| None))
+    Teardown::Removing(removal::sweep(pass, steps, policies, &|_| None))
 }
 
 /// The Platform's namespace, if it is being deleted. Each look costs a request, so there is none in the first five

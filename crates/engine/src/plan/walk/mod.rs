@@ -20,6 +20,7 @@ use self::writer::Writer;
 use super::guard::Refusals;
 use super::outcome::{Entry, Outcome, Unready};
 use super::pass::{Pass, set_uid};
+use super::safety;
 use crate::kube::{Seen, kinds};
 use crate::model::{Body, Reason, Severity, Step, Target, Wait};
 use crate::render::Rendering;
@@ -48,6 +49,9 @@ pub fn run(pass: &mut Pass, rendering: &Rendering, refusals: &Refusals, entries:
             match refusals.steps.get(&step.name).filter(|_| entry.status.approval.is_some()) {
                 Some(request) => entry.outcome = timeout::apply(pass, step, &mut entry.status, request.clone()),
                 None => visit(pass, rendering, step, entry, gate),
+            }
+            if entry.outcome.phase == Phase::Ready && refusals.platform.is_none() {
+                safety::note_external(pass, rendering, step);
             }
             for write in pass.writes[earlier_writes..].iter_mut().filter(|write| write.manifest().is_some()) {
                 let mut edges = rendering.steps[group.steps.clone()].iter().flat_map(|it| &it.after);

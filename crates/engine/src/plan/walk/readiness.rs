@@ -109,7 +109,7 @@ fn apply_remedy(pass: &mut Pass, step: &Step, live: &Object, remedy: Remedy) {
             let pods = pass.kinds.handler(&live.kind()).pods(live, pass.view).unwrap_or_default();
             let note = Note::warning(Reason::ReplicaDeleted, format!("{}: deleted pod {name}: {why}", step.name));
             let pod = pods.iter().find(|pod| pod.uid() == uid);
-            pod.and_then(|pod| safety::deletion(pass, &step.name, pod, Ground::Leftover).ok()).map(|it| it.noting(note))
+            pod.and_then(|pod| safety::deletion(pass, &step.name, pod, Ground::Stuck).ok()).map(|it| it.noting(note))
         }
     };
     write.into_iter().for_each(|write| drop(pass.request(write)));

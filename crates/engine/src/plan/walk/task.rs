@@ -121,15 +121,16 @@ pub fn follow(writer: &mut Writer, run: &Run, live: &Arc<Object>, old: Option<&R
     let note =
         (!complete).then(|| Note::normal(Reason::Replaced, format!("{name}: removed the unfinished {}", live.key())));
     let write = safety::deletion(writer.pass, name, live, Ground::Rerun)?;
-    Ok(writer.pass.request(Write { note, ..write }))
+    // `leaves` has status stored first, so that the ledger annotation is never the only memory of a completed run.
+    Ok(writer.pass.request(Write { note, leaves: complete, ..write }))
 }
 
-/// Gives a finished Job its `ttlSecondsAfterFinished`. The ledger is stored before any write, so it has the result first.
+/// Gives a finished Job its `ttlSecondsAfterFinished`, once the ledger and its copy in status have the result.
 fn start_ttl(writer: &mut Writer, job: &Object) {
     let ttl = edit::get(&writer.desired.manifest, JOB_TTL);
-    if is_job(writer) && ttl.is_number() && edit::get(&job.json, JOB_TTL).is_null() {
+    if is_job(writer) && !writer.pass.is_deleting() && ttl.is_number() && edit::get(&job.json, JOB_TTL).is_null() {
         let mut patch = json!({});
         edit::set(&mut patch, JOB_TTL, ttl.clone());
-        writer.pass.request(Write::patch(&writer.step.name, job, patch));
+        writer.pass.request(Write { leaves: true, ..Write::patch(&writer.step.name, job, patch) });
     }
 }

@@ -4,22 +4,34 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use platform_api::{Adopt, Platform};
-use platform_engine::object::{Object, ObjectKey, at};
+use platform_engine::object::{Object, ObjectKey};
 use platform_engine::plan::{Op, Write};
 
 use super::{Check, Violation, ensure};
-use crate::names::Instance;
+use crate::names::{Id, Instance, component_of};
 use crate::spec::Spec;
 
-/// Changing one of these fields is refused, does nothing, or restarts the pods.
-const KEPT_FIELDS: [&str; 4] =
-    ["/spec/selector", "/spec/template/spec/containers/0/name", "/spec/bootstrap", "/spec/storage/size"];
+/// Fields of the objects made by hand that no spec sets.
+const UNSET_FIELDS: [&str; 10] = [
+    "/spec/selector",
+    "/spec/template/spec/containers/0/name",
+    "/spec/template/spec/containers/1",
+    "/spec/bootstrap",
+    "/spec/storage/size",
+    "/spec/instances",
+    "/spec/imageName",
+    "/spec/postgresql/parameters/work_mem",
+    "/spec/extra",
+    "/data/extra",
+];
 
 /// Each object is kept as it was made.
 #[derive(Default)]
 pub struct Adoptions {
     foreign: BTreeMap<ObjectKey, Arc<Object>>,
     adopted: BTreeMap<ObjectKey, Arc<Object>>,
+    /// The components that have at some time set `replicas`.
+    scaled: BTreeSet<Id>,
 }
 
 impl Adoptions {
@@ -41,6 +53,22 @@ impl Adoptions {
         self.adopted.get(key)
     }
 
+    pub fn planning(&mut self, spec: &Spec) {
+        self.scaled.extend(spec.components.iter().filter(|(_, it)| it.replicas != 1).map(|(id, _)| *id));
+    }
+
+    /// An apply or a patch has landed.
+    pub fn written(&self, object: &Object) -> Result<(), Violation> {
+        let key = object.key();
+        let Some(original) = self.adopted.get(&key) else { return Ok(()) };
+        let is_scaled = self.scaled.contains(&component_of(&key)) || object.int("/spec/replicas") == Some(0);
+        UNSET_FIELDS.into_iter().chain((!is_scaled).then_some("/spec/replicas")).try_for_each(|field| {
+            ensure(object.at(field) == original.at(field), Check::Adoption, || {
+                format!("{field} of the adopted {key} became {}, although the spec leaves it unset", object.at(field))
+            })
+        })
+    }
+
     /// A write is about to land. `existed` has every object that has been the Platform's.
     pub fn writing(
         &mut self,
@@ -60,21 +88,14 @@ impl Adoptions {
         if let Some(original) = self.foreign.remove(key) {
             let manifest = write.manifest().filter(|_| adopt.is_some());
             ensure(manifest.is_some(), Check::Adoption, || format!("{key} is not ours, and was written or deleted"))?;
-            let is_scaled = manifest.is_some_and(|it| at(it, "/spec/replicas") != original.at("/spec/replicas"));
-            ensure(!is_scaled || component.is_some_and(|it| it.replicas != 1), Check::Adoption, || {
-                format!("adopting {key} changed its replicas, which the spec leaves unset")
-            })?;
             self.adopted.insert(key.clone(), original);
         }
-        let Some(original) = self.adopted.get(key) else { return Ok(()) };
+        if !self.adopted.contains_key(key) {
+            return Ok(());
+        }
         match &write.op {
             Op::Create(_) => ensure(false, Check::Adoption, || format!("the adopted {key} was made again")),
-            Op::Update { manifest, .. } => KEPT_FIELDS.iter().try_for_each(|field| {
-                ensure(at(manifest, field) == original.at(field), Check::Adoption, || {
-                    format!("{field} of the adopted {key} became {}", at(manifest, field))
-                })
-            }),
-            Op::Patch { .. } => Ok(()),
+            Op::Update { .. } | Op::Patch { .. } => Ok(()),
             Op::Delete { .. } => {
                 self.adopted.remove(key);
                 ensure(component.is_none() || platform.metadata.deletion_timestamp.is_some(), Check::Adoption, || {

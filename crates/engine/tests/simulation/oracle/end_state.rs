@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::{Check, Oracle, Violation, ensure, essence};
 use crate::cluster::Cluster;
-use crate::names::{Id, Instance, component_of, version_of};
+use crate::names::{Id, Instance, LOGIN, component_of, version_of};
 use crate::operators::is_in_effect;
 use crate::spec::{Policy, Spec, Type, Wanted};
 
@@ -86,9 +86,9 @@ impl Oracle {
             }
             "Deployment" => {
                 let replicas = live.at("/spec/replicas");
-                let is_as_adopted = self.adoptions.original(key).is_some_and(|it| it.at("/spec/replicas") == replicas);
+                let is_adopted = self.adoptions.original(key).is_some();
                 are_current(inputs_of(live.at("/spec/template/spec")))
-                    && (*replicas == component.replicas || component.replicas == 1 && is_as_adopted)
+                    && (*replicas == component.replicas || component.replicas == 1 && is_adopted && *replicas != 0)
             }
             _ => true,
         };
@@ -108,7 +108,7 @@ impl Oracle {
         let mut left = cluster.actual.objects().filter(|it| !is_foreign(it));
         left.try_for_each(|object| {
             let key = object.key();
-            if [kinds::BACKUP, kinds::OBJECT_STORE].contains(&key.kind) {
+            if [kinds::BACKUP, kinds::OBJECT_STORE].contains(&key.kind) || key.name == LOGIN {
                 return Ok(());
             }
             let is_orphan = !cluster.children().any(|child| Instance::of(&child.key()) == Instance::of(&key));
@@ -138,6 +138,7 @@ impl Oracle {
         };
         !type_.is_job()
             && (type_.holds_data() && (is_kept || outlasts_edit)
+                || self.ever_provided.contains(&instance.id)
                 || cluster.children().any(|it| is_needed_by(&it.key())))
     }
 }

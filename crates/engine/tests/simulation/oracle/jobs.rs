@@ -10,7 +10,7 @@ use super::{Check, Violation, ensure, essence};
 use crate::cluster::Cluster;
 use crate::names::{Instance, component_of, version_of};
 use crate::operators::is_in_effect;
-use crate::spec::{Spec, Type, Wanted};
+use crate::spec::{Spec, Type};
 
 struct CompletedRun {
     version: u8,
@@ -21,7 +21,9 @@ struct CompletedRun {
 pub struct Jobs {
     /// By Job, the latest last.
     completed: BTreeMap<ObjectKey, Vec<CompletedRun>>,
-    /// Jobs that failed and were then deleted, since the user's last edit or retry.
+    /// The Jobs that were made since the user's last edit or retry.
+    untouched: BTreeSet<ObjectKey>,
+    /// Those of them that failed and were then deleted.
     failed: BTreeSet<ObjectKey>,
     /// The Backups taken since their job last completed. An older one lacks what that run did.
     recent_backups: BTreeSet<ObjectKey>,
@@ -34,10 +36,6 @@ pub fn is_running(job: &Object) -> bool {
 impl Jobs {
     fn runs(&self, job: &ObjectKey) -> &[CompletedRun] {
         self.completed.get(job).map_or(&[], Vec::as_slice)
-    }
-
-    pub fn any_has_completed(&self) -> bool {
-        !self.completed.is_empty()
     }
 
     pub fn has_completed(&self, job: &ObjectKey, type_: Type, version: u8) -> bool {
@@ -55,19 +53,20 @@ impl Jobs {
         self.recent_backups.retain(|backup| Instance::of(backup) != Instance::of(&job.key()));
     }
 
-    pub fn deleted_by_hand(&mut self, object: &Object, spec: &Spec) {
-        let is_current = |it: &Wanted| it.key == object.key() && it.version == version_of(object);
-        if object.is("Failed") && spec.all_objects().iter().any(is_current) {
+    /// Someone other than the controller has deleted an object.
+    pub fn cleaned_up(&mut self, object: &Object) {
+        if object.is("Failed") && self.untouched.contains(&object.key()) {
             self.failed.insert(object.key());
         }
     }
 
     pub fn allow_retries(&mut self) {
+        self.untouched.clear();
         self.failed.clear();
     }
 
     /// A Job is about to be created.
-    pub fn starting(&self, job: &Object, type_: Type, spec: &Spec, cluster: &Cluster) -> Result<(), Violation> {
+    pub fn starting(&mut self, job: &Object, type_: Type, spec: &Spec, cluster: &Cluster) -> Result<(), Violation> {
         let (key, version) = (job.key(), version_of(job));
         let is_repeated = match type_ {
             Type::JobOnce | Type::JobByKey => self.has_completed(&key, type_, version),
@@ -75,6 +74,7 @@ impl Jobs {
         };
         ensure(!is_repeated, Check::JobOnce, || format!("{key} ran again at version {version}"))?;
         ensure(!self.failed.contains(&key), Check::JobOnce, || format!("{key} failed, and ran again with no retry"))?;
+        self.untouched.insert(key.clone());
 
         spec.clusters_to_back_up(component_of(&key)).iter().try_for_each(|database| {
             let own = self.recent_backups.iter().filter(|backup| Instance::of(backup) == Instance::of(&key));

@@ -4,6 +4,7 @@
 //! the Platform's status only where a promise is about what a user can see there.
 
 mod adoptions;
+mod data;
 mod end_state;
 mod jobs;
 mod restores;
@@ -20,7 +21,7 @@ use serde_json::{Value, json};
 
 pub use self::end_state::Snapshot;
 use crate::cluster::Cluster;
-use crate::names::{Id, Instance, restore_of, version_of};
+use crate::names::{Id, Instance, component_of, restore_of, version_of};
 use crate::operators::is_in_effect;
 use crate::spec::{Policy, Spec, Type};
 
@@ -34,14 +35,18 @@ pub enum Check {
     /// Data is deleted only where the user wrote `Delete`. Lost data is replaced only with approval, and data that
     /// never existed is not called lost.
     Data,
+    /// No write drops or changes a Secret's value, and a generated value is made again only with approval.
+    Values,
+    /// A `BeforeDelete` job runs only in a teardown, and data that has been in use waits for it or for `skip-wait`.
+    Hook,
     /// A completed run is not repeated, a running one is not replaced, and a failed one waits for an edit or a retry.
     JobOnce,
     /// A job with `backupFirst` starts only after a Backup that is newer than its last run. Backups are not deleted.
     Backup,
     /// A restore reads the archive of the Cluster that was in use.
     Restore,
-    /// Someone else's object is written only with `adopt`. It is then kept in place, with the fields that cannot
-    /// change.
+    /// Someone else's object is written only with `adopt`. It is then kept in place, with every field that the spec
+    /// leaves unset.
     Adoption,
     /// Nothing is left behind but data and what it depends on.
     Leak,
@@ -109,6 +114,9 @@ pub struct Oracle {
     existed: BTreeSet<ObjectKey>,
     /// Data that the Platform has had in use, and that is missing.
     pub lost: BTreeSet<ObjectKey>,
+    /// The components that have at some time been provided by someone else.
+    ever_provided: BTreeSet<Id>,
+    pub data: data::Data,
     pub adoptions: adoptions::Adoptions,
     pub jobs: jobs::Jobs,
     pub restores: restores::Restores,
@@ -154,19 +162,8 @@ impl Oracle {
         self.types[usize::from(id)]
     }
 
-    pub fn ever_existed(&self) -> impl Iterator<Item = &ObjectKey> {
-        self.existed.iter()
-    }
-
     pub fn has_existed(&self, key: &ObjectKey) -> bool {
         self.existed.contains(key)
-    }
-
-    /// Whether some policy that the planner may still go by would have an instance deleted.
-    pub fn may_be_deleted(&self, instance: &Instance, spec: &Spec) -> bool {
-        let mut policies =
-            self.policies.get(instance).into_iter().flat_map(|it| it.in_force.iter().chain(&it.annotated));
-        policies.any(|policy| policy.map_or(spec.offboard, |it| it == Policy::Delete))
     }
 
     /// Notes what has taken effect.
@@ -175,6 +172,7 @@ impl Oracle {
             let key = object.key();
             if key.kind == kinds::JOB && !self.in_effect.contains_key(&key) {
                 self.jobs.completed(object);
+                self.data.is_hook_over |= self.type_of(component_of(&key)) == Type::Hook;
             }
             if key.kind == kinds::CLUSTER {
                 self.restores.came_up(&key);
@@ -194,12 +192,13 @@ impl Oracle {
                 add(&mut policies.annotated, component.policy);
             }
         }
+        self.ever_provided.extend(spec.components.iter().filter(|(_, it)| it.provided).map(|(id, _)| *id));
         if spec.invalid {
             return;
         }
         for (id, component) in &spec.components {
             self.ever_needed.entry(*id).or_default().extend(&component.needs);
-            let Some(current) = Running::of(spec, *id) else { continue };
+            let Some(current) = Running::of(spec, *id).filter(|_| !component.provided) else { continue };
             for instance in spec.instances(*id) {
                 let policies = self.policies.entry(instance.clone()).or_default();
                 add(&mut policies.in_force, component.policy);
@@ -214,6 +213,8 @@ impl Oracle {
         }
         self.lost.retain(|key| spec.wanting(&Instance::of(key)).is_some_and(|it| it.has_data()));
         self.restores.planning(spec, cluster);
+        self.adoptions.planning(spec);
+        self.data.planning(spec);
     }
 
     /// A status has been stored.
@@ -222,10 +223,11 @@ impl Oracle {
         let Some(status) = platform.status.as_ref().filter(|it| is_current && !it.steps.is_empty()) else {
             return Ok(());
         };
+        self.data.stored(spec, platform, status);
         let is_settled = status.is("Ready") && !spec.suspend && !spec.hibernate;
         // While a component's `when` has no value, status shows its objects with the policy that they had.
         for instance in spec.all_instances().into_iter().filter(|it| is_settled || spec.decider(it.id).is_none()) {
-            let component = &spec.components[&instance.id];
+            let Some(component) = spec.components.get(&instance.id).filter(|it| !it.provided) else { continue };
             let policies = self.policies.entry(instance).or_default();
             policies.in_force = vec![component.policy];
             // A database or topic that left its list is never written again, so it keeps the annotation that it had.
@@ -251,7 +253,6 @@ impl Oracle {
     pub fn restored(&mut self) {
         self.policies.values_mut().for_each(|it| it.in_force.clone_from(&it.annotated));
         self.lost.clear();
-        self.jobs.allow_retries();
     }
 
     /// An object has been restored without its status, and has to come up again before its dependents get a new spec.
@@ -259,8 +260,8 @@ impl Oracle {
         self.in_effect.remove(key);
     }
 
-    pub fn deleted_by_hand(&mut self, object: &Object, spec: &Spec) {
+    pub fn deleted_by_hand(&mut self, object: &Object) {
         self.adoptions.deleted_by_hand(&object.key());
-        self.jobs.deleted_by_hand(object, spec);
+        self.jobs.cleaned_up(object);
     }
 }

@@ -7,15 +7,13 @@ use platform_engine::object::{Object, ObjectKey};
 
 use super::{Check, Violation, ensure};
 use crate::cluster::Cluster;
-use crate::names::{Id, Instance, restore_of};
+use crate::names::{Instance, restore_of};
 use crate::spec::Spec;
 
 #[derive(Default)]
 pub struct Restores {
     /// The Clusters that have run at some time.
     came_up: BTreeSet<ObjectKey>,
-    /// Those of them that were in the spec after that, so that dependents may have moved to them.
-    served: BTreeSet<ObjectKey>,
     /// For each database, the Clusters that may have its latest data, with their archives: the last one that status
     /// showed as Ready, and those that have been in the spec and up since.
     in_use: BTreeMap<Instance, BTreeMap<ObjectKey, String>>,
@@ -27,15 +25,6 @@ fn archive_of(database: &Object) -> String {
 }
 
 impl Restores {
-    pub fn has_named_archive(&self, id: Id) -> bool {
-        let clusters = self.in_use.iter().filter(|(instance, _)| instance.id == id).flat_map(|(_, it)| it);
-        clusters.into_iter().any(|(key, archive)| key.name != *archive)
-    }
-
-    pub fn has_served(&self, key: &ObjectKey) -> bool {
-        self.served.contains(key)
-    }
-
     pub fn came_up(&mut self, key: &ObjectKey) {
         self.came_up.insert(key.clone());
     }
@@ -43,7 +32,6 @@ impl Restores {
     pub fn planning(&mut self, spec: &Spec, cluster: &Cluster) {
         for key in self.came_up.iter().filter(|key| spec.wants(key)) {
             if let Some(database) = cluster.live(key) {
-                self.served.insert(key.clone());
                 self.in_use
                     .entry(Instance::of(key))
                     .and_modify(|it| drop(it.insert(key.clone(), archive_of(&database))));
@@ -59,7 +47,6 @@ impl Restores {
         if object.kind() == kinds::CLUSTER {
             // The user has asked for this database to be deleted, so no archive is the right one any more.
             self.came_up.retain(|key| Instance::of(key) != Instance::of(&object.key()));
-            self.served.retain(|key| self.came_up.contains(key));
             self.in_use.remove(&Instance::of(&object.key()));
         }
     }

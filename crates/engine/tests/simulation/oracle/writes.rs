@@ -1,15 +1,16 @@
 //! The checks on each write: order, and what may be deleted or made again.
 
-use platform_api::{Platform, names};
+use platform_api::Platform;
 use platform_engine::kinds;
 use platform_engine::object::{Object, ObjectKey};
 use platform_engine::plan::{Op, Write};
 
+use super::data::is_approved;
 use super::jobs::is_running;
 use super::{Check, Group, Oracle, Running, Violation, ensure, essence};
 use crate::cluster::Cluster;
 use crate::names::{BUDGET, Instance, component_of};
-use crate::spec::{Policy, Spec};
+use crate::spec::{Policy, Spec, Type};
 
 /// Whether an object lives inside a Cluster or a Kafka, and relies on other components only through that.
 fn is_contained(key: &ObjectKey) -> bool {
@@ -31,6 +32,11 @@ impl Oracle {
         })?;
         self.adoptions.writing(write, spec, platform, &self.existed)?;
         match &write.op {
+            Op::Create(manifest) if self.type_of(component_of(key)) == Type::Hook => {
+                ensure(is_teardown, Check::Hook, || format!("{key} ran while the Platform was not being deleted"))?;
+                self.in_effect.remove(key);
+                self.creating(&manifest.clone().into(), spec, platform, cluster)
+            }
             Op::Create(manifest) => {
                 let manifest = manifest.clone().into();
                 self.creating(&manifest, spec, platform, cluster)?;
@@ -42,6 +48,12 @@ impl Oracle {
         }
     }
 
+    /// An apply or a patch has landed.
+    pub fn landed(&mut self, before: Option<&Object>, after: &Object, platform: &Platform) -> Result<(), Violation> {
+        self.adoptions.written(after)?;
+        self.data.written(before, after, platform)
+    }
+
     fn creating(
         &mut self,
         manifest: &Object,
@@ -50,9 +62,7 @@ impl Oracle {
         cluster: &Cluster,
     ) -> Result<(), Violation> {
         let key = manifest.key();
-        let approvals = platform.metadata.annotations.as_ref().and_then(|it| it.get(names::APPROVE));
-        let token = format!("{}@", Instance::of(&key).step_prefix());
-        ensure(!self.lost.remove(&key) || approvals.is_some_and(|it| it.contains(&token)), Check::Data, || {
+        ensure(!self.lost.remove(&key) || is_approved(&key, platform), Check::Data, || {
             format!("{key} was made again, empty and without approval")
         })?;
         match &*key.kind.name {
@@ -112,6 +122,11 @@ impl Oracle {
         if key.kind == kinds::BACKUP {
             // A retry deletes a failed Backup in order to take it again.
             return ensure(live.text("/status/phase") == "failed", Check::Backup, || format!("{key} was deleted"));
+        }
+        let is_awaited = type_.is_resource() && spec.wanting(&instance).is_some_and(|it| it.provided);
+        ensure(!is_awaited, Check::Data, || format!("{key} was deleted, but the spec awaits it"))?;
+        if is_teardown {
+            self.data.tearing_down(live, spec)?;
         }
         // These two hold no data, and can leave while their component stays. A Cluster that a restore replaced may not.
         let is_surplus = [BUDGET, kinds::SCHEDULED_BACKUP].contains(&key.kind) && !spec.wants(&key);

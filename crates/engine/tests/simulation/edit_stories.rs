@@ -1,5 +1,4 @@
-//! The smallest story of each of the [`crate::known_faults`]. Each asserts the right behaviour, and so fails until its
-//! fault is fixed. `cargo test --test simulation -- --ignored` runs them.
+//! The smallest stories of edits and mishaps that put data or a run at risk.
 
 use platform_api::Adopt;
 use platform_engine::kinds;
@@ -37,7 +36,6 @@ impl Run {
 }
 
 #[test]
-#[ignore = "RetainIsIgnored: the object is deleted under the policy that status had before the edit"]
 fn retain_holds_in_the_edit_that_turns_a_component_off() -> Result<(), Violation> {
     let mut run = settled([disposable_widget()])?;
     run.change(0, |it| (it.policy, it.enabled) = (Some(Policy::Retain), false));
@@ -47,7 +45,6 @@ fn retain_holds_in_the_edit_that_turns_a_component_off() -> Result<(), Violation
 }
 
 #[test]
-#[ignore = "RetainIsIgnored: the item's object is deleted under the policy that status had before the edit"]
 fn retain_holds_in_the_edit_that_removes_an_item() -> Result<(), Violation> {
     let mut run = settled([Component { items: Some(vec!['x', 'y']), ..disposable_widget() }])?;
     run.change(0, |it| (it.policy, it.items) = (Some(Policy::Retain), Some(vec!['y'])));
@@ -57,7 +54,6 @@ fn retain_holds_in_the_edit_that_removes_an_item() -> Result<(), Violation> {
 }
 
 #[test]
-#[ignore = "RetainIsIgnored: the object in the old namespace takes the new policy, but is pruned as holding no data"]
 fn retain_holds_in_the_edit_that_moves_an_object() -> Result<(), Violation> {
     let mut run = settled([disposable_widget()])?;
     run.change(0, |it| (it.policy, it.placement) = (Some(Policy::Retain), Placement::OtherNamespace));
@@ -67,7 +63,6 @@ fn retain_holds_in_the_edit_that_moves_an_object() -> Result<(), Violation> {
 }
 
 #[test]
-#[ignore = "RetainIsIgnored: teardown of a spec that does not compile goes by the policy that status had"]
 fn retain_holds_in_an_edit_with_a_typo() -> Result<(), Violation> {
     let mut run = settled([disposable_widget()])?;
     run.spec.invalid = true;
@@ -79,7 +74,6 @@ fn retain_holds_in_an_edit_with_a_typo() -> Result<(), Violation> {
 }
 
 #[test]
-#[ignore = "NamesakeJobIsSkipped: the ledger knows Jobs by name alone, so the second never runs"]
 fn jobs_of_one_name_in_two_namespaces_both_run() -> Result<(), Violation> {
     let (items, placement) = (Some(vec!['x']), Placement::NamespacePerItem);
     let mut run = settled([Component { items, placement, ..Component::plain(Type::ResourceJob) }])?;
@@ -90,7 +84,6 @@ fn jobs_of_one_name_in_two_namespaces_both_run() -> Result<(), Violation> {
 }
 
 #[test]
-#[ignore = "NamesakeDataLooksLost: the ledger knows data by kind and name alone, so the second stalls with DataLost"]
 fn data_of_one_name_in_a_second_namespace_is_created() -> Result<(), Violation> {
     let (items, placement) = (Some(vec!['x']), Placement::NamespacePerItem);
     let mut run = settled([Component { items, placement, ..Component::plain(Type::Widget) }])?;
@@ -101,7 +94,6 @@ fn data_of_one_name_in_a_second_namespace_is_created() -> Result<(), Violation> 
 }
 
 #[test]
-#[ignore = "RestoreIgnoresServerName: the restore reads an archive of the old Cluster's name, which nothing wrote"]
 fn a_restore_reads_the_archive_that_an_override_named() -> Result<(), Violation> {
     let mut run = settled([Component { names_archive: true, ..database() }])?;
     run.change(0, |it| it.restore = Some(1));
@@ -109,7 +101,6 @@ fn a_restore_reads_the_archive_that_an_override_named() -> Result<(), Violation>
 }
 
 #[test]
-#[ignore = "RestoreSourceIsLostWithStatus: the restore reads the first Cluster's archive, and loses later data"]
 fn a_second_restore_reads_the_first_one_even_if_status_is_lost() -> Result<(), Violation> {
     let mut run = settled([database()])?;
     run.change(0, |it| it.restore = Some(1));
@@ -120,7 +111,6 @@ fn a_second_restore_reads_the_first_one_even_if_status_is_lost() -> Result<(), V
 }
 
 #[test]
-#[ignore = "RestoreReadsFailedRestore: a Cluster that never came up counts as used if its create went unanswered"]
 fn a_restore_passes_over_a_failed_one_whose_creation_went_unanswered() -> Result<(), Violation> {
     let mut run = settled([database()])?;
     run.change(0, |it| (it.restore, it.version) = (Some(1), BAD));
@@ -133,16 +123,14 @@ fn a_restore_passes_over_a_failed_one_whose_creation_went_unanswered() -> Result
 }
 
 #[test]
-#[ignore = "ReplaceRerunsJobs: completed runs are known only from the ledger annotation, which the replace drops"]
 fn kubectl_replace_reruns_no_job() -> Result<(), Violation> {
     let mut run = settled([Component::plain(Type::JobOnce)])?;
     run.delete_by_hand(&run.cluster.live(&key(kinds::JOB, "acme-c0")).unwrap());
-    run.kubectl_replace();
+    run.kubectl_replace(None);
     run.settle()
 }
 
 #[test]
-#[ignore = "FailedJobTtl: only the Job itself records its failure, so it is created again once it is gone"]
 fn a_failed_job_that_is_cleaned_up_waits_for_a_retry() -> Result<(), Violation> {
     let mut run = unstarted([Component { version: BAD, ..Component::plain(Type::JobOnChange) }]);
     run.leave_alone()?;
@@ -153,7 +141,6 @@ fn a_failed_job_that_is_cleaned_up_waits_for_a_retry() -> Result<(), Violation> 
 }
 
 #[test]
-#[ignore = "AdoptionWritesDefaults: the default of one replica is applied to a Deployment that runs five"]
 fn adoption_leaves_unset_replicas_as_they_run() -> Result<(), Violation> {
     let mut run = unstarted([Component { adopt: Some(Adopt::Required), ..Component::plain(Type::App) }]);
     let app = key(kinds::DEPLOYMENT, "acme-c0");
@@ -164,7 +151,6 @@ fn adoption_leaves_unset_replicas_as_they_run() -> Result<(), Violation> {
 }
 
 #[test]
-#[ignore = "AdoptionDelaysPruning: the write is said to await an operator, but its answer alone lets a deletion go on"]
 fn an_adoption_that_decides_a_when_does_not_delay_pruning() -> Result<(), Violation> {
     let widget = Component { enabled: false, adopt: Some(Adopt::Required), ..Component::plain(Type::Widget) };
     let decided = Component { needs: [0].into(), wording: Wording::LiveStatus, ..Component::plain(Type::Config) };
