@@ -31,8 +31,12 @@ pub struct Connection {
 impl Connection {
     pub fn connect(&self) -> Result<Cluster> {
         let mut config = block_on(self.config()).map_err(|error| {
-            anyhow!("no cluster to talk to: {}; check KUBECONFIG, --kubeconfig and --context", error.root_cause())
+            let is_about_proxy = format!("{error:#}").contains("NO_PROXY");
+            let check =
+                if is_about_proxy { "each entry of NO_PROXY" } else { "KUBECONFIG, --kubeconfig and --context" };
+            anyhow!("no cluster to talk to: {}; check {check}", error.root_cause())
         })?;
+        crate::proxy::follow_kubectl(&mut config);
         config.auth_info.impersonate = self.user.clone().or(config.auth_info.impersonate);
         config.default_namespace =
             self.namespace.clone().filter(|it| !it.is_empty()).unwrap_or(config.default_namespace);

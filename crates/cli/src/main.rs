@@ -8,6 +8,7 @@ mod connection;
 mod follow;
 mod input;
 mod manifest;
+mod proxy;
 mod term;
 mod widgets;
 
