@@ -55,14 +55,12 @@ pub struct Pool {
     pub name: String,
     /// The name of its KafkaNodePool, for adopting one.
     pub object_name: Option<String>,
-    /// How many nodes. Move partitions off a pool and scale it to 0 before removing it. Unset: 1.
+    /// How many nodes. Move partitions off a pool and scale it to 0 before removing it.
     #[serde(default = "one")]
-    #[schemars(transform = crate::value::left_unset)]
     #[schemars(range(min = 0, max = 1000))]
     pub replicas: u32,
-    /// What the nodes do. Unset: `[broker]`.
+    /// What the nodes do.
     #[serde(default = "default_roles")]
-    #[schemars(transform = crate::value::left_unset)]
     #[schemars(length(min = 1, max = 2))]
     pub roles: Vec<Role>,
     /// The size of each node's volume. Unset: the component's.

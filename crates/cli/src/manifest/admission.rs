@@ -67,6 +67,7 @@ impl Check<'_> {
         let mut coercions = self.document.coercions();
         coercions.retain(|it| self.problems.iter().all(|known| known.place() != it.place()));
         self.problems.extend(coercions);
+        self.flag_nulls();
         edit::take(&mut value, &["status"]);
         value.get_mut("metadata").into_iter().for_each(edit::drop_nulls);
         Some(value)

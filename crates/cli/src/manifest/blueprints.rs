@@ -7,7 +7,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use platform_api::{Blueprint, BlueprintRevision, OwnKind, Platform};
 use platform_engine::fleet::blueprint::revisions::Revisions;
-use platform_engine::fleet::blueprint::{self, own_kind};
+use platform_engine::fleet::blueprint::{self, Review, own_kind};
 use platform_engine::kube::{Kind, text};
 use platform_inspect::cluster::{BLUEPRINT, Cluster};
 use platform_inspect::fleet::history::History;
@@ -34,7 +34,11 @@ impl<'a> Catalog<'a> {
         }
         let parsed = check.admit().map(Blueprint::deserialize);
         match &parsed {
-            Some(Ok(blueprint)) => check.add_all(blueprint::check(&blueprint.spec).err().unwrap_or_default()),
+            Some(Ok(blueprint)) => {
+                let Review { program, warnings } = blueprint::review(&blueprint.spec);
+                check.add_all(program.err().unwrap_or_default());
+                warnings.into_iter().for_each(|warning| check.problems.push(check.locate(warning).warning()));
+            }
             Some(Err(error)) if !check.has_errors() => check.error("spec", error.to_string()),
             _ => {}
         }
@@ -57,13 +61,39 @@ impl<'a> Catalog<'a> {
             let api = it.spec.api.as_ref().filter(serves)?;
             Some(own_kind::crd(it.metadata.name.as_deref()?, api, &it.spec.release))
         };
+        self.valid().find_map(|(_, it)| crd(it)).or_else(|| self.live_for(manifest, cluster).iter().find_map(crd))
+    }
+
+    /// The cluster's Blueprints, if a manifest could be of an own kind.
+    fn live_for(&self, manifest: &Value, cluster: Option<&Cluster>) -> &[Blueprint] {
         let has_own_version = text(manifest, "/apiVersion").ends_with(own_kind::VERSION);
-        self.valid().find_map(|(_, it)| crd(it)).or_else(|| {
-            let cluster = cluster.filter(|_| has_own_version && kind.group != BLUEPRINT.group)?;
-            // Someone who may not list Blueprints can still check their Platforms.
-            let live = self.live.get_or_init(|| cluster.all(&BLUEPRINT, "").unwrap_or_default());
-            live.iter().find_map(crd)
-        })
+        let cluster = cluster.filter(|_| has_own_version && Kind::of(manifest).group != BLUEPRINT.group);
+        // Someone who may not list Blueprints can still check their Platforms.
+        cluster.map_or(&[], |cluster| self.live.get_or_init(|| cluster.all(&BLUEPRINT, "").unwrap_or_default()))
+    }
+
+    /// Flags a document that is nearly of a Blueprint's own kind. Skipping it would leave a customer out.
+    pub fn flag_near_miss(&self, check: &mut Check) {
+        let (manifest, kind) = (&check.document.value, check.document.kind());
+        let letters = |name: &str| name.to_lowercase().replace(|c: char| !c.is_alphanumeric(), "");
+        let blueprints = self.valid().map(|(_, it)| it).chain(self.live_for(manifest, check.context.cluster));
+        let apis: Vec<&OwnKind> = blueprints.filter_map(|it| it.spec.api.as_ref()).collect();
+        let is_spelling = |api: &&&OwnKind| [letters(&api.kind), own_kind::plural(api)].contains(&letters(&kind.name));
+        let in_group = || apis.iter().filter(|api| api.group == kind.group);
+        if let Some(api) = in_group().find(is_spelling) {
+            return check.error("kind", format!("there is no kind `{}`; did you mean `{}`?", kind.name, api.kind));
+        }
+        // What follows may be someone else's kind. It surely is if we have its schema.
+        let version = text(manifest, "/apiVersion").rsplit('/').next().unwrap_or_default();
+        let is_known = || check.context.view.schema(&kind, version).is_some_and(|it| it.is_object());
+        let near = in_group().find(|api| is_near(&kind.name, &api.kind));
+        let (field, api) = match (near, apis.iter().find(is_spelling)) {
+            (Some(api), _) if !is_known() => ("kind", api),
+            (_, Some(api)) if is_near(&kind.group, &api.group) && !is_known() => ("apiVersion", api),
+            _ => return,
+        };
+        let own = format!("{} of {}/{}", api.kind, api.group, own_kind::VERSION);
+        check.warn(field, format!("this {} is skipped: the Blueprint's kind is {own}", kind.name));
     }
 
     /// The revision that a Platform will run once the files are applied and rolled out.
@@ -106,4 +136,8 @@ impl<'a> Catalog<'a> {
         check.blueprint = document.filter(|_| chosen.map(Arc::as_ptr) == written.as_ref().map(Arc::as_ptr));
         Ok(chosen.cloned())
     }
+}
+
+fn is_near(written: &str, known: &str) -> bool {
+    strsim::damerau_levenshtein(&written.to_lowercase(), &known.to_lowercase()) <= (known.len() / 3).max(1)
 }

@@ -6,6 +6,7 @@
 mod admission;
 mod blueprints;
 mod check;
+mod nulls;
 mod render;
 
 use std::collections::HashSet;
@@ -153,7 +154,10 @@ pub fn load(Input { documents, mut problems }: Input, context: &Context) -> Resu
                 let blueprint = crd["metadata"]["labels"][platform_api::BLUEPRINT_LABEL].as_str().unwrap_or_default();
                 admission::defaulted(own_kind::platform(blueprint, &instance))
             }),
-            None => check.admit().filter(|_| document.kind() == PLATFORM),
+            None => {
+                catalog.flag_near_miss(&mut check);
+                check.admit().filter(|_| document.kind() == PLATFORM)
+            }
         };
         if let Some(mut value) = value {
             let namespace = check.namespace(&value);

@@ -65,7 +65,10 @@ impl Reconcile<'_> {
         }
 
         // The spec is applied even for a deleted instance, so that teardown follows the latest `deletionPolicy`.
-        let mut desired = own_kind::platform(blueprint, &self.instance);
+        let driven = |instance: &Value| {
+            own_kind::steer_once(own_kind::platform(blueprint, instance), live.as_ref().unwrap_or(&Value::Null))
+        };
+        let mut desired = driven(&self.instance);
         // For a second after its CRD has changed, the watch drops the fields that are new, so an edit is read live.
         let is_edited = self.instance["metadata"]["generation"] != self.instance["status"]["observedGeneration"];
         if is_edited || !live.as_ref().is_some_and(|live| includes(live, &desired)) {
@@ -74,7 +77,7 @@ impl Reconcile<'_> {
                 // The instance has changed again, and its watch event will queue it.
                 _ => return Ok(None),
             }
-            desired = own_kind::platform(blueprint, &self.instance);
+            desired = driven(&self.instance);
         }
         let platform = match self.apply_platform(desired, live).await {
             Err(error) if error.is_refusal() => {
@@ -98,6 +101,9 @@ impl Reconcile<'_> {
     async fn apply_platform(&self, mut desired: Value, live: Option<Value>) -> ApiResult<Value> {
         match live {
             Some(live) if includes(&live, &desired) => return Ok(live),
+            Some(live) if own_kind::steers(&desired) => {
+                desired["metadata"]["resourceVersion"] = live["metadata"]["resourceVersion"].clone();
+            }
             Some(live) => desired["metadata"]["uid"] = live["metadata"]["uid"].clone(),
             // No object has this version, so the apply either creates or meets a conflict.
             None => desired["metadata"]["resourceVersion"] = "1".into(),

@@ -63,6 +63,8 @@ pub struct Program {
     pub(crate) outputs: Vec<CompiledOutput>,
     /// Components by the name that expressions use.
     pub(crate) variables: HashMap<String, usize>,
+    /// The schema of `params`, if it names a `format`.
+    pub(crate) formats: Option<Value>,
 }
 
 #[derive(Debug)]
@@ -148,7 +150,8 @@ pub(crate) fn run(types: &[Signature], source: &Source) -> Result<Program, Vec<P
     match graph::sort(components, &edges) {
         Ok(components) if problems.is_empty() => {
             let variables = components.iter().enumerate().map(|(i, it)| (variable(&it.name), i)).collect();
-            return Ok(Program { components, outputs, variables });
+            let formats = source.schema.as_ref().filter(|it| it.to_string().contains("\"format\":")).cloned();
+            return Ok(Program { components, outputs, variables, formats });
         }
         Ok(_) => {}
         Err(cycle) => problems.push(cycle),

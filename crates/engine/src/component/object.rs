@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::secret::any_secret;
 use crate::compile::Shape;
-use crate::kube::{Kind, Path, digest, edit, kinds, naming, scalar_text, text};
+use crate::kube::{Kind, Path, Served, digest, edit, kinds, naming, scalar_text, text};
 use crate::model::{Problem, Role, Run, RunId};
 use crate::render::{Context, Draft, Expansion, Holds, Intent, Outputs, Type, ensure, given};
 
@@ -31,7 +31,8 @@ fn resource(context: &Context) -> Result<Expansion, Problem> {
             ensure(value.is_string(), || metadata.key(field).key(key), "this must be text; put it in quotes")?;
         }
     }
-    edit::take(&mut manifest, &["status"]);
+    let sets_status = edit::take(&mut manifest, &["status"]).is_some_and(|status| says_something(&status));
+    context.warn_of(&Path::of("resource"), &[("status", sets_status)], "an object's status is its controller's to write");
     SET_BY_THE_SERVER.iter().for_each(|field| drop(edit::take(&mut manifest, &["metadata", field])));
 
     let kind = Kind::of(&manifest);
@@ -51,8 +52,21 @@ fn resource(context: &Context) -> Result<Expansion, Problem> {
     Ok(with_live_outputs(Draft::write("object", manifest, Holds::Anything).role(role)))
 }
 
+/// Generators leave an empty status in a manifest, such as `{loadBalancer: {}}`.
+fn says_something(value: &Value) -> bool {
+    match value {
+        Value::Object(fields) => fields.values().any(says_something),
+        Value::Array(items) => !items.is_empty(),
+        other => !other.is_null() && other != "" && other != 0,
+    }
+}
+
 fn existing(context: &Context) -> Result<Expansion, Problem> {
     let existing = given(&context.component.existing, "existing")?;
+    let kind = Kind::new(&existing.api_version, &existing.kind);
+    let is_cluster_scoped = || matches!(context.inputs.view.served(&kind), Served::As(api) if !api.namespaced);
+    let is_void = existing.namespace.is_some() && kind.is_valid() && is_cluster_scoped();
+    context.warn_of(&Path::of("existing"), &[("namespace", is_void)], &format!("{kind} is cluster-scoped"));
     let metadata = json!({"name": existing.name, "namespace": existing.namespace});
     let stub = json!({"apiVersion": existing.api_version, "kind": existing.kind, "metadata": metadata});
     Ok(with_live_outputs(Draft::new("object", Intent::Await(stub), Holds::Nothing)))

@@ -6,6 +6,7 @@ use std::collections::HashMap;
 use cel::Value;
 use cel::common::ast::operators;
 
+use super::escape::unescape;
 use super::functions::{self, LoopKind, Style};
 use super::syntax::{Base, Item, Loop, Node, Path};
 use super::value::{self, Cursor, as_optional, present, refuse_secrets, type_name, weight};
@@ -15,7 +16,13 @@ type Outcome<T = Value> = Result<T, EvalError>;
 
 pub(super) fn evaluate(tree: &Node, scope: &dyn Fn(&str) -> Option<Data>, budget: &mut Budget) -> Outcome {
     budget.start_expression();
-    Walk { scope, budget, free: Vec::new(), bound: Vec::new() }.node(tree)
+    Walk { scope, budget, free: Vec::new(), bound: Vec::new(), subject: None }.node(tree)
+}
+
+/// Evaluates a schema's rule, whose one variable is `self`.
+pub(super) fn evaluate_rule(tree: &Node, subject: &Value, budget: &mut Budget) -> Outcome {
+    budget.start_expression();
+    Walk { scope: &|_| None, budget, free: Vec::new(), bound: Vec::new(), subject: Some(subject) }.node(tree)
 }
 
 struct Walk<'a> {
@@ -24,6 +31,8 @@ struct Walk<'a> {
     /// Variables looked up so far: the scope may build a large map each time it is asked.
     free: Vec<(&'a str, Option<Data>)>,
     bound: Vec<Value>,
+    /// `self`, in a schema's rule.
+    subject: Option<&'a Value>,
 }
 
 #[derive(PartialEq)]
@@ -122,6 +131,7 @@ impl<'a> Walk<'a> {
                 computed = self.node(node)?;
                 Some(Cursor::Value(&computed))
             }
+            Base::Free(_) if self.subject.is_some() => self.subject.map(Cursor::Value),
             Base::Free(name) => {
                 if !self.free.iter().any(|(known, _)| known == name) {
                     self.free.push((name, (self.scope)(name)));
@@ -142,7 +152,7 @@ impl<'a> Walk<'a> {
                 return Err(missing(&path.base, &keys[..index]));
             }
             optional |= item.optional;
-            cursor = cursor.map(|cursor| cursor.get(key)).transpose()?.flatten();
+            cursor = cursor.map(|cursor| self.member(cursor, key)).transpose()?.flatten();
         }
         if wanted == Wanted::Presence {
             return Ok(Value::Bool(cursor.is_some()));
@@ -150,6 +160,16 @@ impl<'a> Walk<'a> {
         let found = cursor.map(Cursor::to_value);
         self.budget.charge(found.as_ref().map_or(0, weight))?;
         if optional { Ok(value::optional(found)) } else { found.ok_or_else(|| missing(&path.base, &keys)) }
+    }
+
+    /// In a schema's rule, a field may have the escaped name that Kubernetes gives it.
+    fn member<'v>(&self, parent: Cursor<'v>, key: &Value) -> Outcome<Option<Cursor<'v>>> {
+        match (parent.get(key)?, key) {
+            (None, Value::String(name)) if self.subject.is_some() => {
+                unescape(name).map_or(Ok(None), |field| parent.get(&field.into()))
+            }
+            (found, _) => Ok(found),
+        }
     }
 
     fn with(&mut self, item: &Value, node: &'a Node) -> Outcome {

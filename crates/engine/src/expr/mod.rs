@@ -5,13 +5,17 @@
 //! cel's has no cost limit, visits maps in random order, and needs whole objects converted before it starts.
 
 mod budget;
+mod escape;
 mod eval;
+pub(crate) mod format;
 mod functions;
 mod references;
+pub(crate) mod rule;
 mod scan;
 mod syntax;
 #[cfg(test)]
 mod tests;
+mod types;
 pub mod validate;
 mod value;
 

@@ -1,15 +1,15 @@
 //! Checks a value against a structural OpenAPI schema and its CEL rules, as the API server would, but finds every
-//! fault at once. `format` is not checked.
+//! fault at once. `format` is not checked here.
 
 use std::cell::RefCell;
 use std::collections::{BTreeSet, HashMap};
-use std::sync::Arc;
+use std::rc::Rc;
 
 use regex::Regex;
 use serde_json::{Map, Value};
 
-use super::budget::Budget;
-use super::{Data, Rendered, Template};
+use super::rule::{Rule, Subject};
+use super::{Budget, Error, excerpt};
 use crate::kube::schema::{INT_OR_STRING, KEEPS_UNKNOWN, RULES, field_of};
 use crate::kube::{Path, items, nearest, suggest, text};
 use crate::model::UNKNOWN;
@@ -29,20 +29,41 @@ pub struct Fault {
 #[derive(Default)]
 pub struct Checker {
     patterns: RefCell<HashMap<String, Option<Regex>>>,
-    rules: RefCell<HashMap<String, Option<Template>>>,
+    rules: RefCell<HashMap<String, Option<Rc<Rule>>>>,
+    authority: Authority,
+}
+
+/// Who has the last word on a value.
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Authority {
+    /// It checks the value after us, so the rules that we cannot evaluate are left to it.
+    #[default]
+    ApiServer,
+    /// Nobody checks after us.
+    Ourselves,
 }
 
 impl Checker {
+    /// A checker for a Blueprint's parameters. A rule that fails to evaluate is a fault.
+    pub fn for_parameters() -> Self {
+        Self { authority: Authority::Ourselves, ..Self::default() }
+    }
+
+    fn rule(&self, source: &Value) -> Option<Rc<Rule>> {
+        let (source, mut rules) = (source.as_str()?, self.rules.borrow_mut());
+        rules.entry(source.to_owned()).or_insert_with(|| Rule::parse(source).ok().map(Rc::new)).clone()
+    }
+
     /// The faults of a settled value that stands at `path`. A value that is not known yet may stand for any.
     pub fn check(&self, value: &Value, schema: &Value, path: &Path) -> Vec<Fault> {
-        let mut walk = Walk { checker: self, faults: Vec::new(), open: false };
+        let mut walk = Walk { checker: self, budget: &RefCell::default(), faults: Vec::new(), open: false };
         walk.value(value, schema, path);
         walk.faults
     }
 
     /// The faults of a settled manifest, by the schema of its CRD.
     pub fn check_manifest(&self, manifest: &Value, schema: &Value) -> Vec<Fault> {
-        let mut walk = Walk { checker: self, faults: Vec::new(), open: false };
+        let mut walk = Walk { checker: self, budget: &RefCell::default(), faults: Vec::new(), open: false };
         let mut body = manifest.as_object().cloned().unwrap_or_default();
         // The server checks these itself, whatever the schema says.
         body.retain(|key, _| !["apiVersion", "kind", "metadata", "status"].contains(&key.as_str()));
@@ -55,6 +76,7 @@ impl Checker {
 
 struct Walk<'a> {
     checker: &'a Checker,
+    budget: &'a RefCell<Budget>,
     faults: Vec<Fault>,
     /// Inside `anyOf` and its kin, which only constrain the fields that they name.
     open: bool,
@@ -183,9 +205,9 @@ impl Walk<'_> {
     }
 
     fn alternatives(&mut self, value: &Value, schema: &Value, path: &Path) {
-        let checker = self.checker;
+        let Self { checker, budget, .. } = *self;
         let faults_of = |branch: &Value| {
-            let mut walk = Walk { checker, faults: Vec::new(), open: true };
+            let mut walk = Walk { checker, budget, faults: Vec::new(), open: true };
             walk.value(value, branch, path);
             walk.faults
         };
@@ -208,24 +230,40 @@ impl Walk<'_> {
 
     /// The schema's CEL rules. One that needs the old object, or a function only the server has, is left to it.
     fn rules(&mut self, value: &Value, schema: &Value, path: &Path) {
-        for rule in schema[RULES].as_array().into_iter().flatten() {
-            let source = text(rule, "/rule");
-            let mut rules = self.checker.rules.borrow_mut();
-            let parsed = rules.entry(source.to_owned()).or_insert_with(|| Template::parse_bare(source).ok());
-            // The server escapes some field names with `__`, which our expressions do not.
-            let Some(template) = parsed.as_ref().filter(|_| !source.contains("oldSelf") && !source.contains("__"))
-            else {
-                continue;
-            };
-            let scope = |name: &str| (name == "self").then(|| Data::Json(Arc::new(value.clone())));
-            if template.evaluate(&scope, &mut Budget::default()) == Ok(Rendered::Value(false.into())) {
-                let field = text(rule, "/fieldPath").split('.').filter(|segment| !segment.is_empty());
-                let message =
-                    rule["message"].as_str().map_or_else(|| format!("this breaks the rule {source}"), str::to_owned);
-                self.fault(&field.fold(path.clone(), |path, segment| path.key(segment)), message);
+        let Some(entries) = schema[RULES].as_array() else { return };
+        let (subject, budget) = (Subject::new(value, schema), &mut *self.budget.borrow_mut());
+        for entry in entries {
+            let Some(rule) = self.checker.rule(&entry["rule"]) else { continue };
+            let source = text(entry, "/rule").trim();
+            match rule.holds(&subject, budget) {
+                Ok(true) => {}
+                Ok(false) => {
+                    let computed = self.checker.rule(&entry["messageExpression"]);
+                    let message = computed.and_then(|it| it.message(&subject, budget));
+                    let message = message.or_else(|| entry["message"].as_str().map(str::to_owned));
+                    let field = field_path(text(entry, "/fieldPath")).fold(path.clone(), |path, key| path.key(key));
+                    self.fault(&field, message.unwrap_or_else(|| format!("this breaks the rule {source}")));
+                }
+                // A rule that can never work is the Blueprint's fault. A revision that was stored with one must not
+                // stall every Platform on it.
+                Err(_)
+                    if self.checker.authority == Authority::ApiServer || rule.check_as_condition(schema).is_err() => {}
+                Err(error) => {
+                    let fix = if matches!(error, Error::Missing(_)) { "; set it, or test it with has()" } else { "" };
+                    self.fault(path, format!("the rule `{}` cannot be evaluated: {error}{fix}", excerpt(source)));
+                }
             }
         }
     }
+}
+
+/// The keys in a rule's `fieldPath`, such as `.mail['reply.to']`.
+pub(crate) fn field_path(path: &str) -> impl Iterator<Item = &str> {
+    let keys = path.split("['").flat_map(|part| {
+        let (quoted, dotted) = part.split_once("']").unwrap_or(("", part));
+        [quoted].into_iter().chain(dotted.split('.'))
+    });
+    keys.filter(|key| !key.is_empty())
 }
 
 fn mistyped(value: &Value, schema: &Value) -> Option<String> {

@@ -1,9 +1,13 @@
 //! Flagging the fields that any type of component has, where they would have no effect.
 
-use platform_api::{Platform, names};
+use platform_api::{DeletionPolicy, Platform, StepStatus, names};
+use serde_json::{Value, json};
 
 use super::context::Context;
+use super::renderer::Renderer;
+use super::scope::{Locals, data};
 use crate::compile::Program;
+use crate::expr::{Budget, Data, format};
 use crate::kube::Path;
 use crate::model::{Problem, Reason, Role, Step};
 
@@ -13,7 +17,14 @@ pub fn check(context: &Context, steps: &[Step]) {
     // A Blueprint's `external` may come from a parameter, and these fields then serve its other Platforms.
     let is_optional = context.is_computed(&Path::of(context.compiled.type_.name).key("external"));
     if written().next().is_none() && !is_optional {
+        // These two still decide about the objects that the component wrote before.
+        let was_its = |step: &StepStatus| {
+            step.component() == component.name || component.renamed_from.as_deref() == Some(step.component())
+        };
+        let has_none_left = !context.reported().iter().any(|step| step.retention.is_some() && was_its(step));
         let fields = [
+            ("deletionPolicy", component.deletion_policy == Some(DeletionPolicy::Delete) && has_none_left),
+            ("renamedFrom", component.renamed_from.is_some() && has_none_left),
             ("objectName", component.object_name.is_some()),
             ("adopt", component.adopt.is_some()),
             ("approval", component.approval.is_some()),
@@ -40,6 +51,33 @@ pub fn check(context: &Context, steps: &[Step]) {
     }
 }
 
+impl Renderer<'_, '_> {
+    /// Tries each `readyWhen` and `failedWhen` on its manifest. One of the wrong type would otherwise show only once the
+    /// object exists.
+    pub fn try_rules(&mut self) {
+        let (out, budget) = (&mut self.out, &mut Budget::default());
+        for (component, group) in out.scope.program.components.iter().zip(&out.groups) {
+            let rules = [("readyWhen", &component.ready_when), ("failedWhen", &component.failed_when)];
+            for (field, rule) in rules.into_iter().filter_map(|(field, rule)| Some((field, rule.as_ref()?))) {
+                let is_known = |step: &&Step| step.main && step.waiting.is_none() && step.target().is_some();
+                let Some(main) = out.steps[group.steps.clone()].iter().find(is_known) else { continue };
+                let this = data(main.desired().map_or(json!({}), |it| it.manifest.clone()));
+                let each = main.rules.each.clone().map(Data::Json);
+                let tried = out.scope.evaluate(rule, Locals { each: each.as_ref(), this: Some(&this) }, budget);
+                let is_whole = tried.problems.is_empty() && tried.unknown.is_empty();
+                let why = match (tried.problems.into_iter().find(|it| it.is_type_error), tried.value) {
+                    (Some(problem), _) => problem.message,
+                    (None, Value::Bool(_) | Value::Null) => continue,
+                    (None, _) if is_whole => "it must give true or false".into(),
+                    (None, _) => continue,
+                };
+                let message = format!("this cannot work: {why}");
+                out.warnings.push(Problem::new(Reason::FieldIgnored, component.path.key(field), message));
+            }
+        }
+    }
+}
+
 /// The warnings about a Platform's own fields.
 pub fn of_platform(program: &Program, platform: &Platform) -> Vec<Problem> {
     let (spec, mut warnings) = (&platform.spec, Vec::new());
@@ -60,6 +98,9 @@ pub fn of_platform(program: &Program, platform: &Platform) -> Vec<Problem> {
                 warn("spec.parameters", name, "no expression reads it");
             }
         }
+    }
+    if let Some(schema) = &program.formats {
+        warnings.extend(format::misfits(&json!(spec.parameters), schema, &Path::of("spec.parameters")));
     }
     warnings
 }

@@ -78,6 +78,7 @@ impl Registry {
             }
         }
         renderer.outputs();
+        renderer.try_rules();
         renderer.check_collisions();
         let Renderer { mut out, mut problems, .. } = renderer;
         if !problems.is_empty() {

@@ -7,11 +7,12 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use platform_api::{Blueprint, BlueprintStatus, IN_USE_FINALIZER};
-use platform_engine::fleet::blueprint;
 use platform_engine::fleet::blueprint::revisions::Revisions;
+use platform_engine::fleet::blueprint::{self, Review};
 use platform_engine::fleet::rollout::{self, Decision, Member};
 use platform_engine::kube::Path;
 use platform_engine::model::{Note, Problem, Reason};
+use platform_engine::plan::WARNING;
 use serde_json::json;
 use tokio::time::Instant;
 
@@ -44,6 +45,7 @@ struct Checked {
     uid: Option<String>,
     generation: Option<i64>,
     verdict: Verdict,
+    warnings: Vec<Problem>,
 }
 
 impl Fleet {
@@ -103,7 +105,7 @@ impl Reconcile<'_> {
             verdict = Err(vec![refusal]);
         }
 
-        let Decision { status, wake_at } = rollout::decide(rollout::Inputs {
+        let inputs = rollout::Inputs {
             blueprint: &self.blueprint,
             revision: verdict.as_deref().map_err(Vec::as_slice),
             revisions: &self.known,
@@ -111,7 +113,9 @@ impl Reconcile<'_> {
             served: served.as_ref(),
             watching_since,
             now: Timestamp::now(),
-        });
+        };
+        let Decision { mut status, wake_at } = rollout::decide(inputs);
+        self.state.checked.iter().for_each(|checked| rollout::add_warnings(&mut status, inputs, &checked.warnings));
         let delayed_status = self.write_status(&status).await?;
         if let Some(stable) = &status.stable_revision {
             fleet.mark_stable(stable, &self.known).await?;
@@ -131,9 +135,13 @@ impl Reconcile<'_> {
             return Ok(checked.verdict.clone());
         }
         let (it, name) = (self.blueprint.clone(), self.name.to_owned());
-        let check = move || blueprint::check(&it.spec).map(|_| blueprint::revisions::name(&name, &it.spec.release));
-        let verdict = tokio::task::spawn_blocking(check).await.map_err(ApiError::other)?;
-        self.state.checked = Some(Checked { uid, generation, verdict: verdict.clone() });
+        let check = move || {
+            let Review { program, warnings } = blueprint::review(&it.spec);
+            let verdict = program.map(|_| blueprint::revisions::name(&name, &it.spec.release));
+            Checked { uid, generation, verdict, warnings }
+        };
+        let checked = tokio::task::spawn_blocking(check).await.map_err(ApiError::other)?;
+        let verdict = self.state.checked.insert(checked).verdict.clone();
         self.state.refused_revision = None;
         Ok(verdict)
     }
@@ -191,6 +199,11 @@ impl Reconcile<'_> {
             let warning = status.condition("Stalled").is_some_and(|it| it.is_true());
             let note = Note { warning, ..Note::normal(&ready.reason, ready.message.clone()) };
             self.fleet.events.publish(&*self.blueprint, &note);
+        }
+        if let Some(warning) = status.condition(WARNING)
+            && before.condition(WARNING).is_none_or(|it| it.message != warning.message)
+        {
+            self.fleet.events.publish(&*self.blueprint, &Note::warning(&warning.reason, warning.message.clone()));
         }
         Ok(None)
     }

@@ -105,7 +105,12 @@ impl Objects<'_> {
             app.autoscale.is_some() && app.replicas != 1 && !context.is_computed(&Path::of("app.autoscale"));
         context.warn_of(&pod.path, &[("replicas", is_overruled)], "autoscale chooses the number of pods");
         let sets_replicas = self.is_written("replicas") && app.autoscale.is_none();
-        let secrets = if app.restart_on_secret_change { pod.secret_keys(context) } else { Vec::new() };
+        let mut secrets = pod.secret_keys(context);
+        if !app.restart_on_secret_change {
+            let is_void = secrets.is_empty() && context.compiled.body.expressions().is_empty();
+            context.warn_of(&pod.path, &[("restartOnSecretChange", is_void)], "env and files use no secret value");
+            secrets.clear();
+        }
         let mut draft = Draft::write("deployment", manifest, Holds::Nothing).main().role(Role::App(secrets));
         let is_overridden = !at(context.override_of("deployment"), "/spec/replicas").is_null();
         if app.autoscale.is_some() || self.is_adopted() && !sets_replicas && !is_overridden {

@@ -2,16 +2,30 @@
 
 use platform_api::BlueprintSpec;
 
+use super::schema::{self, Findings};
 use super::version::{self, Range};
-use super::{own_kind, parameters, source, trial};
+use super::{own_kind, source, trial};
 use crate::BUILT_IN;
 use crate::compile::Program;
 use crate::fleet::policy::Policy;
 use crate::kube::Path;
 use crate::model::Problem;
 
+/// All that is known of a Blueprint by itself.
+pub struct Review {
+    /// Its program, or all that is wrong with it.
+    pub program: Result<Program, Vec<Problem>>,
+    /// The fields that have no effect, or cannot work. They do not make it invalid.
+    pub warnings: Vec<Problem>,
+}
+
 /// Compiles a Blueprint, or returns all that is wrong with it.
 pub fn check(spec: &BlueprintSpec) -> Result<Program, Vec<Problem>> {
+    review(spec).program
+}
+
+/// As [`check`], with the warnings too.
+pub fn review(spec: &BlueprintSpec) -> Review {
     let root = Path::of("spec");
     let release = &spec.release;
     let mut problems = Policy::of(&spec.rollout).problems;
@@ -29,17 +43,21 @@ pub fn check(spec: &BlueprintSpec) -> Result<Program, Vec<Problem>> {
     problems.extend(own_kind::check(spec));
 
     let mut source = source::of_release(release, &root);
-    let faults = source.schema.as_ref().map(|it| parameters::check_schema(it, &root.key("schema"))).unwrap_or_default();
+    let Findings { problems: faults, mut warnings } =
+        source.schema.as_ref().map(|it| schema::check(it, &root.key("schema"))).unwrap_or_default();
     let schema_is_valid = faults.is_empty();
     source.schema = source.schema.filter(|_| schema_is_valid);
     problems.extend(faults);
-    match BUILT_IN.compile(&source) {
+    let program = match BUILT_IN.compile(&source) {
         Ok(program) => {
             if schema_is_valid {
-                problems.extend(trial::run(&program, source.schema.as_ref()));
+                let found = trial::run(&program, source.schema.as_ref());
+                problems.extend(found.problems);
+                warnings.extend(found.warnings);
             }
             if problems.is_empty() { Ok(program) } else { Err(problems) }
         }
         Err(found) => Err([problems, found].concat()),
-    }
+    };
+    Review { program, warnings }
 }

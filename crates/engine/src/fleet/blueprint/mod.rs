@@ -8,13 +8,14 @@ mod follow;
 pub mod own_kind;
 mod parameters;
 pub mod revisions;
+mod schema;
 mod source;
 #[cfg(test)]
 pub(crate) mod tests;
 mod trial;
 pub mod version;
 
-pub use self::check::check;
+pub use self::check::{Review, check, review};
 pub use self::follow::{AWAITING_BLUEPRINT, Choice, current_revision, enter, follow};
 pub use self::parameters::parameters;
 pub use self::source::{BLUEPRINT_ROOT, is_plain, source, standalone};

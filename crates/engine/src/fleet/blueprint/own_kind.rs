@@ -20,6 +20,9 @@ pub const PLATFORM_FIELD: &str = "platform";
 /// Annotation on the CRD and on a driven Platform: a digest of what was applied.
 pub const APPLIED: &str = "platform-operator.dev/applied";
 
+/// The annotations by which a person steers a Platform. They work on the Platform and on its instance.
+const STEERING: [&str; 3] = [names::APPROVE, names::RETRY, names::SKIP_WAIT];
+
 static PLATFORM_CRD: LazyLock<Value> = LazyLock::new(|| platform_api::crds().swap_remove(0));
 
 /// The kind's resource name.
@@ -182,7 +185,7 @@ pub fn breakage(
     after: &Release,
     instances: impl Iterator<Item = impl Borrow<Value>>,
 ) -> Vec<Problem> {
-    let (before, after, checker) = (before.map(schema_of), schema_of(after), Checker::default());
+    let (before, after, checker) = (before.map(schema_of), schema_of(after), Checker::for_parameters());
     let faults = |instance: &Value, schema: &Value| {
         let mut parameters = Value::Object(parameters_of(instance));
         schema::settle(&mut parameters, schema);
@@ -233,13 +236,36 @@ pub fn platform(blueprint: &str, instance: &Value) -> Value {
     for (label, value) in metadata["labels"].as_object().into_iter().flatten().filter(|(it, _)| !is_tracking(it)) {
         edit::set(&mut platform, &["metadata", "labels", label], value.clone());
     }
-    for annotation in [names::APPROVE, names::RETRY] {
+    for annotation in STEERING {
         if let Some(value) = metadata["annotations"].get(annotation) {
             platform["metadata"]["annotations"][annotation] = value.clone();
         }
     }
     annotate_digest(&mut platform);
     platform
+}
+
+/// Lets a value of `approve`, `retry` or `skip-wait` pass from an instance to its Platform only once. Passed again, it
+/// would undo a newer value on the Platform, and an old `retry` would count as a new one.
+///
+/// `desired` comes from [`platform`], and `live` is `Null` if there is no Platform yet.
+pub fn steer_once(mut desired: Value, live: &Value) -> Value {
+    let theirs = &live["metadata"]["annotations"];
+    for annotation in STEERING {
+        let path = ["metadata", "annotations", annotation];
+        let Some(value) = edit::take(&mut desired, &path) else { continue };
+        let (mark, passed) = (format!("{annotation}-passed"), Value::from(digest::of(&value)));
+        if theirs[&mark] != passed || theirs[annotation] == value {
+            edit::set(&mut desired, &path, value);
+        }
+        edit::set(&mut desired, &["metadata", "annotations", &mark], passed);
+    }
+    desired
+}
+
+/// Whether a manifest from [`steer_once`] sets one of those annotations, and so must not overwrite a newer Platform.
+pub fn steers(desired: &Value) -> bool {
+    STEERING.iter().any(|annotation| !desired["metadata"]["annotations"][annotation].is_null())
 }
 
 /// What there is to report about an instance.

@@ -2,77 +2,130 @@
 //!
 //! The first trial uses the defaults, and a made-up value for each parameter that has none. Each further trial changes
 //! one choice: another value of an enum, the other boolean, an item in an empty list. A made-up value may well be a bad
-//! one, so where one is involved only type errors are reported.
+//! one, so where one is involved only type errors are reported, and only the warnings that do not rest on it.
 
+use std::cell::LazyCell;
 use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 use platform_api::{Platform, PlatformSpec};
 use serde_json::{Value, json};
 
+use super::schema::Findings;
 use crate::BUILT_IN;
 use crate::compile::{Expression, Program};
+use crate::expr::Reference;
 use crate::expr::validate::Checker;
-use crate::kube::{FixedView, Path, edit, schema};
+use crate::kube::{FixedView, Path, edit, items, schema};
 use crate::model::{Access, Problem, Reason};
 use crate::render::Inputs;
 
 /// Bounds the work for one Blueprint: the trials together render about this many components.
 const EFFORT: usize = 2000;
 
-pub(super) fn run(program: &Program, schema: Option<&Value>) -> Vec<Problem> {
+/// A made-up name or text.
+const EXAMPLE: &str = "example";
+
+pub(super) fn run(program: &Program, schema: Option<&Value>) -> Findings {
     let mut choices = Choices::default();
     let first = schema.map_or_else(|| json!({}), |schema| choices.fill(None, schema, &[]));
-    let reads_only_real_values = |problem: &Problem| {
-        let mut readers = expressions_at(program, &problem.path).into_iter().flat_map(Expression::references);
-        !readers.any(|it| match (it.root.as_str(), it.path.first()) {
-            ("params", Some(name)) => schema.is_none() || choices.made_up.contains(name),
-            ("params", None) => schema.is_none() || !choices.made_up.is_empty(),
-            ("platform", field) => field.is_none_or(|field| field == "labels"),
-            _ => false,
-        })
-    };
-    let mut problems = attempt(program, &first);
-    problems.retain(|problem| is_type_error(problem) || reads_only_real_values(problem));
+    let trial = Trial { program, schema, params: first.clone(), made_up: choices.made_up.clone() };
+    let mut found = trial.findings();
+    found.problems.retain(|it| is_type_error(it) || trial.made_up_in(&it.path).is_empty());
 
-    let Some(schema) = schema else { return problems };
+    let Some(declared) = schema else { return found };
     let checker = Checker::default();
-    let faults = |params: &Value| checker.check(params, schema, &Path::default()).len();
+    let faults = |params: &Value| checker.check(params, declared, &Path::default()).len();
     let tolerated = faults(&first);
     for (path, value) in choices.others.iter().take(EFFORT / program.components.len().max(1)) {
-        let mut params = first.clone();
-        edit::set(&mut params, &path.iter().map(String::as_str).collect::<Vec<_>>(), value.clone());
-        if faults(&params) > tolerated {
+        let mut trial = Trial { program, schema, params: first.clone(), made_up: choices.made_up.clone() };
+        edit::set(&mut trial.params, &path.iter().map(String::as_str).collect::<Vec<_>>(), value.clone());
+        trial.made_up.extend(path.first().filter(|_| value.is_array() || value.is_object()).cloned());
+        if faults(&trial.params) > tolerated {
             continue;
         }
-        for mut problem in attempt(program, &params).into_iter().filter(is_type_error) {
-            if problems.iter().all(|known| known.path != problem.path) {
-                problem.message += &format!(" (when params.{} is {value})", path.join("."));
-                problems.push(problem);
+        let Findings { mut problems, warnings } = trial.findings();
+        problems.retain(is_type_error);
+        for (known, new) in [(&mut found.problems, problems), (&mut found.warnings, warnings)] {
+            for mut problem in new {
+                if known.iter().all(|it| it.path != problem.path) {
+                    problem.message += &format!(" (when params.{} is {value})", path.join("."));
+                    known.push(problem);
+                }
             }
         }
     }
-    problems
+    found
+}
+
+/// One render.
+struct Trial<'a> {
+    program: &'a Program,
+    schema: Option<&'a Value>,
+    params: Value,
+    /// The top-level parameters that hold a made-up value.
+    made_up: BTreeSet<String>,
+}
+
+impl Trial<'_> {
+    /// Every problem, and the warnings that would hold with real values in place of the made-up ones.
+    fn findings(&self) -> Findings {
+        let mut found = attempt(self.program, &self.params);
+        let without_optional = LazyCell::new(|| attempt(self.program, &self.without_optional()));
+        found.warnings.retain(|warning| {
+            let made_up = self.made_up_in(&warning.path);
+            let overlaps = |it: &Path| it.0.starts_with(&warning.path.0) || warning.path.0.starts_with(&it.0);
+            let is_about_one = made_up.iter().any(overlaps) || warning.message.contains(EXAMPLE);
+            // A field may be void only beside another that a real Platform leaves unset.
+            let stays = || !without_optional.problems.is_empty() || without_optional.warnings.contains(warning);
+            made_up.is_empty() || !is_about_one && stays()
+        });
+        found
+    }
+
+    /// The parameters without the made-up ones that a Platform need not set.
+    fn without_optional(&self) -> Value {
+        let (mut params, schema) = (self.params.clone(), self.schema.unwrap_or(&Value::Null));
+        for name in self.made_up.iter().filter(|it| !items(schema, "/required").iter().any(|name| name == *it)) {
+            edit::take(&mut params, &[name]);
+        }
+        schema::settle(&mut params, schema);
+        params
+    }
+
+    /// The fields that read a made-up value, in the component or output that holds a path.
+    fn made_up_in(&self, path: &Path) -> Vec<Path> {
+        let is_made_up = |it: &Reference| match (it.root.as_str(), it.path.first()) {
+            ("params", Some(name)) => self.schema.is_none() || self.made_up.contains(name),
+            ("params", None) => self.schema.is_none() || !self.made_up.is_empty(),
+            ("platform", field) => field.is_none_or(|field| field == "labels"),
+            _ => false,
+        };
+        let components = self.program.components.iter().map(|it| (&it.path, Vec::from_iter(it.expressions())));
+        let outputs = self.program.outputs.iter().map(|it| (&it.path, it.value.expressions()));
+        let Some((parent, expressions)) = components.chain(outputs).find(|(parent, _)| path.0.starts_with(&parent.0))
+        else {
+            return Vec::new();
+        };
+        let reads_one = |it: &&Expression| it.references().iter().any(is_made_up);
+        let items_are_made_up = expressions.iter().copied().filter(reads_one).any(|it| it.path.key_at(0) == "forEach");
+        let reads_item = |it: &&Expression| items_are_made_up && it.references().iter().any(|it| it.root == "each");
+        expressions.into_iter().filter(|it| reads_one(it) || reads_item(it)).map(|it| parent.join(&it.path.0)).collect()
+    }
 }
 
 fn is_type_error(problem: &Problem) -> bool {
     problem.is_type_error || problem.reason == Reason::SecretMisplaced
 }
 
-fn expressions_at<'a>(program: &'a Program, path: &Path) -> Vec<&'a Expression> {
-    let components = program.components.iter().filter(|it| path.0.starts_with(&it.path.0));
-    let outputs = program.outputs.iter().filter(|it| path.0.starts_with(&it.path.0));
-    components.flat_map(|it| it.expressions()).chain(outputs.flat_map(|it| it.value.expressions())).collect()
-}
-
-fn attempt(program: &Program, params: &Value) -> Vec<Problem> {
+fn attempt(program: &Program, params: &Value) -> Findings {
     // With an account every kind is allowed: what a Platform may touch is that Platform's business.
-    let spec = PlatformSpec { service_account_name: Some("example".into()), ..PlatformSpec::default() };
-    let (platform, view, access) = (&Platform::new("example", spec), &FixedView::default(), &Access::default());
-    BUILT_IN
-        .render(program, Inputs { platform, params, view, access, now: Timestamp::UNIX_EPOCH })
-        .err()
-        .unwrap_or_default()
+    let spec = PlatformSpec { service_account_name: Some(EXAMPLE.into()), ..PlatformSpec::default() };
+    let (platform, view, access) = (&Platform::new(EXAMPLE, spec), &FixedView::default(), &Access::default());
+    match BUILT_IN.render(program, Inputs { platform, params, view, access, now: Timestamp::UNIX_EPOCH }) {
+        Ok(rendering) => Findings { warnings: rendering.warnings, ..Findings::default() },
+        Err(problems) => Findings { problems, ..Findings::default() },
+    }
 }
 
 #[derive(Default)]
@@ -119,14 +172,12 @@ fn example(schema: &Value) -> Value {
     }
     let nested = |schema: &Value| Some(Choices::default().fill(None, schema, &[])).filter(|it| !it.is_null());
     match schema["type"].as_str() {
-        Some("string") => "example".into(),
+        Some("string") => EXAMPLE.into(),
         Some("integer") => schema["minimum"].as_i64().unwrap_or(1).into(),
         Some("number") => schema["minimum"].as_f64().unwrap_or(1.0).into(),
         Some("boolean") => true.into(),
         Some("array") => nested(&schema["items"]).into_iter().collect(),
-        Some("object") => {
-            nested(&schema["additionalProperties"]).map_or_else(|| json!({}), |it| json!({"example": it}))
-        }
+        Some("object") => nested(&schema["additionalProperties"]).map_or_else(|| json!({}), |it| json!({EXAMPLE: it})),
         _ => Value::Null,
     }
 }

@@ -71,10 +71,14 @@ impl Health {
     }
 }
 
-/// Whether the planner gives this reason when it refuses a change that would harm data.
-fn protects_data(reason: Reason) -> bool {
-    reason == Reason::DataReplaced
-        || reason.info().category == Category::UnsafeChange && reason != Reason::AdoptionShrinks
+/// Whether the planner gives this reason when it refuses a change that would harm data, or someone else's object.
+fn is_refusal(reason: Reason) -> bool {
+    reason == Reason::DataReplaced || matches!(reason.info().category, Category::UnsafeChange | Category::Ownership)
+}
+
+/// Whether a refusal is about the objects that one customer had beforehand, which a release knows nothing of.
+fn is_customers_own(reason: Reason) -> bool {
+    matches!(reason, Reason::AdoptionShrinks | Reason::OldClaims) || reason.info().category == Category::Ownership
 }
 
 impl Member {
@@ -88,7 +92,7 @@ impl Member {
             Some(status) if status.is("Ready") => Health::Ready,
             Some(status) if status.is("Stalled") => {
                 let in_a_step = has(Phase::Failed) || has(Phase::AwaitingApproval);
-                if in_a_step && !reason.is_some_and(protects_data) { Health::Failed } else { Health::Refused }
+                if in_a_step && !reason.is_some_and(is_refusal) { Health::Failed } else { Health::Refused }
             }
             _ if has(Phase::AwaitingApproval) => Health::AwaitingApproval,
             _ if reason == Some(Reason::Progressing) => Health::Working,
@@ -125,6 +129,12 @@ impl Member {
 
     pub(super) fn is_movable(&self) -> bool {
         self.pin.is_none() && self.rest.is_none()
+    }
+
+    /// Whether it follows a revision, and refuses it because of the customer's own objects.
+    pub(super) fn has_own_refusal(&self, revision: &str) -> bool {
+        let is_own = Reason::parse(&self.reason).is_some_and(is_customers_own);
+        self.follows(revision) && self.health == Health::Refused && is_own
     }
 
     /// Whether its move has failed. Until it follows the move's revision, a stall is the fault of another revision.

@@ -25,6 +25,7 @@ use self::context::Context;
 pub use self::context::{Inputs, Served};
 pub use self::member::{Health, Member, Rest};
 pub use self::preview::{Placement, preview};
+pub use self::report::add_warnings;
 use self::state::MemberPhase;
 use self::waves::Progress;
 

@@ -30,6 +30,7 @@ fn keep(cx: &Context, mut stored: Move, member: &Member) -> Option<Move> {
     let (failed, superseded) = (member.has_failed(&stored), stored.revision != cx.desired());
     let is_over = match stored.purpose {
         Purpose::CatchUp => failed || superseded,
+        Purpose::Forward if member.has_own_refusal(&stored.revision) => true,
         // The Platform failed on the stable revision, so the next rollout treats it as already broken.
         Purpose::Forward => failed && superseded && stored.revision == cx.stable,
         Purpose::Back => false,

@@ -14,6 +14,7 @@ use crate::fleet::blueprint::own_kind::qualified;
 use crate::fleet::kstatus::State::{Ready, Reconciling, Stalled};
 use crate::fleet::kstatus::Summary;
 use crate::model::{Problem, Reason, condition};
+use crate::plan::WARNING;
 
 /// The longest that `status.failures` and `status.skipped` get.
 const MAX_FINDINGS: usize = 20;
@@ -84,6 +85,7 @@ fn cannot_go_back(failure: &Finding) -> bool {
 fn list_skipped(cx: &Context, progress: &Progress) -> Vec<Finding> {
     let is_behind = |it: &Member| it.following.is_some() && !it.follows(cx.desired());
     let mut found = Vec::from_iter(progress.members.iter().filter_map(|it| match &it.phase {
+        Skipped(skip @ Skip::OwnRefusal) => Some((skip, it.member)),
         Skipped(skip) if is_behind(it.member) && *skip != Skip::Inactive(Rest::Deleting) => Some((skip, it.member)),
         _ => None,
     }));
@@ -214,8 +216,20 @@ fn blueprint_summary(inputs: Inputs, rollout: Option<Summary>) -> Summary {
     }
 }
 
+/// Adds the `Warning` condition to a decided status, if the Blueprint has warnings.
+pub fn add_warnings(status: &mut BlueprintStatus, inputs: Inputs, warnings: &[Problem]) {
+    let Some(first) = warnings.first() else { return };
+    let previous = inputs.blueprint.status.as_ref().and_then(|it| it.condition(WARNING));
+    let why = (first.reason, &*first_few(warnings));
+    status.conditions.push(condition(previous, (WARNING, True), why, status.observed_generation, inputs.now));
+}
+
 fn invalid(problems: &[Problem]) -> Summary {
+    Stalled.because(problems.first().map_or(Reason::InvalidSpec.as_str(), |it| it.reason), first_few(problems))
+}
+
+fn first_few(problems: &[Problem]) -> String {
     let mut shown: Vec<String> = problems.iter().take(3).map(Problem::to_string).collect();
     shown.extend((problems.len() > 3).then(|| format!("and {} more", problems.len() - 3)));
-    Stalled.because(problems.first().map_or(Reason::InvalidSpec.as_str(), |problem| problem.reason), shown.join(" | "))
+    shown.join(" | ")
 }

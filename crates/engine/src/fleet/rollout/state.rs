@@ -53,6 +53,8 @@ pub enum Priority {
 pub enum Skip {
     /// `upgradeFrom` rules it out, with this message.
     UpgradeBlocked(String),
+    /// The customer's own objects are in the way of the desired revision.
+    OwnRefusal,
     AlreadyBroken,
     Inactive(Rest),
     Pinned,
@@ -62,6 +64,7 @@ impl Skip {
     pub fn explain(&self, member: &Member) -> Finding {
         let (reason, message) = match self {
             Self::UpgradeBlocked(why) => (Reason::UpgradeBlocked, why.as_str()),
+            Self::OwnRefusal => (Reason::parse(&member.reason).unwrap_or(Reason::NotReady), &*member.message),
             Self::AlreadyBroken => {
                 (Reason::NotReady, "it is not Ready; it follows once it is, or once the revision is stable")
             }
@@ -116,8 +119,20 @@ pub fn classify<'a>(cx: &Context<'a>, moves: Vec<Move>) -> Vec<MemberState<'a>> 
             members.iter_mut().filter(|it| it.needs_catch_up(cx)).for_each(|it| it.phase = Waiting(Priority::Healthy));
         }
         wait_for_new_platforms(cx, &mut members);
+        blame_release_for_refusals(&mut members);
     }
     members
+}
+
+/// If several Platforms refuse the candidate and none has reached it, the fault is likely in the release. Skipping
+/// them all would stall the whole fleet, one Platform after another. Those that are still moving decide.
+fn blame_release_for_refusals(members: &mut [MemberState]) {
+    let refuses = |it: &MemberState| it.phase == Skipped(Skip::OwnRefusal);
+    let is_shown_to_work = members.iter().any(|it| matches!(it.phase, Updated | Degraded));
+    if members.iter().filter(|it| refuses(it)).count() > 1 && !is_shown_to_work {
+        let phase = if members.iter().any(|it| it.phase == Moving) { Degraded } else { Failed };
+        members.iter_mut().filter(|it| refuses(it)).for_each(|it| it.phase = phase.clone());
+    }
 }
 
 pub fn all_failed_or_skipped(members: &[MemberState]) -> bool {
@@ -146,7 +161,8 @@ fn is_in_grace(cx: &Context, since: Timestamp) -> bool {
 /// was lost. It gets its move back, or it would escape the budget and the timeout.
 fn recover_move(cx: &Context, member: &Member) -> Option<Move> {
     let is_changing = member.follows(cx.target) && !member.has_reached(cx.target) && !cx.was_already_broken(member);
-    (cx.has_candidate() && is_changing && member.is_movable()).then(|| cx.new_move(member, Purpose::Forward))
+    let can_move = member.is_movable() && !member.has_own_refusal(cx.target);
+    (cx.has_candidate() && is_changing && can_move).then(|| cx.new_move(member, Purpose::Forward))
 }
 
 fn phase(cx: &Context, member: &Member, active_move: Option<&Move>) -> MemberPhase {
@@ -157,6 +173,7 @@ fn phase(cx: &Context, member: &Member, active_move: Option<&Move>) -> MemberPha
         (Some(it), _) if it.revision == cx.desired() && member.has_failed(it) => Failed,
         (Some(it), _) if it.revision == cx.desired() => Moving,
         (None, _) if member.has_reached(cx.desired()) => phase_after_move(cx, member),
+        (None, _) if member.has_own_refusal(cx.desired()) => Skipped(Skip::OwnRefusal),
         (None, _) if member.follows(cx.desired()) => Skipped(Skip::AlreadyBroken),
         _ => phase_before_move(cx, member, active_move),
     }

@@ -7,11 +7,11 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::ineffective::{self, ClientAccess};
-use super::objects::{KAFKA, KAFKA_NODE_POOL, KAFKA_TOPIC, KAFKA_USER, NAME_LIMIT, of_kafka, roles};
+use super::objects::{KAFKA, KAFKA_NODE_POOL, KAFKA_TOPIC, KAFKA_USER, NAME_LIMIT, NAME_ROOM, STRIMZI_POD_SET, of_kafka, roles};
 use crate::compile::Shape;
 use crate::expr::{Data, Piece};
 use crate::kube::secret::Syntax;
-use crate::kube::{Path, edit, naming, quantity};
+use crate::kube::{ObjectKey, Path, edit, naming, quantity};
 use crate::model::{Problem, Reason, Wait};
 use crate::render::scope::data;
 use crate::render::{
@@ -49,20 +49,21 @@ fn expand(context: &Context) -> Result<Expansion, Problem> {
         ineffective::beside_external(context, kafka);
         return Ok(expand_external(context, kafka, external));
     }
-    let name = context.service_name(NAME_LIMIT);
+    let name = name(context);
     let api_version = context.api_version(&KAFKA, ["v1", "v1beta2"]);
     let cluster =
         Cluster { context, kafka, name: &name, api_version: &api_version, pinned: context.pinned(KAFKA, &name) };
 
     let pools = cluster.pools()?;
-    ineffective::check(context, kafka, pools.len());
+    ineffective::check(context, kafka, &pools);
     let brokers = pools.iter().filter(|pool| pool.roles.contains(&Role::Broker));
     let brokers = brokers.fold(cluster.other_brokers(&pools), |sum, pool| sum.saturating_add(pool.replicas));
     ensure(brokers > 0, || Path::of("kafka.brokers"), "at least one broker is needed")?;
+    ineffective::check_copies(context, kafka, brokers);
     let mut drafts = pools.iter().map(|pool| cluster.pool(pool)).collect::<Result<Vec<_>, _>>()?;
     // The Kafka waits only until its pools are applied: a pool gets no status until its Kafka exists.
     let main = drafts.len();
-    let (draft, port) = cluster.draft(brokers)?;
+    let (draft, port) = cluster.draft(&pools, brokers)?;
     drafts.push(draft.main().after(0..main, Wait::Applied));
     for (index, topic) in kafka.topics.iter().enumerate() {
         drafts.push(cluster.topic(topic, brokers, &Path::of("kafka.topics").index(index))?.after([main], Wait::Ready));
@@ -77,6 +78,13 @@ fn expand(context: &Context) -> Result<Expansion, Problem> {
     }
     let servers = format!("{name}-kafka-bootstrap.{}.svc:{port}", context.namespace());
     Ok(expansion(drafts, kafka, &servers, &format!("{name}-cluster-ca-cert"), &logins))
+}
+
+/// A Kafka that was made with a name that is too long keeps it, because another name would be a new, empty Kafka.
+fn name(context: &Context) -> String {
+    let [long, short] = [NAME_LIMIT, NAME_ROOM].map(|limit| context.service_name(limit));
+    let was_reported = || context.previous("cluster").and_then(|it| it.object.as_ref()).is_some_and(|it| it.name == long);
+    if long == short || was_reported() || context.pinned(KAFKA, &long).live.is_some() { long } else { short }
 }
 
 /// A user's name in Kafka, and the Secret with its password.
@@ -221,8 +229,25 @@ impl Cluster<'_> {
             .refused(Reason::AdoptionUnclear, doubt))
     }
 
+    /// The version on the nodes that have outlived their Kafka. Made again without it, the Kafka would upgrade them.
+    fn version_of_nodes(&self, pools: &[Pool]) -> Option<String> {
+        let has_run = |pool: &Pool| {
+            let pinned = self.context.pinned(KAFKA_NODE_POOL, &self.pool_name(pool.object_name.as_ref(), &pool.name));
+            pinned.live.is_some_and(|pool| pool.has_status())
+        };
+        if self.pinned.live.is_some() || !pools.iter().any(has_run) {
+            return None;
+        }
+        let key = ObjectKey::new(KAFKA, self.context.namespace(), self.name);
+        let Some(sets) = of_kafka(self.context.inputs.view, STRIMZI_POD_SET, &key) else {
+            self.context.unreadable.set(Some(STRIMZI_POD_SET));
+            return None;
+        };
+        sets.iter().find_map(|set| set.annotation("strimzi.io/kafka-version")).map(str::to_owned)
+    }
+
     /// The Kafka, and the port of the listener that its outputs name.
-    fn draft(&self, brokers: u32) -> Result<(Draft, u64), Problem> {
+    fn draft(&self, pools: &[Pool], brokers: u32) -> Result<(Draft, u64), Problem> {
         let pinned = &self.pinned;
         let copies = brokers.min(3);
         let mut config = json!({});
@@ -243,7 +268,7 @@ impl Cluster<'_> {
         let version = self.kafka.version.clone().map(|version| version.0).or_else(running);
         let spec = json!({
             "kafka": {
-                "version": version.or_else(|| pinned.text("/spec/kafka/version")),
+                "version": version.or_else(|| pinned.text("/spec/kafka/version")).or_else(|| self.version_of_nodes(pools)),
                 "listeners": [{"name": "apps", "port": PORT, "type": "internal", "tls": true, "authentication": {"type": "scram-sha-512"}}],
                 "authorization": {"type": "simple"},
                 "config": config,

@@ -1,9 +1,9 @@
 //! The fields of a `kafka` component that would have no effect, and what its topics and users need of the Kafka.
 
-use platform_api::Kafka;
+use platform_api::{Kafka, Pool};
 use serde_json::Value;
 
-use crate::kube::{Path, at, items};
+use crate::kube::{Path, at, items, scalar_text};
 use crate::render::Context;
 
 pub fn beside_external(context: &Context, kafka: &Kafka) {
@@ -24,6 +24,9 @@ pub fn beside_external(context: &Context, kafka: &Kafka) {
         ("pools", !kafka.pools.is_empty()),
     ];
     context.warn_of(&path, &fields, WHY);
+    let has_login = kafka.external.as_ref().is_some_and(|it| it.username.is_some());
+    let is_unused = has_login && kafka.users.iter().all(|user| user.object_name.is_some());
+    context.warn_of(&path, &[("external.username", is_unused)], "it is the login of the users without an objectName");
     for (index, topic) in kafka.topics.iter().enumerate() {
         let fields = [
             ("objectName", topic.object_name.is_some()),
@@ -40,20 +43,44 @@ pub fn beside_external(context: &Context, kafka: &Kafka) {
     }
 }
 
-/// `pools` is how many pools the component writes.
-pub fn check(context: &Context, kafka: &Kafka, pools: usize) {
+/// `pools` are all that the component writes.
+pub fn check(context: &Context, kafka: &Kafka, pools: &[Pool]) {
     let path = Path::of("kafka");
     for (index, user) in kafka.users.iter().enumerate().filter(|_| !context.is_computed(&path.key("external"))) {
         let fields = [("secretName", user.secret_name.is_some())];
         context.warn_of(&path.key("users").index(index), &fields, "it is for a user of an external Kafka");
     }
-    let all_are_listed = pools == kafka.pools.len();
+    let mut unlisted = pools.iter().filter(|pool| kafka.pools.iter().all(|it| it.name != pool.name));
+    let all_set = |is_set: fn(&Pool) -> bool| kafka.pools.iter().all(is_set);
+    // The default pool of controllers takes no resources, and a size only if that is small.
+    let takes_storage = unlisted.clone().any(|it| it.storage == kafka.storage);
+    let takes_resources = unlisted.clone().any(|it| it.resources.is_some());
+    let takes_class = unlisted.next().is_some();
     let fields = [
-        ("storage", kafka.storage.is_some() && kafka.pools.iter().all(|it| it.storage.is_some())),
-        ("storageClass", kafka.storage_class.is_some() && kafka.pools.iter().all(|it| it.storage_class.is_some())),
-        ("resources", kafka.resources.is_some() && kafka.pools.iter().all(|it| it.resources.is_some())),
+        ("storage", kafka.storage.is_some() && !takes_storage && all_set(|it| it.storage.is_some())),
+        ("storageClass", kafka.storage_class.is_some() && !takes_class && all_set(|it| it.storage_class.is_some())),
+        ("resources", kafka.resources.is_some() && !takes_resources && all_set(|it| it.resources.is_some())),
     ];
-    context.warn_of(&path, if all_are_listed { &fields } else { &[] }, "no pool of the component takes it");
+    context.warn_of(&path, &fields, "no pool of the component takes it");
+}
+
+/// Flags the settings that ask for more copies than there are brokers. Kafka starts with them, and fails its clients.
+pub fn check_copies(context: &Context, kafka: &Kafka, brokers: u32) {
+    const COPIES: [&str; 4] = [
+        "default.replication.factor",
+        "offsets.topic.replication.factor",
+        "transaction.state.log.replication.factor",
+        "min.insync.replicas",
+    ];
+    let path = Path::of("kafka");
+    let topics = kafka.topics.iter().enumerate().map(|(index, it)| (path.key("topics").index(index), &it.config));
+    for (owner, config) in topics.chain([(path.clone(), &kafka.config)]) {
+        let asked = |key: &str| scalar_text(&config.get(key)?.0)?.parse::<u32>().ok();
+        for key in COPIES.into_iter().filter(|key| asked(key) > Some(brokers)) {
+            let message = format!("this cannot be met by {brokers} broker(s); lower it, or add brokers");
+            context.warn(owner.key("config").key(key), message);
+        }
+    }
 }
 
 /// How clients reach a Kafka.

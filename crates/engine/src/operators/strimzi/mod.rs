@@ -7,6 +7,7 @@ mod ineffective;
 mod objects;
 mod pods;
 mod readiness;
+mod settings;
 #[cfg(test)]
 mod tests;
 
@@ -102,6 +103,10 @@ impl KindHandler for Strimzi {
             _ => return Some(()),
         };
         editor.read_schema().map(|()| place(editor))
+    }
+
+    fn ignored_settings(&self, manifest: &Value) -> Vec<String> {
+        settings::ignored(manifest)
     }
 
     fn exclusives(&self, _: &Kind) -> &'static [Exclusive] {

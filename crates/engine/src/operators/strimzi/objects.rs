@@ -24,6 +24,8 @@ pub(super) const CLUSTER_LABEL: &str = "strimzi.io/cluster";
 pub(super) const POOL_LABEL: &str = "strimzi.io/pool-name";
 /// Strimzi adds `-kafka-bootstrap` to a Kafka's name for a Service, whose name must fit a label.
 pub(super) const NAME_LIMIT: usize = 47;
+/// With a topic operator there is less room: Strimzi puts `<name>-entity-topic-operator` in a label.
+pub(super) const NAME_ROOM: usize = 41;
 
 /// The objects of a kind that belong to a Kafka.
 pub(super) fn of_kafka(view: &dyn View, kind: Kind, kafka: &ObjectKey) -> Found {

@@ -38,6 +38,12 @@ pub(super) fn kafka(kafka: &Object, view: &dyn View) -> Proof<Verdict> {
     if !kafka.is_observed() || not_ready.is_some() {
         let verdict = match not_ready.filter(|it| kafka.is_observed() || it["reason"] == "Creating") {
             Some(it) if is_terminal(it) && pools.is_empty() => Verdict::of(Reason::NoPools, "Waiting for a node pool"),
+            // Each release of Strimzi drops old versions, and the user may never have written the one that we pinned.
+            Some(it) if it["reason"] == "UnsupportedKafkaVersionException" => {
+                let verdict = Verdict::quoting(State::Failed, it);
+                let message = format!("{}; set the Kafka's version to a supported one", verdict.message);
+                return Ok(Verdict { message, ..verdict });
+            }
             Some(it) if is_terminal(it) => return Ok(Verdict::quoting(State::Failed, it)),
             Some(it) if it["reason"] != "Creating" || !pools.iter().any(|pool| pool.has_status()) => {
                 Verdict::quoting(State::Progressing, it)
@@ -101,6 +107,9 @@ impl Nodes {
         stop_on(warning(pool, Reason::KafkaStorage), State::Failed)?;
         let actual = pool.count("replicas");
         if let Some(refusal) = warning(kafka, Reason::ScaleDownPreventionCheck).filter(|_| actual > wanted) {
+            // With automatic rebalancing, Strimzi gives the same warning while it empties the brokers itself.
+            let is_emptying = kafka.text("/status/autoRebalance/state") == "RebalanceOnScaleDown";
+            require(!is_emptying, || waiting("Moving partitions off the last nodes of"))?;
             let message = format!("Pool {name} stays at {actual} nodes, not {wanted}: move the partitions off first");
             return Err(Verdict::failed(text(refusal, "/reason"), message).into());
         }

@@ -12,6 +12,9 @@ fn a_kafka_needs_every_proof() {
     let warned = |reason| conditions(&[condition("Warning", "True", reason), condition("Ready", "True", "")]);
     let not_ready = |reason| conditions(&[condition("NotReady", "True", reason)]);
     let grown = json!({"spec": {"storage": {"size": "20Gi"}}});
+    let emptied = json!({"spec": {"replicas": 0}});
+    let rebalancing =
+        |state| patched(warned("ScaleDownPreventionCheck"), json!({"status": {"autoRebalance": {"state": state}}}));
     let invalid = not_ready("InvalidConfigurationException");
     #[rustfmt::skip]
     expect_verdicts(kafka(), "k", &[
@@ -23,6 +26,9 @@ fn a_kafka_needs_every_proof() {
         (json!({"k": invalid}), Failed, "InvalidConfigurationException"),
         (json!({"k": patched(invalid.clone(), json!({"metadata": {"generation": 3}}))}), Progressing, "finish its pass"),
         (json!({"k": invalid, "brokers": null, "quorum": null}), Progressing, "NoPools"),
+        (json!({"k": not_ready("UnsupportedKafkaVersionException")}), Failed, "set the Kafka's version"),
+        (json!({"brokers": emptied, "k": rebalancing("Idle")}), Failed, "move the partitions off first"),
+        (json!({"brokers": emptied, "k": rebalancing("RebalanceOnScaleDown")}), Progressing, "Moving partitions off"),
         (json!({"brokers": null}), Progressing, "change of pools"),
         (json!({"k": {"spec": {"kafka": {"version": "4.4.0"}}}}), Progressing, "Kafka 4.4.0"),
         (json!({"k": {"spec": {"kafka": {"metadataVersion": "4.2"}}}}), Ready, ""),

@@ -282,3 +282,43 @@ fn a_wave_is_not_passed_while_its_only_platform_is_coming_up() {
     coming_up(1, None).is("Progressing").pass(1).is("Progressing p01>b p02>b");
     coming_up(2, None).all_turn(Ready).is("Progressing p02>b p03>b");
 }
+
+fn refuse<'a>(f: &'a mut Fleet, index: usize, reason: &str) -> &'a mut Fleet {
+    f.turn(index, Refused).members[index].reason = reason.into();
+    f.decide()
+}
+
+#[test]
+fn a_customers_own_refusal_is_skipped_unless_every_platform_that_tries_refuses() {
+    for reason in ["AdoptionShrinks", "AdoptionUnclear", "NotOurs", "NothingToAdopt", "OldClaims"] {
+        let mut f = Fleet::new(4, 0, "{maxConcurrent: 1, onFailure: Rollback}");
+        refuse(f.release("b"), 0, reason).is("Progressing p01>b").all_turn(Ready);
+        refuse(&mut f, 2, reason).finish().is("RolledOut");
+        let skipped = Vec::from_iter(f.status().skipped.iter().map(|it| (&*it.platform, &*it.reason)));
+        assert_eq!(skipped, [("p00", reason), ("p02", reason)]);
+
+        let mut f = Fleet::new(4, 0, "{maxConcurrent: 1}");
+        refuse(refuse(f.release("b"), 0, reason), 1, reason).is("Halted");
+        assert_eq!(f.spread(), "bbaa");
+        f.release("c").finish().is("RolledOut");
+        assert_eq!(f.spread(), "cccc");
+    }
+}
+
+#[test]
+fn after_two_refusals_no_move_starts_until_one_succeeds() {
+    let refused_twice = || {
+        let mut f = Fleet::new(6, 0, "{maxConcurrent: 2}");
+        refuse(f.release("b"), 0, "NotOurs").is("Progressing p01>b p02>b");
+        assert_eq!(refuse(&mut f, 1, "NotOurs").status().moves.len(), 1);
+        f
+    };
+    refused_twice().finish().is("RolledOut");
+    assert_eq!(refuse(&mut refused_twice(), 2, "NotOurs").is("Halted").spread(), "bbbaaa");
+}
+
+#[test]
+fn a_revision_that_the_only_platform_refuses_is_not_stable() {
+    let mut f = Fleet::new(1, 0, "{}");
+    assert_eq!(refuse(f.release("b"), 0, "NotOurs").status().stable_revision.as_deref(), Some("a"));
+}
