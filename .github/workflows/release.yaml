@@ -57,15 +57,18 @@ jobs:
     strategy:
       matrix:
         include:
-          - {runner: ubuntu-22.04, system: linux-amd64}
-          - {runner: ubuntu-22.04-arm, system: linux-arm64}
-          - {runner: macos-15, system: darwin-arm64}
+          # The container's glibc is older than the runner's, so the plugin also starts on older distributions.
+          - {runner: ubuntu-24.04, container: "rust:1.95-bookworm", system: linux-amd64}
+          - {runner: ubuntu-24.04-arm, container: "rust:1.95-bookworm", system: linux-arm64}
+          - {runner: macos-15, container: "", system: darwin-arm64}
     runs-on: ${{ matrix.runner }}
+    container: ${{ matrix.container }}
     steps:
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
-      - run: rustup default stable && rustup update stable
+      - if: matrix.container == ''
+        run: rustup default stable && rustup update stable
       - run: cargo build --release --locked --package kubectl-platform
       - run: tar -czf kubectl-platform-${{ matrix.system }}.tar.gz LICENSE -C target/release kubectl-platform
       - uses: actions/upload-artifact@v4

@@ -1,69 +1,12 @@
 {{/* Everything that the controller may do. No rule has bind or escalate or touches RBAC, and only ownKindGroups adds a wildcard. */}}
 
-{{/* In each namespace that it serves. */}}
+{{/* In each namespace that it serves: the list without its two heading lines, then what the values add. */}}
 {{- define "platform-operator.rules.served" -}}
-{{- $manage := "[get, list, watch, create, patch, delete]" -}}
-- apiGroups: [platform-operator.dev]
-  resources: [platforms]
-  verbs: {{ $manage }}
-- apiGroups: [platform-operator.dev]
-  resources: [platforms/status]
-  verbs: [update]
-- apiGroups: ["", events.k8s.io]
-  resources: [events]
-  verbs: [create, list]
-# To see that a namespace is terminating.
-- apiGroups: [""]
-  resources: [namespaces]
-  verbs: [get]
-# To prove readiness and explain a stall; delete frees a PostgreSQL replica stuck on an image that was rolled back.
-- apiGroups: [""]
-  resources: [pods]
-  verbs: [get, list, watch, delete]
-- apiGroups: [apps]
-  resources: [replicasets]
-  verbs: [get, list, watch]
-- apiGroups: [core.strimzi.io]
-  resources: [strimzipodsets]
-  verbs: [get, list, watch]
-# The kinds that a Platform may use without a serviceAccountName.
-- apiGroups: [""]
-  resources: [configmaps, persistentvolumeclaims, secrets, serviceaccounts, services]
-  verbs: {{ $manage }}
-- apiGroups: [apps]
-  resources: [daemonsets, deployments, statefulsets]
-  verbs: {{ $manage }}
-- apiGroups: [batch]
-  resources: [cronjobs, jobs]
-  verbs: {{ $manage }}
-- apiGroups: [autoscaling]
-  resources: [horizontalpodautoscalers]
-  verbs: {{ $manage }}
-- apiGroups: [policy]
-  resources: [poddisruptionbudgets]
-  verbs: {{ $manage }}
-- apiGroups: [networking.k8s.io]
-  resources: [ingresses, networkpolicies]
-  verbs: {{ $manage }}
-- apiGroups: [gateway.networking.k8s.io]
-  resources: [grpcroutes, httproutes, tcproutes, tlsroutes, udproutes]
-  verbs: {{ $manage }}
-- apiGroups: [cert-manager.io]
-  resources: [certificates]
-  verbs: {{ $manage }}
-- apiGroups: [postgresql.cnpg.io]
-  resources: [backups, clusters, databaseroles, databases, imagecatalogs, poolers, publications, scheduledbackups, subscriptions]
-  verbs: {{ $manage }}
-- apiGroups: [barmancloud.cnpg.io]
-  resources: [objectstores]
-  verbs: {{ $manage }}
-- apiGroups: [kafka.strimzi.io]
-  resources: [kafkabridges, kafkaconnectors, kafkaconnects, kafkamirrormaker2s, kafkanodepools, kafkarebalances, kafkas, kafkatopics, kafkausers]
-  verbs: {{ $manage }}
+{{ .Files.Get "files/rights.yaml" | trim | splitList "\n" | rest | rest | join "\n" }}
 {{- range .Values.extraKinds }}
 - apiGroups: [{{ quote .group }}]
   resources: {{ toJson .resources }}
-  verbs: {{ $manage }}
+  verbs: [get, list, watch, create, patch, delete]
 {{- end }}
 {{- if .Values.impersonation.enabled }}
 # To act as a Platform's serviceAccountName.

@@ -3,15 +3,17 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Context, Result};
+use platform_api::names;
 use platform_engine::kube::kinds::{self, PLATFORM};
-use platform_engine::kube::{Kind, Object, ObjectKey, items, text};
+use platform_engine::kube::{Object, ObjectKey, items, text};
 use platform_engine::operators;
 use platform_engine::operators::Installation;
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::cluster::{BLUEPRINT, Cluster};
 use crate::installed::{self, CONTROLLER, Deployments, Outage};
+use crate::rights::{self, Rule, Subject};
 use crate::status::Suggestion::{Advice, Command};
 
 const OLDEST_KUBERNETES: (u32, u32) = (1, 29);
@@ -135,49 +137,33 @@ fn storage(cluster: &Cluster, components: &[&Value]) -> Result<Check> {
     }
 }
 
-/// Lists the denied ones among some rights, each a verb, a kind and a subresource. `subject` holds the `user` and
-/// `groups` to ask about, and is empty to ask about ourselves.
-fn denied(cluster: &Cluster, mut subject: Value, rights: &[(&str, Kind, &str)]) -> Result<String> {
-    let review = if subject["user"].is_null() { "SelfSubjectAccessReview" } else { "SubjectAccessReview" };
-    let url = format!("/apis/authorization.k8s.io/v1/{}s", review.to_lowercase());
-    let mut denied = Vec::new();
-    for (verb, kind, subresource) in rights {
-        let Some(info) = cluster.served(kind)? else { continue };
-        subject["resourceAttributes"] = json!({
-            "namespace": cluster.namespace, "verb": verb,
-            "group": kind.group, "resource": info.plural, "subresource": subresource,
-        });
-        let request = json!({"apiVersion": "authorization.k8s.io/v1", "kind": review, "spec": subject});
-        if cluster.post(&url, &request)?["status"]["allowed"] != true {
-            denied.push(format!("{verb} {}/{subresource}", info.plural).trim_end_matches('/').to_owned());
-        }
-    }
-    Ok(denied.join(", "))
-}
-
 fn own_rights(cluster: &Cluster) -> Result<Check> {
-    let mut rights = ["get", "watch", "create", "patch"].map(|verb| (verb, PLATFORM, "")).to_vec();
-    rights.extend([("list", kinds::POD, ""), ("get", kinds::POD, "log"), ("list", kinds::EVENT, "")]);
-    match denied(cluster, json!({}), &rights)?.as_str() {
+    let rules = [
+        Rule::new(names::GROUP, "platforms", &["get", "watch", "create", "patch"]),
+        Rule::new("", "pods", &["list"]),
+        Rule::new("", "pods/log", &["get"]),
+        Rule::new("", "events", &["list"]),
+    ];
+    match rights::denied(cluster, Subject::User, &cluster.namespace, &rules)?.join(", ").as_str() {
         "" => Outcome::Ok.with(format!("enough for namespace {}", cluster.namespace)),
         denied => Outcome::Warning.with(format!("in namespace {} you cannot {denied}", cluster.namespace)),
     }
 }
 
 fn controller_rights(cluster: &Cluster) -> Result<Check> {
+    /// A controller with no role at all lacks some two hundred.
+    const SHOWN: usize = 8;
     let deployments = Deployments::read(cluster, &CONTROLLER, &cluster.namespace)?;
     let deployment = deployments.watching().next().context("its Deployment was not found")?;
-    let account = deployment.at("/spec/template/spec/serviceAccountName").as_str().unwrap_or("default");
-    let subject = json!({
-        "user": format!("system:serviceaccount:{}:{account}", deployment.namespace()),
-        "groups": ["system:serviceaccounts", format!("system:serviceaccounts:{}", deployment.namespace())],
-    });
-    let mut rights = vec![("watch", PLATFORM, ""), ("patch", PLATFORM, "status"), ("watch", kinds::POD, "")];
-    let servers = operators::ALL.iter().filter_map(|it| Some(it.profile().servers.as_ref()?.kind.clone()));
-    let written = servers.chain([kinds::DEPLOYMENT, kinds::JOB, kinds::SERVICE, kinds::SECRET]);
-    rights.extend(written.flat_map(|kind| [("watch", kind.clone(), ""), ("patch", kind, "")]));
-    match denied(cluster, subject, &rights)?.as_str() {
-        "" => Outcome::Ok.with(format!("enough for namespace {}", cluster.namespace)),
-        denied => Outcome::Failed.with(format!("{account} cannot {denied}; reinstall the chart with its RBAC rules")),
+    let name = deployment.at("/spec/template/spec/serviceAccountName").as_str().unwrap_or("default");
+    let account = Subject::Account { namespace: deployment.namespace(), name };
+    let mut denied = rights::denied(cluster, account, &cluster.namespace, &rights::of_controller()?)?;
+    if denied.is_empty() {
+        return Outcome::Ok.with(format!("enough for namespace {}", cluster.namespace));
     }
+    if denied.len() > SHOWN {
+        let rest = denied.split_off(SHOWN);
+        denied.push(format!("and {} more", rest.len()));
+    }
+    Outcome::Failed.with(format!("{name} cannot {}; reinstall the chart with its RBAC rules", denied.join(", ")))
 }

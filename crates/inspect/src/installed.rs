@@ -18,6 +18,9 @@ pub static CONTROLLER: Installation = Installation {
     needed_by: |_| true,
 };
 
+/// An [`Installation::selector`], and the labels that the same Deployment has when its Helm chart installs it.
+const CHART_LABELS: &[(&str, &str)] = &[("app=barman-cloud", "app.kubernetes.io/name=plugin-barman-cloud")];
+
 /// Our controller, then every operator that a component may need.
 pub fn all() -> impl Iterator<Item = &'static Installation> {
     [&CONTROLLER].into_iter().chain(operators::ALL.iter().flat_map(|it| it.profile().installations))
@@ -38,7 +41,12 @@ pub struct Deployments<'a> {
 
 impl<'a> Deployments<'a> {
     pub fn read(cluster: &Cluster, operator: &'a Installation, namespace: &'a str) -> Result<Self> {
-        Ok(Self { operator, namespace, all: cluster.list(&kinds::DEPLOYMENT, "", operator.selector, "")? })
+        let in_chart = CHART_LABELS.iter().filter(|it| it.0 == operator.selector).map(|it| it.1);
+        let mut all = Vec::new();
+        for selector in [operator.selector].into_iter().chain(in_chart) {
+            all.extend(cluster.list(&kinds::DEPLOYMENT, "", selector, "")?);
+        }
+        Ok(Self { operator, namespace, all })
     }
 
     /// Those that watch the namespace, as far as their spec tells.

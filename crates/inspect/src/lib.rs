@@ -12,6 +12,7 @@ pub mod fleet;
 mod installed;
 mod openapi;
 pub mod plan;
+mod rights;
 pub mod status;
 pub mod text;
 pub mod view;

@@ -36,6 +36,11 @@ pub trait Operator: KindHandler {
         None
     }
 
+    /// The rights that the Platform's ServiceAccount needs because the operator acts as it on this manifest.
+    fn needs(&self, manifest: &Value) -> Vec<Need> {
+        Vec::new()
+    }
+
     /// Who picks images that a manifest does not name. An air-gapped cluster needs those mirrored too.
     fn image_chooser(&self, kind: &Kind, named_images: usize) -> Option<&'static str> {
         None
@@ -58,6 +63,8 @@ pub struct Profile {
     pub pruners: &'static [Pruner],
     /// The edits that disrupt a running system.
     pub disruptions: &'static [Disruption],
+    /// Its kinds whose failed objects `retry` starts again.
+    pub retried: &'static [Kind],
     /// What to check when backups fail.
     pub backup_advice: &'static [&'static str],
     /// Its annotations that repeat a whole manifest, and so may hold secret values.
@@ -76,6 +83,7 @@ impl Profile {
         finalizers: &[],
         pruners: &[],
         disruptions: &[],
+        retried: &[],
         backup_advice: &[],
         manifest_annotations: &[],
         log_format: None,
@@ -110,6 +118,18 @@ pub struct Servers {
     pub label: &'static str,
     /// The operator's own kinds that carry the label, besides pods, claims and workloads.
     pub parts: &'static [Kind],
+}
+
+/// Some verbs on one resource in one namespace.
+#[derive(Debug)]
+#[allow(missing_docs)]
+pub struct Need {
+    pub namespace: String,
+    pub group: &'static str,
+    pub resource: &'static str,
+    pub verbs: &'static [&'static str],
+    /// What they are for, or what would happen without them.
+    pub purpose: &'static str,
 }
 
 /// A finalizer, and what to do when it holds a deletion.

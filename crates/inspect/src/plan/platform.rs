@@ -11,6 +11,7 @@ use platform_engine::fleet::blueprint::{self, Choice};
 use platform_engine::kube::kinds::PLATFORM;
 use platform_engine::kube::{ObjectKey, View};
 use platform_engine::model::{Access, Problem, Reason, Step, key_of, ledger};
+use platform_engine::operators::{self, Need};
 use platform_engine::plan::WARNING;
 use platform_engine::plan::{Memory, Plan};
 use platform_engine::render::{Inputs, Rendering};
@@ -20,6 +21,7 @@ use super::effect::{Action, Change, Effect};
 use super::step;
 use crate::cluster::{Cluster, status_code};
 use crate::fleet::history::History;
+use crate::rights::{self, Rule, Subject};
 use crate::status;
 use crate::view::LiveView;
 
@@ -89,6 +91,10 @@ impl Proposal {
         effect.warnings.extend(decisions.plan.status.condition(WARNING).map(|it| it.message.clone()));
         for (step, wave) in rendering.steps.iter().zip(waves(&rendering)) {
             let change = step::change(view.cluster, step, &decisions.plan, &effect.changes)?;
+            // Reviews cost requests, and a step that is Ready and stays as it is has shown that it has its rights.
+            if change.is_some() || decisions.plan.status.step(&step.name).is_some_and(|it| it.phase != Phase::Ready) {
+                effect.warnings.extend(missing_rights(view.cluster, &self.platform, step));
+            }
             match decisions.annotate(step, change, &mut effect.warnings) {
                 Some(change) => effect.changes.push(Change { wave, ..change }),
                 None => *effect.unchanged.get_or_insert(0) += usize::from(step.desired().is_some()),
@@ -104,6 +110,28 @@ impl Proposal {
         }
         Ok(effect)
     }
+}
+
+/// Warns of the rights that a step's operator needs, and that the Platform's ServiceAccount lacks.
+fn missing_rights(cluster: &Cluster, platform: &Platform, step: &Step) -> Vec<String> {
+    let Some((name, desired)) = platform.spec.service_account_name.as_deref().zip(step.desired()) else {
+        return Vec::new();
+    };
+    let account = Subject::Account { namespace: ledger::namespace(platform), name };
+    let mut warnings = Vec::new();
+    for Need { namespace, group, resource, verbs, purpose } in
+        operators::of(&desired.target.key.kind).needs(&desired.manifest)
+    {
+        let problem = match rights::denied(cluster, account, &namespace, &[Rule::new(group, resource, verbs)]) {
+            Ok(denied) if denied.is_empty() => continue,
+            Ok(denied) => format!("cannot {} in namespace {namespace}: {purpose}", denied.join(", ")),
+            Err(error) => {
+                return vec![format!("{}: the rights of ServiceAccount {name} are not checked: {error}", step.name)];
+            }
+        };
+        warnings.push(format!("{}: ServiceAccount {name} {problem}", step.name));
+    }
+    warnings
 }
 
 /// Gives a Platform what `kubectl apply` would keep of the live one of its name, and returns that one.

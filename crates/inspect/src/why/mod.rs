@@ -9,7 +9,7 @@ mod next;
 
 use std::collections::HashSet;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use platform_api::{ConditionStatus, Phase, StepStatus, names};
 use platform_engine::kube::{Object, View, kinds, text};
 use platform_engine::model::{Category, Reason};
@@ -23,6 +23,9 @@ use crate::installed::{self, CONTROLLER, Deployments, Outage};
 use crate::status::Suggestion::{self, Advice, Command};
 use crate::status::{self, Health, LivePlatform};
 use crate::view::LiveView;
+
+/// How long before a change of its condition an operator may have published the Event about it.
+const EVENT_LEAD: SignedDuration = SignedDuration::from_secs(2);
 
 /// Explains a Platform's state, with up to `log_lines` of the log of each container at fault.
 pub fn explain(cluster: &Cluster, platform: &LivePlatform, log_lines: usize) -> Explanation {
@@ -140,7 +143,14 @@ impl Search<'_> {
             return cause;
         }
         let Some(object) = key.and_then(|key| self.view.get(&key).object().cloned()) else { return cause };
+        let is_retried = operators::of(&object.kind()).profile().retried.contains(&object.kind());
+        let retry = Command(self.platform.command("retry"));
         let Some(root) = BUILT_IN.kinds.root_cause(&object, &self.view, self.now) else {
+            if is_retried && step.phase == Phase::Failed {
+                // The reason is that operator's word. One of ours with the same name is about something else.
+                let mend = Advice("Mend the fault, then change the component or retry".into());
+                cause.next = vec![mend, Suggestion::describe(&object.key()), retry];
+            }
             return Cause { events: self.events(&object), ..cause };
         };
         cause = Cause { reason: root.reason.into(), message: root.message.clone(), fault: true, ..cause };
@@ -156,8 +166,8 @@ impl Search<'_> {
             cause.objects.extend((*key != object.key()).then(|| key.to_string()));
             self.view.get(key).object().into_iter().for_each(|culprit| self.add_evidence(culprit, &root, &mut cause));
         }
-        if step.phase == Phase::Failed && object.kind() == kinds::JOB {
-            cause.next.push(Command(self.platform.command("retry")));
+        if step.phase == Phase::Failed && (is_retried || object.kind() == kinds::JOB) {
+            cause.next.push(retry);
         }
         cause
     }
@@ -200,7 +210,15 @@ impl Search<'_> {
     /// The two latest distinct warnings about an object, without the kubelet's bare `Error: ErrImagePull` and its like.
     fn events(&self, object: &Object) -> Vec<String> {
         let mut seen = HashSet::new();
-        let events = self.view.warnings(object).unwrap_or_default();
+        let mut events = self.view.warnings(object).unwrap_or_default();
+        // Events last for an hour. Those from before the object's present state are about faults that were mended.
+        let changed =
+            object.condition("Ready").and_then(|it| text(it, "/lastTransitionTime").parse::<Timestamp>().ok());
+        events.retain(|event| {
+            let seen =
+                ["/series/lastObservedTime", "/lastTimestamp", "/eventTime"].iter().find_map(|it| event.time(it));
+            changed.zip(seen).is_none_or(|(changed, seen)| changed.duration_since(seen) <= EVENT_LEAD)
+        });
         let messages = events.iter().rev().map(|event| event.text("/message").to_owned());
         messages.filter(|message| !message.starts_with("Error: ") && seen.insert(message.clone())).take(2).collect()
     }

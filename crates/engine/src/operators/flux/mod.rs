@@ -1,22 +1,58 @@
 //! Flux: the `helm` component.
 
+mod advice;
 mod component;
+mod ineffective;
+mod inventory;
 mod readiness;
+mod request;
+mod rights;
+#[cfg(test)]
+mod tests;
+mod values;
 
+use jiff::Timestamp;
 use platform_api::Platform;
 use serde_json::Value;
 
 use super::kubernetes;
-use super::operator::{Operator, Profile};
+use super::operator::{Descendants, Edit, Need, Operator, Profile};
 use crate::kube::{Kind, Object, View, edit};
-use crate::model::Pruner;
-use crate::model::{Allows, ApiGroup, KindHandler, PodEditor, Proof, Verdict};
+use crate::model::{Allows, ApiGroup, Cause, Hibernation, KindHandler, PodEditor, Proof, Pruner, Traits, Verdict};
 
 pub(super) struct Flux;
 
 const HELM: &str = "helm.toolkit.fluxcd.io";
 const KUSTOMIZE: &str = "kustomize.toolkit.fluxcd.io";
+const SOURCE: &str = "source.toolkit.fluxcd.io";
 const HELM_RELEASE: Kind = Kind::known(HELM, "HelmRelease");
+const HELM_REPOSITORY: Kind = Kind::known(SOURCE, "HelmRepository");
+
+static PROFILE: Profile = Profile {
+    components: &[component::TYPE],
+    pruners: &[Pruner {
+        marks: &["kustomize.toolkit.fluxcd.io/name"],
+        annotation: "kustomize.toolkit.fluxcd.io/prune",
+        options: &["disabled"],
+    }],
+    disruptions: &[Edit::Touches(&["spec.chart.spec.version", "spec.values"])
+        .on(&[HELM_RELEASE], "Helm upgrades the release, and its pods may restart")],
+    retried: &[HELM_RELEASE, HELM_REPOSITORY, Kind::known(KUSTOMIZE, "Kustomization")],
+    ..Profile::EMPTY
+};
+
+/// Whether Flux reconciles objects of this kind at an interval and on request.
+fn is_reconciled(object: &Object) -> bool {
+    matches!(&*object.kind().group, HELM | KUSTOMIZE | SOURCE)
+}
+
+fn is_suspended(object: &Object) -> bool {
+    object.at("/spec/suspend") == true
+}
+
+fn is_registry(object: &Object) -> bool {
+    object.kind() == HELM_REPOSITORY && object.text("/spec/type") == "oci"
+}
 
 impl KindHandler for Flux {
     fn groups(&self) -> &'static [ApiGroup] {
@@ -24,10 +60,21 @@ impl KindHandler for Flux {
     }
 
     fn verdict(&self, object: &Object, view: &dyn View) -> Proof<Verdict> {
-        match &*object.kind().group {
-            HELM | KUSTOMIZE | "source.toolkit.fluxcd.io" => readiness::verdict(object),
-            _ => kubernetes::by_conventions(object, view),
-        }
+        if is_reconciled(object) { readiness::verdict(object, view) } else { kubernetes::by_conventions(object, view) }
+    }
+
+    fn traits(&self, kind: &Kind) -> Traits {
+        let has_pods = matches!(&*kind.group, HELM | KUSTOMIZE);
+        let hibernation = if has_pods { Hibernation::KeepsRunning } else { Hibernation::Unaffected };
+        Traits { hibernation, ..Traits::default() }
+    }
+
+    fn prompt(&self, live: &Object, retry: Option<&str>, view: &dyn View, now: Timestamp) -> Option<Value> {
+        is_reconciled(live).then(|| request::patch(live, retry, view, now))?
+    }
+
+    fn ignored_settings(&self, manifest: &Value) -> Vec<String> {
+        if Kind::of(manifest) == HELM_REPOSITORY { ineffective::of_repository(manifest) } else { Vec::new() }
     }
 
     fn configure_pods(&self, kind: &Kind, editor: &mut PodEditor) -> Option<()> {
@@ -48,12 +95,23 @@ impl KindHandler for Flux {
 
 impl Operator for Flux {
     fn profile(&self) -> &'static Profile {
-        const KUSTOMIZATION: Pruner = Pruner {
-            marks: &["kustomize.toolkit.fluxcd.io/name"],
-            annotation: "kustomize.toolkit.fluxcd.io/prune",
-            options: &["disabled"],
-        };
-        &Profile { components: &[component::TYPE], pruners: &[KUSTOMIZATION], ..Profile::EMPTY }
+        &PROFILE
+    }
+
+    fn descendants(&self, object: &Object, view: &dyn View, now: Timestamp) -> Option<Descendants> {
+        if object.kind() == HELM_RELEASE {
+            inventory::descendants(object, view, now)
+        } else {
+            Some(Descendants::default())
+        }
+    }
+
+    fn why_halted(&self, object: &Object, view: &dyn View) -> Option<Cause> {
+        advice::cause(object, view)
+    }
+
+    fn needs(&self, manifest: &Value) -> Vec<Need> {
+        if Kind::of(manifest) == HELM_RELEASE { rights::of_release(manifest) } else { Vec::new() }
     }
 
     fn image_chooser(&self, kind: &Kind, _: usize) -> Option<&'static str> {

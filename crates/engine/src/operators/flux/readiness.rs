@@ -4,32 +4,68 @@
 //! `status.observedGeneration` behind and puts the error in `Ready`. And it raises `Reconciling` at every interval,
 //! also when nothing has changed.
 
-use crate::kube::{Object, or, text};
-use crate::model::{Proof, Reason, State, Verdict, require};
-use crate::operators::{require_or, stop_on};
+use serde_json::Value;
 
-pub(super) fn verdict(object: &Object) -> Proof<Verdict> {
-    if object.text("/kind") == "HelmRepository" && object.text("/spec/type") == "oci" {
+use super::inventory::Contents;
+use super::request::Request;
+use super::{HELM_RELEASE, is_registry, is_suspended, values};
+use crate::kube::{Object, View, or, text};
+use crate::model::{Proof, Reason, State, Verdict, known, require};
+use crate::operators::{require_or, stop_on, wait_until};
+
+pub(super) fn verdict(object: &Object, view: &dyn View) -> Proof<Verdict> {
+    if is_registry(object) {
         // Flux gives an OCI repository no status. A wrong address shows in the HelmRelease.
         return Ok(Verdict::ready("Exists"));
     }
-    let current = |type_| {
-        let condition = object.condition(type_)?;
-        (condition["observedGeneration"].as_i64()? >= object.generation()).then_some(condition)
-    };
-    let if_true = |type_| current(type_).filter(|condition| condition["status"] == "True");
-    let ready = current("Ready");
+    let request = Request::of(object);
+    let if_true = |type_| current(object, type_).filter(|condition| condition["status"] == "True");
+    let ready = current(object, "Ready");
+    if request.is_awaited(object) && !is_suspended(object) {
+        stop_on(ready.filter(|it| it["status"] == "Unknown"), State::Progressing)?;
+        return Ok(Verdict::working("Waiting for Flux to reconcile it again"));
+    }
     // Stalled says only that the retries ran out, so quote Ready, which says why they failed.
     stop_on(if_true("Stalled").map(|it| ready.filter(|it| it["status"] == "False").unwrap_or(it)), State::Failed)?;
-    if let Some(ready) = if_true("Ready").filter(|_| object.is_observed()) {
+    if let Some(ready) = ready.filter(|_| is_released(object)) {
+        if object.kind() == HELM_RELEASE {
+            in_effect(object, &request, view)?;
+        }
         return Ok(Verdict::ready(or(text(ready, "/message"), "Ready")));
     }
     // Flux advances a suspended object's `observedGeneration` but not its conditions, so it would wait unexplained.
-    let message = "Flux does not act on it while its spec.suspend is set";
-    require_or(object.at("/spec/suspend") != true, Reason::Suspended, message)?;
+    require_or(!is_suspended(object), Reason::Suspended, "Flux does not act on it while its spec.suspend is set")?;
     require(!object.items("/status/conditions").is_empty(), Verdict::no_status)?;
     let busy = ready.filter(|it| it["status"] != "True").or_else(|| if_true("Reconciling"));
     Ok(busy.map_or_else(Verdict::unobserved, |busy| Verdict::quoting(State::Progressing, busy)))
+}
+
+/// A condition, unless it is about an earlier spec.
+pub(super) fn current<'a>(object: &'a Object, type_: &str) -> Option<&'a Value> {
+    object.condition(type_).filter(|it| it["observedGeneration"].as_i64() >= Some(object.generation()))
+}
+
+/// Whether Flux calls the current spec Ready.
+pub(super) fn is_released(object: &Object) -> bool {
+    object.is_observed() && current(object, "Ready").is_some_and(|it| it["status"] == "True")
+}
+
+/// Checks what a HelmRelease's `Ready` does not: that the release has the present values, and its workloads.
+fn in_effect(release: &Object, request: &Request, view: &dyn View) -> Proof {
+    let (values, contents) = (values::digests(release, view), Contents::of(release, view));
+    let (values, contents) = (known(values, "its valuesFrom")?, known(contents, "the release's objects")?);
+    let unread = request.unread(release, &values);
+    wait_until(unread.is_none(), format_args!("Flux has yet to read the new {}", unread.unwrap_or_default()))?;
+    if let Some(missing) = contents.missing.first() {
+        return require_or(false, Reason::Drifted, format_args!("{missing} of the release is gone"));
+    }
+    require_or(!request.restoring, Reason::Drifted, "Flux has put back what was gone")?;
+    // Whoever turns off Helm's wait may have a chart that cannot start before its dependents.
+    let waits = ["/spec/install/disableWait", "/spec/upgrade/disableWait"].iter().all(|it| release.at(it) != true);
+    match contents.down().filter(|_| waits) {
+        Some(workload) => wait_until(false, format_args!("{workload} of the release has no ready pod")),
+        None => Ok(()),
+    }
 }
 
 #[cfg(test)]

@@ -16,7 +16,15 @@ fn expand(context: &Context) -> Result<Expansion, Problem> {
         Kind::parse(kind).ok_or_else(|| Problem::invalid(Path::of("operator.kinds").index(index), message))
     });
     let served = Draft::new("kinds", Intent::Kinds(kinds.collect::<Result<_, _>>()?), Holds::Nothing);
-    let Some(olm) = &operator.olm else { return Ok(Expansion::new(vec![served.main()], [])) };
+    let Some(olm) = &operator.olm else {
+        let is_void = context.component.deletion_policy.is_some() && !context.is_computed(&Path::of("operator.olm"));
+        context.warn_of(
+            &Path::default(),
+            &[("deletionPolicy", is_void)],
+            "without olm, this component writes no object",
+        );
+        return Ok(Expansion::new(vec![served.main()], []));
+    };
     if context.inputs.platform.spec.service_account_name.is_none() {
         let message = "OLM installs as a cluster admin; set spec.serviceAccountName to an account that may subscribe";
         return Err(Problem::new(Reason::ServiceAccountRequired, Path::of("operator.olm"), message));
@@ -24,12 +32,19 @@ fn expand(context: &Context) -> Result<Expansion, Problem> {
     for (field, value) in [("operator.olm.package", &olm.package), ("operator.olm.source", &olm.source)] {
         ensure(!value.trim().is_empty(), || Path::of(field), "this must not be empty")?;
     }
+    if olm.source_namespace.trim().is_empty() {
+        context.warn(
+            Path::of("operator.olm.sourceNamespace"),
+            "OLM finds no CatalogSource without it; write its namespace",
+        );
+    }
     let spec = json!({
         "name": olm.package, "channel": olm.channel, "source": olm.source, "sourceNamespace": olm.source_namespace,
     });
     let mut manifest = manifest("operators.coreos.com/v1alpha1", "Subscription", &context.name(naming::LABEL), spec);
     manifest["metadata"]["namespace"] = json!(olm.namespace);
     // Other workloads may rely on the operator, so the Subscription is retained by default.
-    let subscription = Draft::write("subscription", manifest, Holds::Companion);
+    let subscription = Draft::write("subscription", manifest, Holds::Companion)
+        .default_unless(context.is_written("/operator/olm/sourceNamespace"), "/spec/sourceNamespace");
     Ok(Expansion::new(vec![subscription.main(), served.after([0], Wait::Ready)], []))
 }

@@ -15,7 +15,7 @@ pub(super) fn subscription(subscription: &Object, view: &dyn View) -> Proof<Verd
     require(subscription.has_status(), Verdict::no_status)?;
     let if_true = |type_| subscription.if_true(type_);
     let unresolved = if_true("ResolutionFailed");
-    stop_on(if_true("InstallPlanFailed").or_else(|| if_true("BundleUnpackFailed")), State::Failed)?;
+    stop_on(if_true("InstallPlanFailed"), State::Failed)?;
     stop_on(unresolved.filter(|condition| blames(condition, subscription.name())), State::Failed)?;
 
     let installed = subscription.text("/status/installedCSV");
@@ -25,9 +25,21 @@ pub(super) fn subscription(subscription: &Object, view: &dyn View) -> Proof<Verd
     let wanted = if unapproved { installed } else { or(subscription.text("/status/currentCSV"), installed) };
     let seen =
         if wanted.is_empty() { Seen::Absent } else { view.get(&ObjectKey::new(CSV, subscription.namespace(), wanted)) };
+    // OLM reports a bundle's failure on every Subscription in the namespace, and does not say whose bundle it is. It
+    // then installs nothing there, but an operator that is installed runs on.
+    let stuck = if_true("BundleUnpackFailed").map(|condition| {
+        format!(
+            "OLM installs nothing in this namespace while a bundle of any Subscription fails: {}",
+            text(condition, "/message")
+        )
+    });
+    if let (Seen::Absent, Some(message)) = (&seen, &stuck) {
+        return Ok(Verdict::failed("BundleUnpackFailed", message));
+    }
     Ok(match seen {
         Seen::Present(found) => {
-            let verdict = csv(&found)?;
+            let mut verdict = csv(&found)?;
+            verdict.message.extend(stuck.map(|message| format!("; {message}")));
             let upgrading = !unapproved && subscription.text("/status/state") == "UpgradePending";
             require(!upgrading, || Verdict::of(Reason::UpgradePending, "OLM is installing a newer version"))?;
             // No field shows that OLM has seen an edit, so Ready must hold for a while: it may be about the old spec.
@@ -98,6 +110,7 @@ mod tests {
         let upgrade = |conditions| json!({"state": "UpgradePending", "currentCSV": "v2", "conditions": conditions});
         let unsolved = |message| raised("ResolutionFailed", "ConstraintsNotSatisfiable", message);
         let approval = raised("InstallPlanPending", "RequiresApproval", "");
+        let unpacking = raised("BundleUnpackFailed", "BundleUnpackFailed", "DeadlineExceeded");
         let first = |conditions| sub(json!({"installedCSV": null, "currentCSV": null, "conditions": conditions}));
         let cases = [
             (json!({}), Ready, "v1 is installed"),
@@ -113,6 +126,8 @@ mod tests {
             (sub(json!({"conditions": unsolved("no channel x, subscription sub exists")})), Failed, "no channel x"),
             (sub(json!({"conditions": unsolved("subscription sub-2 exists")})), Ready, "v1"),
             (sub(json!({"conditions": raised("CatalogSourcesUnhealthy", "Unhealthy", "down")})), Ready, "v1"),
+            (sub(json!({"conditions": unpacking.clone()})), Ready, "v1 is installed; OLM installs nothing"),
+            (first(unpacking), Failed, "any Subscription fails: DeadlineExceeded"),
             (first(json!([])), Progressing, "to install widgets"),
             (first(approval), Progressing, "spec.approved"),
             (first(unsolved("subscription other exists")), Progressing, "subscription other"),

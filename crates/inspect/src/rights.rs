@@ -1,0 +1,84 @@
+//! Asking the API server what a user or a ServiceAccount may do.
+
+use anyhow::Result;
+use futures::{StreamExt, TryStreamExt};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::cluster::Cluster;
+
+const PARALLEL_REVIEWS: usize = 16;
+
+/// A rule of a Role.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Rule {
+    api_groups: Vec<String>,
+    resources: Vec<String>,
+    verbs: Vec<String>,
+}
+
+impl Rule {
+    pub fn new(group: &str, resource: &str, verbs: &[&str]) -> Self {
+        let verbs = verbs.iter().map(|verb| (*verb).into()).collect();
+        Self { api_groups: vec![group.into()], resources: vec![resource.into()], verbs }
+    }
+}
+
+/// Whose rights are asked about.
+#[derive(Clone, Copy)]
+pub enum Subject<'a> {
+    /// The one who asks.
+    User,
+    Account {
+        namespace: &'a str,
+        name: &'a str,
+    },
+}
+
+/// The rules that the chart grants the controller in each namespace that it serves.
+pub fn of_controller() -> Result<Vec<Rule>> {
+    Ok(serde_saphyr::from_str(include_str!("rights.yaml"))?)
+}
+
+/// The rights among `rules` that a subject lacks in a namespace, such as `get pods/log`. Nobody needs rights in an API
+/// group that the cluster does not serve.
+pub fn denied(cluster: &Cluster, subject: Subject, namespace: &str, rules: &[Rule]) -> Result<Vec<String>> {
+    let (kind, url, who) = match subject {
+        Subject::User => ("SelfSubjectAccessReview", "selfsubjectaccessreviews".into(), json!({})),
+        // A namespace's admin may ask for this kind of review, but not for the cluster-wide one.
+        Subject::Account { namespace: home, name } => (
+            "LocalSubjectAccessReview",
+            format!("namespaces/{}/localsubjectaccessreviews", escape(namespace)),
+            json!({
+                "user": format!("system:serviceaccount:{home}:{name}"),
+                "groups": ["system:authenticated", "system:serviceaccounts", format!("system:serviceaccounts:{home}")],
+            }),
+        ),
+    };
+    let (mut rights, mut requests) = (Vec::new(), Vec::new());
+    for (rule, group) in rules.iter().flat_map(|rule| rule.api_groups.iter().map(move |group| (rule, group))) {
+        if cluster.group(group)?.is_none() {
+            continue;
+        }
+        for (path, verb) in rule.resources.iter().flat_map(|path| rule.verbs.iter().map(move |verb| (path, verb))) {
+            let (resource, subresource) = path.split_once('/').unwrap_or((path, ""));
+            let mut spec = who.clone();
+            spec["resourceAttributes"] = json!({
+                "namespace": namespace, "verb": verb, "group": group, "resource": resource, "subresource": subresource,
+            });
+            let review = json!({"apiVersion": "authorization.k8s.io/v1", "kind": kind, "spec": spec});
+            let request = http::Request::post(format!("/apis/authorization.k8s.io/v1/{url}"));
+            requests.push(request.header("content-type", "application/json").body(review.to_string().into_bytes())?);
+            rights.push(format!("{verb} {path}"));
+        }
+    }
+    let reviews = futures::stream::iter(requests).map(|request| cluster.client.request::<Value>(request));
+    let answers: Vec<Value> = cluster.call(reviews.buffered(PARALLEL_REVIEWS).try_collect())?;
+    let denied = rights.into_iter().zip(answers).filter(|(_, answer)| answer["status"]["allowed"] != true);
+    Ok(denied.map(|(right, _)| right).collect())
+}
+
+fn escape(segment: &str) -> impl std::fmt::Display {
+    percent_encoding::utf8_percent_encode(segment, percent_encoding::NON_ALPHANUMERIC)
+}
