@@ -1,11 +1,21 @@
-//! The scheduler and the kubelet. A pod runs once its claims are bound and the Secrets and ConfigMaps it names hold the
+//! The kubelet. A pod runs once its claims are bound and the Secrets and ConfigMaps it names hold the
 //! keys it names; then it turns ready or, if it is not to be restarted, succeeds.
 //!
-//! An image whose reference contains `missing` cannot be pulled. One that contains `crash` exits with an error.
+//! A word in an image's reference gives it a fault, which lasts until the pod's spec deals with it:
+//!
+//! | Word | Fault |
+//! |---|---|
+//! | `missing` | It cannot be pulled. The same word in a command or a host path names a file that is not there |
+//! | `crash` | It exits with an error |
+//! | `private.` | It cannot be pulled without a pull secret |
+//! | `as-root` | It cannot start under `runAsNonRoot` |
+//! | `hungry` | It is killed under a memory limit of less than 256Mi |
+//! | `healthz` | It answers probes only on port 8080, at `/healthz` |
 
 use serde_json::{Value, json};
 
-use super::pass::{CRASH, Pass, condition};
+use super::pass::{CRASH, Pass, bytes, condition};
+use super::scheduler;
 use crate::api::{Answer, Verb};
 use crate::value::Fields;
 
@@ -13,9 +23,13 @@ use crate::value::Fields;
 enum Fate {
     Unschedulable(String),
     Waiting(&'static str, String),
+    /// The kubelet explains a volume that it cannot mount only in an Event.
+    CannotMount(String),
     Starting,
+    FailingProbe,
     Ready,
     CrashLooping,
+    OutOfMemory,
     Exited(i32),
 }
 
@@ -39,19 +53,31 @@ pub(super) fn pod(pass: &mut Pass, pod: &Value) -> Answer<()> {
         let metadata = json!({"name": pod.name(), "uid": pod.uid()});
         pass.send(Verb::Create, pod, "/binding", &json!({"metadata": metadata, "target": {"name": "stand-in"}}))?;
     }
+    if let Fate::CannotMount(message) = &fate {
+        pass.warn(pod, "FailedMount", message)?;
+    }
     pass.status(pod, status(pod, &fate)).map(drop)
 }
 
 fn fate(pass: &Pass, pod: &Value) -> Fate {
     let images = || pod.items("/spec/containers").iter().map(|container| container.text("/image"));
     if pod["status"]["phase"] != "Running" {
-        if let Some(fate) = obstacle(pass, pod) {
+        if let Some(fate) = scheduler::objection(pass, pod).map(Fate::Unschedulable).or_else(|| obstacle(pass, pod)) {
             return fate;
         }
-        let unpullable = |image: &&str| image.contains("missing") || pass.failure(&format!("Image/{image}")).is_some();
+        let may_pull =
+            pod.items("/spec/imagePullSecrets").iter().any(|it| pass.get("Secret", it.text("/name")).is_some());
+        let unpullable = |image: &&str| {
+            image.contains("missing")
+                || image.contains("private.") && !may_pull
+                || pass.failure(&format!("Image/{image}")).is_some()
+        };
         if let Some(image) = images().find(unpullable) {
             return Fate::Waiting("ImagePullBackOff", format!("Back-off pulling image \"{image}\""));
         }
+    }
+    if let Some(fate) = pod.items("/spec/containers").iter().find_map(|container| mismatch(pod, container)) {
+        return fate;
     }
     let crashes = images().any(|image| image.contains("crash"))
         || !pod.annotation(CRASH).is_empty()
@@ -62,6 +88,26 @@ fn fate(pass: &Pass, pod: &Value) -> Fate {
         _ if crashes => Fate::CrashLooping,
         "Always" => Fate::Ready,
         _ => Fate::Exited(0),
+    }
+}
+
+/// How a container's settings fail to suit its image.
+fn mismatch(pod: &Value, container: &Value) -> Option<Fate> {
+    let is = |word| container.text("/image").contains(word);
+    let contexts = [container.at("/securityContext"), pod.at("/spec/securityContext")];
+    let limit = container.at("/resources/limits/memory").as_str();
+    let probe = container.at("/readinessProbe/httpGet");
+    let port = probe["port"].as_str().map_or(&probe["port"], |name| &container.named("/ports", name)["containerPort"]);
+    if is("as-root") && contexts.iter().find_map(|it| it["runAsNonRoot"].as_bool()) == Some(true) {
+        let message = "container has runAsNonRoot and image will run as root";
+        Some(Fate::Waiting("CreateContainerConfigError", message.into()))
+    } else if let Some(program) = Some(container.text("/command/0")).filter(|it| it.contains("missing")) {
+        Some(Fate::Waiting("RunContainerError", format!("exec: \"{program}\": executable file not found in $PATH")))
+    } else if is("hungry") && limit.is_some_and(|limit| bytes(limit) < bytes("256Mi")) {
+        Some(Fate::OutOfMemory)
+    } else {
+        (is("healthz") && !probe.is_null() && (*port != 8080 || probe["path"] != "/healthz"))
+            .then_some(Fate::FailingProbe)
     }
 }
 
@@ -84,12 +130,17 @@ fn obstacle(pass: &Pass, pod: &Value) -> Option<Fate> {
             let message = "0/1 nodes are available: pod has unbound immediate PersistentVolumeClaims.";
             return Some(Fate::Unschedulable(message.into()));
         }
+        let failed = format!("MountVolume.SetUp failed for volume \"{}\"", volume.text("/name"));
+        if let Some(path) = Some(volume.text("/hostPath/path")).filter(|path| path.contains("missing")) {
+            return Some(Fate::CannotMount(format!(
+                "{failed} : hostPath type check failed: {path} is not a directory"
+            )));
+        }
         for source in volume.items("/projected/sources").iter().chain([volume]) {
             for (kind, source) in [("Secret", &source["secret"]), ("ConfigMap", &source["configMap"])] {
-                // The kubelet explains a volume that it cannot mount only in an Event.
-                if lacks(kind, source, source.items("/items").iter().map(|item| item.text("/key")).collect()).is_some()
-                {
-                    return Some(Fate::Waiting("ContainerCreating", String::new()));
+                let keys = source.items("/items").iter().map(|item| item.text("/key")).collect();
+                if let Some(why) = lacks(kind, source, keys) {
+                    return Some(Fate::CannotMount(format!("{failed} : {why}")));
                 }
             }
         }
@@ -109,23 +160,30 @@ fn obstacle(pass: &Pass, pod: &Value) -> Option<Fate> {
 fn status(pod: &Value, fate: &Fate) -> Value {
     let since = pod.at("/metadata/creationTimestamp");
     let exited = |code: i32| {
-        let reason = if code == 0 { "Completed" } else { "Error" };
+        let reason = match fate {
+            Fate::OutOfMemory => "OOMKilled",
+            _ if code == 0 => "Completed",
+            _ => "Error",
+        };
         json!({"terminated": {"exitCode": code, "reason": reason, "startedAt": since, "finishedAt": since}})
     };
     let (phase, state) = match fate {
         Fate::Unschedulable(message) => {
             return json!({"conditions": [condition(pod, "PodScheduled", false, "Unschedulable", message)]});
         }
-        Fate::Waiting(reason, message) if message.is_empty() => ("Pending", json!({"waiting": {"reason": reason}})),
+        Fate::CannotMount(_) => ("Pending", json!({"waiting": {"reason": "ContainerCreating"}})),
         Fate::Waiting(reason, message) => ("Pending", json!({"waiting": {"reason": reason, "message": message}})),
         Fate::Starting | Fate::Ready => ("Running", json!({"running": {"startedAt": since}})),
-        Fate::CrashLooping => {
+        // A failing probe counts as a fault only after a while, which no scenario should have to wait for.
+        Fate::FailingProbe => ("Running", json!({"running": {"startedAt": "2020-01-01T00:00:00Z"}})),
+        Fate::CrashLooping | Fate::OutOfMemory => {
             let message = format!("back-off 20s restarting failed container in pod={}", pod.name());
             ("Running", json!({"waiting": {"reason": "CrashLoopBackOff", "message": message}}))
         }
         Fate::Exited(code) => (if *code == 0 { "Succeeded" } else { "Failed" }, exited(*code)),
     };
-    let (ready, looping) = (matches!(fate, Fate::Ready), matches!(fate, Fate::CrashLooping));
+    let (ready, looping) = (matches!(fate, Fate::Ready), matches!(fate, Fate::CrashLooping | Fate::OutOfMemory));
+    let last_code = if matches!(fate, Fate::OutOfMemory) { 137 } else { 1 };
     let containers = pod.items("/spec/containers");
     let names: Vec<&str> = containers.iter().map(|container| container.text("/name")).collect();
     let readiness = match phase {
@@ -141,7 +199,7 @@ fn status(pod: &Value, fate: &Fate) -> Value {
         json!({
             "name": container["name"], "image": container["image"], "imageID": "", "ready": ready, "state": state,
             "restartCount": if looping { 3 } else { 0 },
-            "lastState": if looping { exited(1) } else { json!({}) },
+            "lastState": if looping { exited(last_code) } else { json!({}) },
         })
     });
     json!({

@@ -9,6 +9,7 @@
 mod cnpg;
 mod kubelet;
 mod pass;
+mod scheduler;
 mod simple;
 mod store;
 mod strimzi;
@@ -50,8 +51,10 @@ const RECONCILERS: [(&str, Reconcile); 15] = [
 ];
 
 /// The kinds that are only read.
-const READ: [&str; 7] =
-    ["Platform", "KafkaNodePool", "ObjectStore", "Deployment", "Secret", "ConfigMap", "StorageClass"];
+const READ: [&str; 6] = ["Platform", "KafkaNodePool", "ObjectStore", "Deployment", "Secret", "ConfigMap"];
+
+/// The cluster-scoped kinds that are read. A change of one may concern any namespace.
+const CLUSTER_SCOPED: [&str; 3] = ["StorageClass", "PersistentVolume", "Node"];
 
 /// The running stand-ins. Objects are named `Kind/name`; a trailing `*` matches any rest.
 pub struct StandIns(Arc<Shared>);
@@ -106,7 +109,7 @@ impl StandIns {
 
     pub(crate) fn start(&self) -> Answer<()> {
         let shared = &self.0;
-        let kinds = RECONCILERS.iter().map(|(kind, _)| *kind).chain(READ);
+        let kinds = RECONCILERS.iter().map(|(kind, _)| *kind).chain(READ).chain(CLUSTER_SCOPED);
         // Every kind is read before the first pass: a restored Cluster whose pods are not seen yet would look broken.
         for kind in kinds.clone().filter(|kind| shared.api.known(&|resource| resource.kind == *kind).is_some()) {
             shared.api.list("", kind)?.0.into_iter().for_each(|object| drop(shared.store.put(object)));
@@ -165,7 +168,7 @@ impl StandIns {
     pub(crate) fn cached(&self, namespace: &str, object: &str) -> Option<Option<Arc<Value>>> {
         let (kind, name) = object.split_once('/')?;
         let watched = RECONCILERS.iter().any(|(watched, _)| *watched == kind) || READ.contains(&kind);
-        (watched && kind != "StorageClass").then(|| self.0.store.get(namespace, kind, name))
+        watched.then(|| self.0.store.get(namespace, kind, name))
     }
 
     /// The requests that failed in the namespace's latest pass.

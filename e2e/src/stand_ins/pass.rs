@@ -110,6 +110,21 @@ impl Pass<'_> {
         self.merge_into(object, "/status", json!({"status": status}))
     }
 
+    /// Records a warning about an object, once.
+    pub fn warn(&self, object: &Value, reason: &str, message: &str) -> Answer<()> {
+        let about = json!({
+            "apiVersion": "v1", "kind": object["kind"], "namespace": self.namespace, "name": object.name(), "uid": object.uid(),
+        });
+        let event = json!({
+            "metadata": {"name": object.uid()}, "involvedObject": about,
+            "type": "Warning", "reason": reason, "message": message, "count": 1, "lastTimestamp": now(),
+        });
+        match self.shared.api.send(Verb::Create, &format!("/api/v1/namespaces/{}/events", self.namespace), &event) {
+            Ok(_) | Err(Refusal { code: 409, .. }) => Ok(()),
+            Err(refusal) => Err(refusal),
+        }
+    }
+
     /// Adds or removes a finalizer.
     pub fn finalizer(&self, object: &Value, name: &str, wanted: bool) -> Answer<()> {
         let mut finalizers = object.items("/metadata/finalizers").to_vec();

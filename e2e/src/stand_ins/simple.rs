@@ -2,47 +2,55 @@
 
 use serde_json::{Value, json};
 
-use super::pass::{Pass, child, condition, now, random};
-use crate::api::{Answer, Refusal, Verb};
+use super::pass::{Pass, child, condition, random};
+use crate::api::Answer;
 use crate::value::Fields;
 
-/// Binds a claim whose class exists, and lets its capacity follow its request.
+const IS_DEFAULT: &str = "storageclass.kubernetes.io/is-default-class";
+
+/// Binds a claim whose class exists, and lets its capacity follow its request. Only a PersistentVolume can serve a
+/// class with no provisioner, or bring back a claim that is Lost.
 pub(super) fn claim(pass: &mut Pass, claim: &Value) -> Answer<()> {
     if claim.terminating() || pass.held(claim) {
         return Ok(());
     }
-    if claim["status"]["phase"] != "Bound" {
-        let name = claim.text("/spec/storageClassName");
-        let Some(class) = pass.shared.store.get("", "StorageClass", name) else {
-            return warn(
-                pass,
-                claim,
-                "ProvisioningFailed",
-                &format!("storageclass.storage.k8s.io \"{name}\" not found"),
-            );
-        };
-        let mounts = |volume: &Value| volume.text("/persistentVolumeClaim/claimName") == claim.name();
-        let consumed = || pass.list("Pod").iter().any(|pod| pod.items("/spec/volumes").iter().any(mounts));
-        if class["volumeBindingMode"] == "WaitForFirstConsumer" && !consumed() {
-            return Ok(());
-        }
-        pass.patch(claim, json!({"spec": {"volumeName": format!("pvc-{}", claim.uid())}}))?;
+    let store = &pass.shared.store;
+    match claim.text("/status/phase") {
+        "Bound" => {}
+        "Lost" if store.get("", "PersistentVolume", claim.text("/spec/volumeName")).is_none() => return Ok(()),
+        "Lost" => {}
+        _ if !bind(pass, claim)? => return Ok(()),
+        _ => {}
     }
     let (modes, capacity) = (claim.at("/spec/accessModes"), claim.at("/spec/resources/requests"));
     pass.status(claim, json!({"phase": "Bound", "accessModes": modes, "capacity": capacity})).map(drop)
 }
 
-/// Records a warning about an object, once.
-fn warn(pass: &Pass, object: &Value, reason: &str, message: &str) -> Answer<()> {
-    let event = json!({
-        "metadata": {"name": object.uid()},
-        "involvedObject": {"apiVersion": "v1", "kind": object["kind"], "namespace": pass.namespace, "name": object.name(), "uid": object.uid()},
-        "type": "Warning", "reason": reason, "message": message, "count": 1, "lastTimestamp": now(),
-    });
-    match pass.shared.api.send(Verb::Create, &format!("/api/v1/namespaces/{}/events", pass.namespace), &event) {
-        Ok(_) | Err(Refusal { code: 409, .. }) => Ok(()),
-        Err(refusal) => Err(refusal),
+/// Gives a pending claim a volume, and tells whether it has one.
+fn bind(pass: &Pass, claim: &Value) -> Answer<bool> {
+    let store = &pass.shared.store;
+    let Some(name) = claim["spec"]["storageClassName"].as_str() else {
+        // Kubernetes gives a default class also to the claims that were made before there was one.
+        let classes = store.list("", "StorageClass");
+        if let Some(class) = classes.iter().find(|it| it.annotation(IS_DEFAULT) == "true") {
+            pass.patch(claim, json!({"spec": {"storageClassName": class.name()}}))?;
+        }
+        return Ok(false);
+    };
+    let Some(class) = store.get("", "StorageClass", name) else {
+        pass.warn(claim, "ProvisioningFailed", &format!("storageclass.storage.k8s.io \"{name}\" not found"))?;
+        return Ok(false);
+    };
+    let mounts = |volume: &Value| volume.text("/persistentVolumeClaim/claimName") == claim.name();
+    let consumed = || pass.list("Pod").iter().any(|pod| pod.items("/spec/volumes").iter().any(mounts));
+    let has_volume = || store.list("", "PersistentVolume").iter().any(|it| it["spec"]["storageClassName"] == name);
+    if class["volumeBindingMode"] == "WaitForFirstConsumer" && !consumed()
+        || class["provisioner"] == "kubernetes.io/no-provisioner" && !has_volume()
+    {
+        return Ok(false);
     }
+    pass.patch(claim, json!({"spec": {"volumeName": format!("pvc-{}", claim.uid())}}))?;
+    Ok(true)
 }
 
 /// Gives a LoadBalancer Service or an Ingress an address from the range kept for documentation.

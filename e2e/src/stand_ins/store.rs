@@ -109,7 +109,9 @@ fn take(shared: &Shared, mut event: Value) -> bool {
     }
     match kind.as_str() {
         "Platform" => {}
-        "StorageClass" => shared.store.namespaces().iter().for_each(|namespace| shared.wake(namespace, Duration::ZERO)),
+        _ if namespace.is_empty() => {
+            shared.store.namespaces().iter().for_each(|namespace| shared.wake(namespace, Duration::ZERO))
+        }
         _ => shared.wake(&namespace, Duration::ZERO),
     }
     true

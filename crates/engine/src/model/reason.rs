@@ -82,7 +82,7 @@ impl ReasonInfo {
         match (self.category, self.command) {
             (_, Describe | DescribeAndRetry | Resume | RolloutStatus | Watch) => None,
             (Category::InvalidSpec, _) => Some("Mend the spec; nothing is written until then"),
-            (Category::UnsafeChange, _) => Some("Take that change back; the rest of the new spec waits until then"),
+            (Category::UnsafeChange, _) => Some("Do as the message says; the rest of the new spec waits until then"),
             _ => Some(self.advice),
         }
     }

@@ -18,11 +18,11 @@ reasons! {
     }
     UnsafeChange {
         StorageShrink | StorageNotExpandable | StorageClassChange | StorageTypeChange | VolumeRemoval | BootstrapChange
-            | ControllerChange | FewerPartitions | TopicReplicasChange | TopicRename
+            | ControllerChange | FewerPartitions | TopicReplicasChange | TopicRename | KafkaDowngrade
             => Failed, Stalled, NoCommand, "Take the change back";
-        MajorDowngrade | KafkaDowngrade => Failed, Stalled, NoCommand, "Take it back, or restore a backup";
+        MajorDowngrade => Failed, Stalled, NoCommand, "Take it back, or restore a backup";
         DistributionChange | RestoreUnreachable => Failed, Stalled, NoCommand, "Follow the message";
-        PoolNotEmpty => Failed, Stalled, NoCommand, "Scale it to 0 first";
+        PoolNotEmpty => Failed, Stalled, NoCommand, "Put it back, move its partitions off and scale it to 0. Then remove it";
         OldClaims => Failed, Stalled, NoCommand, "Follow the message";
         AdoptionShrinks => Failed, Stalled, NoCommand, "Adopt it at its present size, then scale";
     }
@@ -37,7 +37,8 @@ reasons! {
         WebhookUnavailable => Progressing, Blocked, Webhooks, "Bring the webhook's service back; the write is retried";
         AdmissionRefused => Failed, Stalled, NoCommand,
             "Change the component as the webhook or policy asks; overrides reach any field";
-        InvalidObject | ImmutableField => Failed, Stalled, Plan, "Mend the component, and preview the result";
+        InvalidObject => Failed, Stalled, Plan, "Mend the component, and preview the result";
+        ImmutableField => Failed, Stalled, Plan, "Take the change back, or set `recreate: true` on a component without data";
         FieldConflict => Degraded, Blocked, Describe, "Stop it, or list the field in `ignoreFields`";
     }
     Missing {
@@ -60,9 +61,9 @@ reasons! {
         NotObserved => Progressing, Working, Describe, "If it lasts, run `doctor`";
         ControllerNotRunning => Pending, Blocked, Describe, "Mend its Deployment. To delete a Platform without it, use `release`";
         ServiceAccountRequired => Failed, Stalled, Describe, "Set `serviceAccountName`";
-        Suspended => Pending, Blocked, Resume, "`kubectl platform resume`";
-        Hibernating => Progressing, Working, Describe, "Unset it";
-        Hibernated => Ready, Idle, Describe, "Unset it";
+        Suspended => Pending, Blocked, Resume, "`kubectl platform resume`. If only the object is suspended, unset its `spec.suspend`";
+        Hibernating => Progressing, Working, Describe, "To wake the Platform, unset `spec.hibernate`";
+        Hibernated => Ready, Idle, Describe, "To wake the Platform, unset `spec.hibernate`";
         DependencyNotReady | DependencyFailed => Pending, Idle, Describe, "Mend that one. In an emergency, `approve --skip-wait`";
         AwaitingDependents | AwaitingRender => Pending, Idle, Describe, "Mend the component named";
         ChangeRefused => Pending, Idle, Describe, "Mend the step named";
@@ -83,9 +84,9 @@ reasons! {
         ServiceAccountMissing => Progressing, Blocked, Describe, "Create it";
         OperatorNotWatching => Progressing, Blocked, Describe, "Start it, or add the namespace to what it watches";
         StorageClassMissing => Progressing, Blocked, Describe, "Create the class, or mark one as the default";
-        ClaimUnbound => Progressing, Blocked, Describe, "Check the provisioner";
+        ClaimUnbound => Progressing, Blocked, Describe, "Check the provisioner, or add a matching volume";
         VolumeLost => Failed, Stalled, Describe, "Restore the volume";
-        Unschedulable => Progressing, Blocked, Describe, "Add one, or change requests, selectors or tolerations";
+        Unschedulable => Progressing, Blocked, Describe, "Add a node, or change requests, selectors or tolerations";
         ImagePullFailed => Progressing, Blocked, Describe, "Check the tag, `imagePullSecrets` and `imageMirrors`";
         SecretMissing | SecretKeyMissing | ConfigMapMissing => Progressing, Blocked, Describe, "Create it, or correct the reference";
         ContainerConfigError | ContainerCannotRun | PodStuck => Progressing, Blocked, Describe, "`kubectl describe pod`";
@@ -98,20 +99,22 @@ reasons! {
         BackoffLimitExceeded | DeadlineExceeded => Failed, Stalled, DescribeAndRetry, "Mend the fault, then change the job or `retry`";
         BackupFailed => Failed, Stalled, DescribeAndRetry, "Mend the backup, then `retry`";
         Failed => Failed, Stalled, DescribeAndRetry, "Follow the message";
-        PodFailed | NotApplied | PoolerFailed | ScheduleFailed | InvalidImageCatalog | MissingArchitecture
+        PodFailed => Failed, Stalled, Describe, "Mend the fault, then delete the pod";
+        NotApplied | PoolerFailed | ScheduleFailed | InvalidImageCatalog | MissingArchitecture
             => Failed, Stalled, Describe, "Follow the message";
 
         UpgradeFailed => Failed, Stalled, Describe, "Set the earlier version again: the data is unchanged";
         MajorUpgrade | Rebalancing => Progressing, Working, Describe, "Wait";
         NoBackupSinceUpgrade => Failed, Idle, Describe, "Wait for the new base backup";
         Drifted => Progressing, Working, Describe, "Wait: Flux puts it back";
-        Unrecoverable => Failed, Stalled, Describe, "Restore it from a backup";
+        Unrecoverable => Failed, Stalled, Describe, "Set `restore` with a new id, to build a new Cluster from a backup";
         ReplicaWedged => Progressing, Working, Describe, "Nothing: we delete the pod";
         PrimaryWedged => Failed, Stalled, Describe, "Delete the pod yourself";
         PluginUnavailable => Progressing, Blocked, Describe, "Bring the plugin back, in its operator's namespace";
         DiskFull => Failed, Stalled, Describe, "Raise `storage`";
         WaitingForUser => Failed, Stalled, Describe, "Promote a replica, or restart the primary";
-        ArchivingFailing | LastBackupFailed => Failed, Idle, Describe, "Check the ObjectStore and its credentials";
+        ArchivingFailing => Failed, Idle, Describe, "Check the ObjectStore and its credentials";
+        LastBackupFailed => Failed, Idle, Describe, "Check the ObjectStore and its credentials, then take a Backup";
         ScaleDownPreventionCheck | PvcResizingWarning | KafkaStorage | MetadataUpdateFailed
             => Failed, Stalled, Describe, "Take the change back. To remove brokers, move their partitions first";
         Fenced | Paused | Unmanaged => Progressing, Working, Describe, "Undo that when it is no longer needed";
@@ -133,12 +136,13 @@ reasons! {
         RollingBack => Progressing, Working, Describe, "Publish a mended release, `rollout undo` or `rollout retry`";
         RolledBack => Failed, Stalled, Describe, "Publish a mended release, `rollout undo` or `rollout retry`";
         RollbackIncomplete | CannotGoBack => Failed, Stalled, Describe, "Publish a release that keeps the new size or version";
-        NotPickedUp => Pending, Blocked, Describe, "Check that its shard runs";
+        NotPickedUp => Pending, Blocked, Describe, "Start its shard";
         Pinned | NotReady => Skipped, Idle, Describe, "Nothing, unless it should take part";
         InvalidSchema | SchemaBreaksInstances | KindInUse | RevisionRefused
             => Failed, Stalled, Describe, "Follow the message, or `rollout undo`";
-        GroupNotAllowed | KindTaken | CRDRefused
-            => Pending, Blocked, Describe, "Add the group to the chart's `ownKindGroups`, or choose another `api`";
+        GroupNotAllowed => Pending, Blocked, Describe, "Add the group to the chart's `ownKindGroups`, or choose another `api`";
+        KindTaken => Pending, Blocked, Describe, "Choose another `api`";
+        CRDRefused => Pending, Blocked, Describe, "Follow the message";
         InUse => Deleting, Stalled, Describe, "Delete them, or move them to another Blueprint";
     }
     Event {

@@ -1,0 +1,80 @@
+//! No advice goes untried.
+
+use std::fs;
+
+use platform_e2e::process::repository;
+
+use crate::case::Way;
+use crate::manual::{ADVICE, code_spans};
+use crate::tables;
+
+/// Advice that a scenario of another program follows to recovery: the reason, the file under e2e/tests, and the test.
+const ELSEWHERE: &[[&str; 3]] = &[];
+
+/// Advice that no scenario can follow, and why.
+const EXCEPTIONS: &[[&str; 2]] = &[
+    ["WaitingForUser", "`kubectl cnpg` needs the real CloudNativePG"],
+    ["PluginUnavailable", "the stand-in has no plugins, so a scenario would only take back the status that it wrote"],
+    ["MissingArchitecture", "the fault is in the real operator's image, and the message is that operator's"],
+    ["PvcResizingWarning", "the real Strimzi gives it for a resize that we refuse first, as StorageNotExpandable"],
+];
+
+fn followed() -> Vec<Way> {
+    tables::all().into_iter().flat_map(|table| table.cases).flat_map(|case| case.followed).collect()
+}
+
+fn asks_for_nothing(advice: &str) -> bool {
+    let is_patient = advice.starts_with("Wait") && !advice.contains(", or ");
+    is_patient || advice.starts_with("Nothing")
+}
+
+fn is_excused(reason: &str) -> bool {
+    ELSEWHERE.iter().any(|it| it[0] == reason) || EXCEPTIONS.iter().any(|it| it[0] == reason)
+}
+
+#[test]
+fn every_reason_that_asks_for_something_has_a_case() {
+    let followed = followed();
+    let asking = ADVICE.iter().filter(|(_, advice)| !asks_for_nothing(advice)).map(|(reason, _)| *reason);
+    let untried: Vec<_> =
+        asking.filter(|it| !is_excused(it) && !followed.iter().any(|way| way.reason == *it)).collect();
+    assert!(untried.is_empty(), "no case follows the advice for {untried:?}; add one to scenarios_advice/tables");
+}
+
+/// Reasons that share their advice share its cases.
+#[test]
+fn every_command_and_field_in_the_advice_is_tried() {
+    let followed = followed();
+    let is_tried = |advice, code: &str| {
+        followed.iter().any(|way| ADVICE[way.reason] == advice && code_spans(way.words).any(|it| it == code))
+    };
+    let asking = ADVICE.iter().filter(|(reason, advice)| !asks_for_nothing(advice) && !is_excused(reason));
+    let named = asking.flat_map(|(reason, advice)| code_spans(advice).map(move |code| (*reason, *advice, code)));
+    let untried: Vec<_> = named.filter(|(_, advice, code)| !is_tried(*advice, code)).collect();
+    assert!(untried.is_empty(), "no case follows these words: {untried:#?}");
+}
+
+#[test]
+fn every_case_ends_in_a_recovery() {
+    for case in tables::all().into_iter().flat_map(|table| table.cases) {
+        assert!(case.open.is_empty() && !case.followed.is_empty(), "the case at {} does not", case.written_at);
+    }
+}
+
+#[test]
+fn the_scenarios_of_other_programs_exist() {
+    for [reason, file, test] in ELSEWHERE {
+        let source = fs::read_to_string(repository().join("e2e/tests").join(file)).expect(file);
+        let body = source.split("#[test]").find(|it| it.trim_start().starts_with(&format!("fn {test}(")));
+        assert!(body.is_some_and(|it| it.contains(reason)), "{file} has no test {test} that looks for {reason}");
+    }
+}
+
+#[test]
+fn no_exception_has_outlived_its_cause() {
+    let followed = followed();
+    for [reason, why] in EXCEPTIONS {
+        let is_needed = !asks_for_nothing(ADVICE[reason]) && followed.iter().all(|way| way.reason != *reason);
+        assert!(is_needed, "{reason} needs no exception any more; it was that {why}");
+    }
+}
