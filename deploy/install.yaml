@@ -500,9 +500,8 @@ spec:
                                 type: string
                               replicas:
                                 default: 1
-                                description: 'How many nodes. Move partitions off
-                                  a pool and scale it to 0 before removing it. Unset:
-                                  1.'
+                                description: How many nodes. Move partitions off a
+                                  pool and scale it to 0 before removing it.
                                 maximum: 1000
                                 minimum: 0
                                 type: integer
@@ -529,7 +528,7 @@ spec:
                               roles:
                                 default:
                                 - broker
-                                description: 'What the nodes do. Unset: `[broker]`.'
+                                description: What the nodes do.
                                 items:
                                   description: What a Kafka node does.
                                   enum:
@@ -750,9 +749,8 @@ spec:
                               type: string
                             schedule:
                               default: 0 2 * * *
-                              description: 'A cron schedule of five fields, or six
+                              description: A cron schedule of five fields, or six
                                 with seconds first. A first backup is taken at once.
-                                Unset: `0 2 * * *`.'
                               type: string
                             volumeSnapshotClass:
                               description: Take volume snapshots of this VolumeSnapshotClass
@@ -846,7 +844,7 @@ spec:
                         instances:
                           default: 1
                           description: 'How many servers: one primary, and the rest
-                            replicas. Unset: 1.'
+                            replicas.'
                           maximum: 100
                           minimum: 1
                           type: integer
@@ -866,14 +864,14 @@ spec:
                               type: object
                             instances:
                               default: 1
-                              description: 'How many pods. Unset: 1.'
+                              description: How many pods.
                               maximum: 100
                               minimum: 1
                               type: integer
                             mode:
                               default: session
-                              description: 'When a server connection goes back to
-                                the pool. Unset: `session`.'
+                              description: When a server connection goes back to the
+                                pool.
                               enum:
                               - session
                               - transaction

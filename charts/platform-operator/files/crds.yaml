@@ -438,7 +438,7 @@ spec:
                                 type: string
                               replicas:
                                 default: 1
-                                description: "How many nodes. Move partitions off a pool and scale it to 0 before removing it. Unset: 1."
+                                description: How many nodes. Move partitions off a pool and scale it to 0 before removing it.
                                 maximum: 1000.0
                                 minimum: 0.0
                                 type: integer
@@ -465,7 +465,7 @@ spec:
                               roles:
                                 default:
                                 - broker
-                                description: "What the nodes do. Unset: `[broker]`."
+                                description: What the nodes do.
                                 items:
                                   description: What a Kafka node does.
                                   enum:
@@ -668,7 +668,9 @@ spec:
                               type: string
                             schedule:
                               default: 0 2 * * *
-                              description: "A cron schedule of five fields, or six with seconds first. A first backup is taken at once. Unset: `0 2 * * *`."
+                              description: >-
+                                A cron schedule of five fields, or six with seconds first. A first backup is
+                                taken at once.
                               type: string
                             volumeSnapshotClass:
                               description: Take volume snapshots of this VolumeSnapshotClass instead.
@@ -756,7 +758,7 @@ spec:
                           type: string
                         instances:
                           default: 1
-                          description: "How many servers: one primary, and the rest replicas. Unset: 1."
+                          description: "How many servers: one primary, and the rest replicas."
                           maximum: 100.0
                           minimum: 1.0
                           type: integer
@@ -773,13 +775,13 @@ spec:
                               type: object
                             instances:
                               default: 1
-                              description: "How many pods. Unset: 1."
+                              description: How many pods.
                               maximum: 100.0
                               minimum: 1.0
                               type: integer
                             mode:
                               default: session
-                              description: "When a server connection goes back to the pool. Unset: `session`."
+                              description: When a server connection goes back to the pool.
                               enum:
                               - session
                               - transaction

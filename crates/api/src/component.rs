@@ -167,9 +167,8 @@ pub struct Olm {
     pub channel: Option<String>,
     /// The CatalogSource's name.
     pub source: String,
-    /// The CatalogSource's namespace. OpenShift's is `openshift-marketplace`. Unset: `olm`.
+    /// The CatalogSource's namespace. OpenShift's is `openshift-marketplace`.
     #[serde(default = "default_source_namespace")]
-    #[schemars(transform = crate::value::left_unset)]
     pub source_namespace: String,
     /// The Subscription's namespace, if not the Platform's. It must have an OperatorGroup.
     pub namespace: Option<String>,

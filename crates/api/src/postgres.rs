@@ -14,9 +14,8 @@ use crate::{Any, DeletionPolicy, Quantity, Resources, Version, is_default, one};
     {"rule": "!(has(self.version) && has(self.image))", "message": "set version or image, not both"},
 ]))]
 pub struct Postgres {
-    /// How many servers: one primary, and the rest replicas. Unset: 1.
+    /// How many servers: one primary, and the rest replicas.
     #[serde(default = "one")]
-    #[schemars(transform = crate::value::left_unset)]
     #[schemars(range(min = 1, max = 100))]
     pub instances: u32,
     /// The size of each server's volume. It can grow and never shrink. Unset: what the cluster has, or 10Gi.
@@ -81,14 +80,12 @@ pub struct Database {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Pooler {
-    /// How many pods. Unset: 1.
+    /// How many pods.
     #[serde(default = "one")]
-    #[schemars(transform = crate::value::left_unset)]
     #[schemars(range(min = 1, max = 100))]
     pub instances: u32,
-    /// When a server connection goes back to the pool. Unset: `session`.
+    /// When a server connection goes back to the pool.
     #[serde(default)]
-    #[schemars(transform = crate::value::left_unset)]
     pub mode: PoolMode,
     /// PgBouncer parameters, such as `max_client_conn: 1000`.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -114,9 +111,7 @@ pub enum PoolMode {
 }]))]
 pub struct Backup {
     /// A cron schedule of five fields, or six with seconds first. A first backup is taken at once.
-    /// Unset: `0 2 * * *`.
     #[serde(default = "default_schedule")]
-    #[schemars(transform = crate::value::left_unset)]
     pub schedule: String,
     /// The name of a Barman Cloud plugin ObjectStore. WAL is archived there too, which allows point-in-time restores.
     pub object_store: Option<String>,

@@ -130,6 +130,3 @@ pub(crate) const fn yes() -> bool {
 pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
-
-/// The CRD keeps every default, since programs read them from stored Platforms.
-pub(crate) fn left_unset(_: &mut Schema) {}

@@ -46,7 +46,9 @@ fn recreating_a_stateful_set_keeps_its_claims_and_lists_those_that_it_no_longer_
     p.ready();
     assert!(retained(&s).is_empty());
 
-    p.edit(&|spec| spec["components"][0]["resource"]["spec"]["volumeClaimTemplates"][0]["metadata"]["name"] = "disk".into());
+    p.edit(&|spec| {
+        spec["components"][0]["resource"]["spec"]["volumeClaimTemplates"][0]["metadata"]["name"] = "disk".into()
+    });
     p.ready();
     assert_eq!(retained(&s), [claim.id()]);
     p.delete();

@@ -6,7 +6,8 @@ use crate::support::*;
 
 /// A Platform for each case, whose one component `it` says `Delete`. They are all Ready.
 fn disposable<'a, const N: usize>(s: &'a Scenario, cases: [(&str, &str); N]) -> [Platform<'a>; N] {
-    let create = |(name, fields)| s.platform(name, &format!("components: [{{name: it, deletionPolicy: Delete, {fields}}}]"));
+    let create =
+        |(name, fields)| s.platform(name, &format!("components: [{{name: it, deletionPolicy: Delete, {fields}}}]"));
     let platforms = cases.map(create);
     platforms.iter().for_each(|p| drop(p.ready()));
     platforms

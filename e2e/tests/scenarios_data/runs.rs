@@ -24,7 +24,8 @@ fn clean_up(s: &Scenario, p: &Platform) {
 fn as_released(s: &Scenario, p: &Platform) {
     let platform = p.get();
     let ledger: Value = serde_json::from_str(platform.annotation(LEDGER)).unwrap();
-    let jobs = ledger["jobs"].as_object().unwrap().iter().map(|(job, runs)| (job.rsplit('/').next().unwrap(), runs.clone()));
+    let jobs =
+        ledger["jobs"].as_object().unwrap().iter().map(|(job, runs)| (job.rsplit('/').next().unwrap(), runs.clone()));
     let released = json!({"platform": ledger["platform"], "kinds": ledger["kinds"], "jobs": Value::from_iter(jobs)});
     p.annotate("ledger", &released.to_string());
     s.set_status(&platform.id(), "ledger: null");
@@ -55,7 +56,9 @@ fn no_mishap_or_pair_of_them_runs_a_job_again() {
     }
     s.start_controller();
     for (p, (name, _)) in platforms.iter().zip(cases) {
-        p.wait("both ledgers", &|it| it.is("Ready") && it.annotation(LEDGER).contains("serial") && it["status"]["ledger"].is_string());
+        p.wait("both ledgers", &|it| {
+            it.is("Ready") && it.annotation(LEDGER).contains("serial") && it["status"]["ledger"].is_string()
+        });
         assert!(replanned(p).is("Ready"));
         assert_eq!(counts(&s, name), [1, 1, 1], "{name}");
     }
@@ -75,7 +78,9 @@ fn kubectl_replace_beside_a_running_controller_forgets_no_run() {
     let export = p.ready().annotation(LEDGER).to_owned();
     clean_up(&s, &p);
     kubectl_replace(&s, &p);
-    p.wait("the ledger and the finalizer", &|it| it.annotation(LEDGER) == export && !it.items("/metadata/finalizers").is_empty());
+    p.wait("the ledger and the finalizer", &|it| {
+        it.annotation(LEDGER) == export && !it.items("/metadata/finalizers").is_empty()
+    });
 
     // An old export brings back an old ledger.
     p.change("{keyed: {job: {runKey: v2}}, change: {job: {image: tool2}}}");

@@ -28,12 +28,17 @@ fn an_ignored_key_outlasts_an_edit_of_another() {
     let p = s.platform("p", &spec("b2xk"));
     p.ready();
     let first = s.secret("p-key", "password");
-    cases[1..].iter().for_each(|(name, ..)| drop(s.patch(&format!("Secret/p-{name}"), "stringData: {password: theirs}")));
+    cases[1..]
+        .iter()
+        .for_each(|(name, ..)| drop(s.patch(&format!("Secret/p-{name}"), "stringData: {password: theirs}")));
 
     p.replace(&spec("bmV3"));
     p.ready();
     let values = cases.map(|(name, ..)| ["password", "host"].map(|key| s.secret(&format!("p-{name}"), key)));
-    assert_eq!(values, [[&*first, "new"], ["theirs", "old"], ["theirs", "new"], ["theirs", "bmV3"], ["theirs", "bmV3"]]);
+    assert_eq!(
+        values,
+        [[&*first, "new"], ["theirs", "old"], ["theirs", "new"], ["theirs", "bmV3"], ["theirs", "bmV3"]]
+    );
 }
 
 #[test]

@@ -82,7 +82,8 @@ impl Product {
 
     fn apply(&self, kind: &str, name: &str, spec: Value) {
         let metadata = json!({"name": name, "labels": self.labels});
-        let object = json!({"apiVersion": "platform-operator.dev/v1alpha1", "kind": kind, "metadata": metadata, "spec": spec});
+        let object =
+            json!({"apiVersion": "platform-operator.dev/v1alpha1", "kind": kind, "metadata": metadata, "spec": spec});
         self.s.try_apply(&object).unwrap();
     }
 }

@@ -32,7 +32,11 @@ fn resource(context: &Context) -> Result<Expansion, Problem> {
         }
     }
     let sets_status = edit::take(&mut manifest, &["status"]).is_some_and(|status| says_something(&status));
-    context.warn_of(&Path::of("resource"), &[("status", sets_status)], "an object's status is its controller's to write");
+    context.warn_of(
+        &Path::of("resource"),
+        &[("status", sets_status)],
+        "an object's status is its controller's to write",
+    );
     SET_BY_THE_SERVER.iter().for_each(|field| drop(edit::take(&mut manifest, &["metadata", field])));
 
     let kind = Kind::of(&manifest);

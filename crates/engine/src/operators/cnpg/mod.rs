@@ -65,6 +65,7 @@ static PROFILE: Profile = Profile {
             .on(CLUSTERS, "PostgreSQL reloads its settings, and restarts if one of them needs that"),
         Lowers("spec.instances").on(CLUSTERS, "the removed replicas lose their volumes"),
     ],
+    retried: &[],
     backup_advice: &[
         "Check the backup's ObjectStore or snapshot class, and its credentials",
         "The Barman Cloud plugin gives its errors in full in the primary's container plugin-barman-cloud",

@@ -107,7 +107,7 @@ pub(super) fn descendants(release: &Object, view: &dyn View, now: Timestamp) -> 
     if is_remote(release) || !naming::is_label(namespace) {
         return Some(all);
     }
-    let found = WORKLOADS.iter().chain([&kinds::JOB]).map(|kind| labelled(release, kind, namespace, view));
+    let found = WORKLOADS.into_iter().chain([kinds::JOB]).map(|kind| labelled(release, &kind, namespace, view));
     // Ask for all kinds before giving up on one, so that their watches start together.
     for workload in Vec::from_iter(found).into_iter().collect::<Option<Vec<_>>>()?.concat() {
         let Descendants { workloads, pods, .. } = Kubernetes.descendants(&workload, view, now)?;

@@ -27,6 +27,7 @@ const KUSTOMIZE: &str = "kustomize.toolkit.fluxcd.io";
 const SOURCE: &str = "source.toolkit.fluxcd.io";
 const HELM_RELEASE: Kind = Kind::known(HELM, "HelmRelease");
 const HELM_REPOSITORY: Kind = Kind::known(SOURCE, "HelmRepository");
+const RELEASES: &[Kind] = &[HELM_RELEASE];
 
 static PROFILE: Profile = Profile {
     components: &[component::TYPE],
@@ -36,7 +37,7 @@ static PROFILE: Profile = Profile {
         options: &["disabled"],
     }],
     disruptions: &[Edit::Touches(&["spec.chart.spec.version", "spec.values"])
-        .on(&[HELM_RELEASE], "Helm upgrades the release, and its pods may restart")],
+        .on(RELEASES, "Helm upgrades the release, and its pods may restart")],
     retried: &[HELM_RELEASE, HELM_REPOSITORY, Kind::known(KUSTOMIZE, "Kustomization")],
     ..Profile::EMPTY
 };

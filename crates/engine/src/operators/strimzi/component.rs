@@ -7,7 +7,9 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::ineffective::{self, ClientAccess};
-use super::objects::{KAFKA, KAFKA_NODE_POOL, KAFKA_TOPIC, KAFKA_USER, NAME_LIMIT, NAME_ROOM, STRIMZI_POD_SET, of_kafka, roles};
+use super::objects::{
+    KAFKA, KAFKA_NODE_POOL, KAFKA_TOPIC, KAFKA_USER, NAME_LIMIT, NAME_ROOM, STRIMZI_POD_SET, of_kafka, roles,
+};
 use crate::compile::Shape;
 use crate::expr::{Data, Piece};
 use crate::kube::secret::Syntax;
@@ -83,7 +85,8 @@ fn expand(context: &Context) -> Result<Expansion, Problem> {
 /// A Kafka that was made with a name that is too long keeps it, because another name would be a new, empty Kafka.
 fn name(context: &Context) -> String {
     let [long, short] = [NAME_LIMIT, NAME_ROOM].map(|limit| context.service_name(limit));
-    let was_reported = || context.previous("cluster").and_then(|it| it.object.as_ref()).is_some_and(|it| it.name == long);
+    let was_reported =
+        || context.previous("cluster").and_then(|it| it.object.as_ref()).is_some_and(|it| it.name == long);
     if long == short || was_reported() || context.pinned(KAFKA, &long).live.is_some() { long } else { short }
 }
 
