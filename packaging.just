@@ -52,8 +52,8 @@ e2e-node profile="debug":
     just _node-tools _bin e2e-node image "localhost/platform-operator:{{ release }}" "$1"
     NODE_NETNS=${NODE_NETNS:-platform-e2e} NODE_VOLUMES=0 scripts/node run "{{ build_dir }}/debug/e2e-node" dist/image.tar
 
-# Test against real CloudNativePG and Strimzi in the cluster that --kubeconfig names; see --help
-e2e-live *flags: (_bin "e2e-live")
+# Test against real CloudNativePG, Strimzi and Flux in the cluster that --kubeconfig names; see --help
+e2e-live *flags: (_bin "e2e-live") (_bin "kubectl-platform")
     @exec "{{ build_dir }}/debug/e2e-live" "$@"
 
 _bin name:

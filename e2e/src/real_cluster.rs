@@ -2,6 +2,7 @@
 //!
 //! Only the kubeconfig that is passed in is used, never the ambient one.
 
+use std::ffi::OsStr;
 use std::io::Write;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
@@ -30,6 +31,13 @@ impl Namespace {
     /// Runs `helm` and returns what it printed.
     pub fn helm(&self, args: &[&str]) -> Result<String> {
         run(self.command("helm").args(args), "")
+    }
+
+    /// Runs `kubectl platform` and returns what it printed. Its exit code is no error, since it tells the findings.
+    pub fn plugin(&self, args: &[&str]) -> Result<String> {
+        let program = std::env::current_exe()?.with_file_name("kubectl-platform");
+        let output = self.command(&program).args(args).output().with_context(|| format!("cannot start {program:?}"))?;
+        Ok(String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned())
     }
 
     /// Applies a manifest.
@@ -87,6 +95,24 @@ impl Namespace {
         .or_else(|job| bail!("the Job {job} failed:\n{}", self.kubectl(&["logs", &format!("job/{job}"), "--tail=30"])?))
     }
 
+    /// Waits for what `kubectl wait --for` takes, on a Platform.
+    pub fn wait_for(&self, name: &str, what: &str) -> Result<()> {
+        let timeout = format!("--timeout={}s", self.timeout.as_secs());
+        self.kubectl(&["wait", PLATFORMS, name, "--for", what, &timeout]).map(drop)
+    }
+
+    /// Waits until a Platform's `Ready` condition gives a reason for its current spec, and returns the message.
+    pub fn because(&self, name: &str, reason: &str) -> Result<String> {
+        self.eventually(|| {
+            let platform = self.get(&format!("{PLATFORMS}/{name}"))?;
+            let ready = &platform["status"]["conditions"][0];
+            let is_current = ready["observedGeneration"] == platform["metadata"]["generation"];
+            ensure!(is_current && ready["reason"] == reason, "{name} is not {reason}: {ready}");
+            println!("      {reason}: {}", text(&ready["message"]));
+            Ok(text(&ready["message"]).to_owned())
+        })
+    }
+
     /// Deletes a Platform and waits until it is gone.
     pub fn delete(&self, name: &str) -> Result<()> {
         self.kubectl(&["delete", PLATFORMS, name, &format!("--timeout={}s", self.timeout.as_secs())]).map(drop)
@@ -113,7 +139,7 @@ impl Namespace {
         }
     }
 
-    fn command(&self, program: &str) -> Command {
+    fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(program);
         command.arg("--kubeconfig").arg(&self.kubeconfig).args(["--namespace", &self.name]);
         command
@@ -147,6 +173,11 @@ pub fn run(command: &mut Command, input: &str) -> Result<String> {
     ensure!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr).trim());
     written?;
     Ok(String::from_utf8_lossy(&output.stdout).trim().to_owned())
+}
+
+/// Checks that a text has some phrases.
+pub fn expect_words(said: &str, phrases: &[&str]) -> Result<()> {
+    phrases.iter().find(|it| !said.contains(*it)).map_or(Ok(()), |it| bail!("expected {it:?} in:\n{said}"))
 }
 
 /// A JSON string, or nothing.

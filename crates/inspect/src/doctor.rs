@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::{Context, Result};
 use platform_api::names;
 use platform_engine::kube::kinds::{self, PLATFORM};
-use platform_engine::kube::{Object, ObjectKey, items, text};
+use platform_engine::kube::{Kind, Object, ObjectKey, items, text};
 use platform_engine::operators;
 use platform_engine::operators::Installation;
 use serde::Serialize;
@@ -60,6 +60,7 @@ pub fn examine(cluster: &Cluster, manifests: &[Object]) -> Result<Vec<Check>> {
         let is_needed = it.kind == PLATFORM || components.iter().any(|component| (it.needed_by)(component));
         (it.name, operator(cluster, it, if is_needed { Outcome::Failed } else { Outcome::Warning }))
     }));
+    results.extend(unserved_kinds(cluster, &components).transpose().map(|result| ("Other kinds", result)));
     results.extend([
         ("Storage", storage(cluster, &components)),
         ("Your rights", own_rights(cluster)),
@@ -70,6 +71,17 @@ pub fn examine(cluster: &Cluster, manifests: &[Object]) -> Result<Vec<Check>> {
         Err(error) => Check { check, outcome: Outcome::Warning, message: format!("not checked: {error}") },
     });
     Ok(checks.collect())
+}
+
+/// The kinds of `resource` and `existing` components that the cluster lacks, if any. An earlier step may bring them.
+fn unserved_kinds(cluster: &Cluster, components: &[&Value]) -> Result<Option<Check>> {
+    let named = components.iter().flat_map(|it| [&it["resource"], &it["existing"]]).map(Kind::of);
+    let mut missing = Vec::new();
+    for kind in named.filter(Kind::is_valid).collect::<BTreeSet<_>>() {
+        missing.extend(cluster.served(&kind)?.is_none().then(|| kind.to_string()));
+    }
+    let message = format!("the cluster does not serve {}; install the operator that defines it", missing.join(", "));
+    (!missing.is_empty()).then(|| Outcome::Warning.with(message)).transpose()
 }
 
 /// The major and minor number of a version such as `v1.34.3-eks`.

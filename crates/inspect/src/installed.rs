@@ -11,15 +11,12 @@ use crate::status::Suggestion;
 pub static CONTROLLER: Installation = Installation {
     name: "platform-operator",
     kind: kinds::PLATFORM,
-    selector: "app.kubernetes.io/name=platform-operator",
+    selectors: &["app.kubernetes.io/name=platform-operator"],
     scope_variable: None,
     oldest: None,
     install: "install its Helm chart",
     needed_by: |_| true,
 };
-
-/// An [`Installation::selector`], and the labels that the same Deployment has when its Helm chart installs it.
-const CHART_LABELS: &[(&str, &str)] = &[("app=barman-cloud", "app.kubernetes.io/name=plugin-barman-cloud")];
 
 /// Our controller, then every operator that a component may need.
 pub fn all() -> impl Iterator<Item = &'static Installation> {
@@ -41,9 +38,8 @@ pub struct Deployments<'a> {
 
 impl<'a> Deployments<'a> {
     pub fn read(cluster: &Cluster, operator: &'a Installation, namespace: &'a str) -> Result<Self> {
-        let in_chart = CHART_LABELS.iter().filter(|it| it.0 == operator.selector).map(|it| it.1);
         let mut all = Vec::new();
-        for selector in [operator.selector].into_iter().chain(in_chart) {
+        for selector in operator.selectors {
             all.extend(cluster.list(&kinds::DEPLOYMENT, "", selector, "")?);
         }
         Ok(Self { operator, namespace, all })

@@ -38,7 +38,7 @@ pub enum Subject<'a> {
 
 /// The rules that the chart grants the controller in each namespace that it serves.
 pub fn of_controller() -> Result<Vec<Rule>> {
-    Ok(serde_saphyr::from_str(include_str!("rights.yaml"))?)
+    Ok(serde_saphyr::from_str(platform_engine::operators::RIGHTS)?)
 }
 
 /// The rights among `rules` that a subject lacks in a namespace, such as `get pods/log`. Nobody needs rights in an API

@@ -51,7 +51,8 @@ const RECONCILERS: [(&str, Reconcile); 15] = [
 ];
 
 /// The kinds that are only read.
-const READ: [&str; 6] = ["Platform", "KafkaNodePool", "ObjectStore", "Deployment", "Secret", "ConfigMap"];
+const READ: [&str; 8] =
+    ["Platform", "KafkaNodePool", "ObjectStore", "Deployment", "Job", "ServiceAccount", "Secret", "ConfigMap"];
 
 /// The cluster-scoped kinds that are read. A change of one may concern any namespace.
 const CLUSTER_SCOPED: [&str; 3] = ["StorageClass", "PersistentVolume", "Node"];

@@ -44,14 +44,22 @@ fn real_helm_no_longer_deletes_it() {
     let s = Scenario::start();
     let map =
         |name: &str| json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": {"a": "b"}});
-    helm_install(&s, "old", &[map("dropped"), map("uninstalled"), map("theirs")]);
-    for name in ["dropped", "uninstalled"] {
-        adopt(&s, name, "resource: {apiVersion: v1, kind: ConfigMap}").ready();
+    helm_install(&s, "old", &[map("dropped"), map("kept"), map("theirs")]);
+    let adopts = "{name: it, objectName: dropped, adopt: Required, resource: {apiVersion: v1, kind: ConfigMap}}";
+    let planned = plan(&s, "dropped", adopts);
+    let (warning, forget) = planned.text("/warnings/0").split_once(": kubectl ").unwrap();
+    assert_mentions(warning, &["helm uninstall old would still delete ConfigMap dropped"]);
+    for name in ["dropped", "kept"] {
+        let p = adopt(&s, name, "resource: {apiVersion: v1, kind: ConfigMap}");
+        p.ready();
+        p.event(&["Warning", "helm uninstall old"]);
     }
-    let uids = || ["ConfigMap/dropped", "ConfigMap/uninstalled"].map(|it| s.get(it).uid().to_owned());
+    let uids = || ["ConfigMap/dropped", "ConfigMap/kept"].map(|it| s.get(it).uid().to_owned());
     let before = uids();
 
-    process::Output::of(s.command("helm").args(["uninstall", "old"])).unwrap().ok();
+    helm_install(&s, "old", &[map("other")]);
     s.gone("ConfigMap/theirs");
+    s.kubectl(forget).ok();
+    assert_ne!(process::Output::of(s.command("helm").args(["uninstall", "old"])).unwrap().code, 0);
     assert_eq!(uids(), before);
 }

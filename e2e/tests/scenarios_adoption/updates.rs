@@ -103,7 +103,7 @@ fn a_policy_that_fixes_a_field_is_told_from_one_that_freezes_every_update() {
     assert_eq!(s.get("ConfigMap/a-map").uid(), first.uid());
 
     let _fixed =
-        s.admit_only(updates, "{expression: 'has(object.data) && object.data == oldObject.data', message: no}");
+        s.admit_only(updates, "{expression: 'has(object.data) && object.data == oldObject.data', message: fixed}");
     freeze.lift();
     p.annotate("retry", "1");
     p.ready();

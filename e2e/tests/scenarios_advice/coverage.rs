@@ -9,13 +9,22 @@ use crate::manual::{ADVICE, code_spans};
 use crate::tables;
 
 /// Advice that a scenario of another program follows to recovery: the reason, the file under e2e/tests, and the test.
-const ELSEWHERE: &[[&str; 3]] = &[];
+const ELSEWHERE: &[[&str; 3]] = &[
+    ["DistributionChange", UPGRADES, "an_image_of_another_distribution_is_refused"],
+    ["UpgradeUnsafe", UPGRADES, "an_archive_that_the_user_names_must_change_with_the_version"],
+    ["UpgradeFailed", UPGRADES, "a_failed_upgrade_is_stalled_and_can_be_taken_back"],
+    ["RestoreUnreachable", "scenarios_postgres/restores.rs", "a_restore_picks_the_archive_and_the_major_or_refuses"],
+];
+const UPGRADES: &str = "scenarios_postgres/upgrades.rs";
 
 /// Advice that no scenario can follow, and why.
 const EXCEPTIONS: &[[&str; 2]] = &[
     ["WaitingForUser", "`kubectl cnpg` needs the real CloudNativePG"],
     ["PluginUnavailable", "the stand-in has no plugins, so a scenario would only take back the status that it wrote"],
     ["MissingArchitecture", "the fault is in the real operator's image, and the message is that operator's"],
+    ["MetadataUpdateFailed", "the stand-in has no Kafka that could refuse a metadata version"],
+    ["PoolerFailed", "the advice is the real CloudNativePG's own message"],
+    ["ScheduleFailed", "the advice is the real CloudNativePG's own message"],
     ["PvcResizingWarning", "the real Strimzi gives it for a resize that we refuse first, as StorageNotExpandable"],
 ];
 

@@ -109,7 +109,11 @@ fn every_other_way_from_data_in_use_to_something_empty_waits_too() {
         ("secret", it("existing: {apiVersion: v1, kind: Secret, name: login}"), it(keys)),
         ("type", it(WIDGET), it(own)),
         ("items", it(keys), it(&format!("forEach: [a], {keys}"))),
-        ("name", it(&format!("deletionPolicy: Delete, {keys}")), it(&format!("objectName: new, {keys}"))),
+        (
+            "name",
+            it(&format!("deletionPolicy: Delete, {keys}")),
+            it(&format!("deletionPolicy: Delete, objectName: new, {keys}")),
+        ),
     ];
     let spec = |components: &str| format!("components: [{components}]");
     let platforms = Vec::from_iter(cases.iter().map(|(name, before, _)| s.platform(name, &spec(before))));

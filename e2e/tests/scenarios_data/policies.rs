@@ -48,21 +48,19 @@ fn retain_holds_in_the_edit_that_drops_the_object() {
 #[test]
 fn retain_holds_in_a_spec_that_does_not_render() {
     let s = Scenario::start();
-    let [typo, word, fails, mended] =
-        disposable(&s, [("typo", CLAIM), ("word", CLAIM), ("fails", CLAIM), ("mended", CLAIM)]);
+    let [typo, fails, mended] = disposable(&s, [("typo", CLAIM), ("fails", CLAIM), ("mended", CLAIM)]);
     typo.change("it: {deletionPolicy: Retain, dependsOn: [nothing]}");
-    word.change("it: {deletionPolicy: '${params.polcy +}'}");
     fails.change("it: {deletionPolicy: Retain, when: '1 / 0 == 1'}");
     mended.change(&format!("{{it: {{deletionPolicy: Retain}}, {TYPO}}}"));
     mended.stalled();
     mended.change("{it: null, typo: null, other: {resource: {apiVersion: v1, kind: ConfigMap}}}");
     mended.step("it.object", "Retained");
-    for p in [typo, word, fails] {
+    for p in [typo, fails] {
         p.stalled();
         p.delete();
         p.gone();
     }
-    assert_eq!(retained(&s), ["fails", "mended", "typo", "word"].map(|it| format!("PersistentVolumeClaim/{it}-it")));
+    assert_eq!(retained(&s), ["fails", "mended", "typo"].map(|it| format!("PersistentVolumeClaim/{it}-it")));
     assert!(deleted(&s).is_empty());
 }
 

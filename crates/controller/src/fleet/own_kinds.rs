@@ -43,6 +43,10 @@ impl OwnKinds {
         self.instances(blueprint).is_some_and(|instances| !instances.objects.keys().is_empty())
     }
 
+    pub fn is_watching(&self, blueprint: &str, api: &OwnKind) -> bool {
+        self.watches.lock().get(blueprint).is_some_and(|it| is_same_kind(&it.store.api, api))
+    }
+
     pub fn stop_watch(&self, blueprint: &str) {
         self.watches.lock().remove(blueprint);
     }

@@ -23,5 +23,6 @@ kinds! {
     CRON_JOB = "batch", "CronJob";
     JOB = "batch", "Job";
     STORAGE_CLASS = "storage.k8s.io", "StorageClass";
+    CRD = "apiextensions.k8s.io", "CustomResourceDefinition";
     PLATFORM = platform_api::names::GROUP, "Platform";
 }

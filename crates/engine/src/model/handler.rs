@@ -71,6 +71,11 @@ pub trait KindHandler: Sync {
         Ok(())
     }
 
+    /// A manifest to apply first, if the operator would refuse to go from `live` to `desired` in one edit.
+    fn interim(&self, desired: &Value, live: &Object, view: &dyn View) -> Option<Value> {
+        None
+    }
+
     /// Refuses to take over an object that the manifest would harm.
     fn check_adoption(&self, desired: &Value, live: &Object) -> Result<(), Objection> {
         Ok(())
@@ -86,8 +91,9 @@ pub trait KindHandler: Sync {
         None
     }
 
-    /// A JSON merge patch that makes the operator act on something that it does not watch. It must be `None` once the
-    /// object has it. `retry` is the Platform's retry annotation, while a retry is due for this object.
+    /// A JSON merge patch that makes the operator act on something that it does not watch, or that notes something which
+    /// its status will forget. It must be `None` once the object has it. `retry` is the Platform's retry annotation,
+    /// while a retry is due for this object.
     fn prompt(&self, live: &Object, retry: Option<&str>, view: &dyn View, now: Timestamp) -> Option<Value> {
         None
     }
@@ -112,6 +118,11 @@ pub trait KindHandler: Sync {
 
     /// What must happen before an object is deleted. `leaving` gives our objects of a kind that are deleted with it.
     fn before_delete(&self, live: &Object, leaving: &dyn Fn(&Kind) -> Found, view: &dyn View) -> Vec<Cleanup> {
+        Vec::new()
+    }
+
+    /// What must happen before an object is deleted in order to be made again as `desired`.
+    fn before_recreate(&self, live: &Object, desired: &Value, view: &dyn View) -> Vec<Cleanup> {
         Vec::new()
     }
 
@@ -268,6 +279,8 @@ pub struct Pruner {
     pub annotation: &'static str,
     /// What to list in that annotation.
     pub options: &'static [&'static str],
+    /// A warning, if there is a way in which it would still delete the object.
+    pub caveat: fn(&Object) -> Option<String>,
 }
 
 /// See [`KindHandler::stamp`].

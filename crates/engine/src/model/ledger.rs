@@ -7,6 +7,7 @@ use std::mem::take;
 
 use platform_api::{Platform, names};
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::kube::{Kind, ObjectKey, naming};
 
@@ -40,12 +41,16 @@ pub struct Ledger {
     /// The components that have served from someone else's data, each with its type or the object that it awaits.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub external: BTreeMap<String, String>,
-    /// The `BeforeDelete` jobs of a Platform that has served.
+    /// The `BeforeDelete` jobs of a Platform that has served, until they have run or been skipped.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub hooks: BTreeSet<String>,
     /// For a Platform with a Blueprint: the components whose `deletionPolicy` is an expression.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub computed: BTreeSet<String>,
+    /// What a component type must know of a step's object once that is gone, by step. It is from when the step was last
+    /// Ready.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub memos: BTreeMap<String, Value>,
     /// Counts the changes to all but `kinds` and `revision`, to tell the newer of two copies. It is 0 in a ledger of
     /// release 0.1.0, which has no namespaces in its names.
     #[serde(default, skip_serializing_if = "is_zero")]
@@ -237,4 +242,13 @@ pub fn annotation<'a>(platform: &'a Platform, key: &str) -> Option<&'a str> {
 /// Whether the value of an annotation such as `approve` lists a token.
 pub(crate) fn lists(tokens: &str, token: &str) -> bool {
     tokens.split(',').any(|it| it.trim() == token)
+}
+
+/// The token that lets a component go ahead without what it waits for. It lapses with the next edit of the spec.
+pub(crate) fn skip_wait_token(platform: &Platform, component: &str) -> String {
+    format!("{component}@{}", platform.metadata.generation.unwrap_or(0))
+}
+
+pub(crate) fn skips_wait(platform: &Platform, component: &str) -> bool {
+    annotation(platform, names::SKIP_WAIT).is_some_and(|list| lists(list, &skip_wait_token(platform, component)))
 }

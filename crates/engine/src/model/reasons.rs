@@ -21,7 +21,7 @@ reasons! {
             | ControllerChange | FewerPartitions | TopicReplicasChange | TopicRename | KafkaDowngrade
             => Failed, Stalled, NoCommand, "Take the change back";
         MajorDowngrade => Failed, Stalled, NoCommand, "Take it back, or restore a backup";
-        DistributionChange | RestoreUnreachable => Failed, Stalled, NoCommand, "Follow the message";
+        DistributionChange | UpgradeUnsafe | RestoreUnreachable => Failed, Stalled, NoCommand, "Follow the message";
         PoolNotEmpty => Failed, Stalled, NoCommand, "Put it back, move its partitions off and scale it to 0. Then remove it";
         OldClaims => Failed, Stalled, NoCommand, "Follow the message";
         AdoptionShrinks => Failed, Stalled, NoCommand, "Adopt it at its present size, then scale";
@@ -104,7 +104,7 @@ reasons! {
             => Failed, Stalled, Describe, "Follow the message";
 
         UpgradeFailed => Failed, Stalled, Describe, "Set the earlier version again: the data is unchanged";
-        MajorUpgrade | Rebalancing => Progressing, Working, Describe, "Wait";
+        MajorUpgrade => Progressing, Working, Describe, "Wait";
         NoBackupSinceUpgrade => Failed, Idle, Describe, "Wait for the new base backup";
         Drifted => Progressing, Working, Describe, "Wait: Flux puts it back";
         Unrecoverable => Failed, Stalled, Describe, "Set `restore` with a new id, to build a new Cluster from a backup";
@@ -138,7 +138,8 @@ reasons! {
         RollbackIncomplete | CannotGoBack => Failed, Stalled, Describe, "Publish a release that keeps the new size or version";
         NotPickedUp => Pending, Blocked, Describe, "Start its shard";
         Pinned | NotReady => Skipped, Idle, Describe, "Nothing, unless it should take part";
-        InvalidSchema | SchemaBreaksInstances | KindInUse | RevisionRefused
+        KindInUse => Failed, Stalled, Describe, "Put `api` back as it was, or delete the instances";
+        InvalidSchema | SchemaBreaksInstances | RevisionRefused
             => Failed, Stalled, Describe, "Follow the message, or `rollout undo`";
         GroupNotAllowed => Pending, Blocked, Describe, "Add the group to the chart's `ownKindGroups`, or choose another `api`";
         KindTaken => Pending, Blocked, Describe, "Choose another `api`";

@@ -138,6 +138,8 @@ pub struct Desired {
     pub(crate) removes: Value,
     /// Why this manifest must not be written, if its component type can tell.
     pub(crate) objection: Option<Objection>,
+    /// What the ledger notes of the object while its step is Ready.
+    pub(crate) memo: Option<Value>,
     pub(crate) digest: OnceLock<String>,
 }
 

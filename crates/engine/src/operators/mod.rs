@@ -28,6 +28,9 @@ use crate::model::{Allows, Cause, KindHandler, Kinds, Objection, Proof, Reason, 
 pub static ALL: &[&dyn Operator] =
     &[&cnpg::CloudNativePg, &strimzi::Strimzi, &flux::Flux, &olm::Olm, &kubernetes::Kubernetes];
 
+/// The rules of a Role, as YAML, that the controller needs for these operators in each namespace that it serves.
+pub const RIGHTS: &str = include_str!("rights.yaml");
+
 /// The operator behind a kind. A kind that no operator lists is left to Kubernetes' API conventions.
 pub fn of(kind: &Kind) -> &'static dyn Operator {
     let serves = |operator: &&dyn Operator| operator.groups().iter().any(|group| group.has(kind));

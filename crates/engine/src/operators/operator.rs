@@ -31,6 +31,11 @@ pub trait Operator: KindHandler {
         None
     }
 
+    /// Adds to a fault of an object's pods or claims what that means for the object.
+    fn in_context(&self, object: &Object, cause: Cause, view: &dyn View) -> Cause {
+        cause
+    }
+
     /// What a running system would notice of an update, where [`Profile::disruptions`] would say too little.
     fn disruption(&self, desired: &Value, live: &Object) -> Option<String> {
         None
@@ -97,8 +102,8 @@ pub struct Installation {
     pub name: &'static str,
     /// A kind that it serves.
     pub kind: Kind,
-    /// The labels of its Deployment, in its own chart and manifests.
-    pub selector: &'static str,
+    /// The labels of its Deployment, for each of its own charts and manifests.
+    pub selectors: &'static [&'static str],
     /// The environment variable that lists the namespaces which it watches.
     pub scope_variable: Option<&'static str>,
     /// The oldest major and minor version whose schemas we are tested against.

@@ -66,22 +66,13 @@ impl<'a> Pass<'a> {
         ledger::annotation(self.platform, names::RETRY)
     }
 
-    fn annotation_lists(&self, annotation: &str, token: &str) -> bool {
-        ledger::annotation(self.platform, annotation).is_some_and(|list| ledger::lists(list, token))
-    }
-
-    /// The token that lets a component go ahead without what it waits for. It lapses with the next edit of the spec.
-    pub fn skip_wait_token(&self, component: &str) -> String {
-        format!("{component}@{}", self.generation())
-    }
-
     pub fn skips_wait(&self, component: &str) -> bool {
-        self.annotation_lists(names::SKIP_WAIT, &self.skip_wait_token(component))
+        ledger::skips_wait(self.platform, component)
     }
 
     /// Asks a person to approve `token`, unless they have. `request` is the start of the message.
     pub fn require_approval(&self, step: &mut StepStatus, token: &str, reason: Reason, request: &str) -> Permit {
-        if self.annotation_lists(names::APPROVE, token) {
+        if ledger::annotation(self.platform, names::APPROVE).is_some_and(|list| ledger::lists(list, token)) {
             return Ok(());
         }
         step.approval = Some(token.into());

@@ -12,6 +12,7 @@ use crate::kube::managed_fields::{self, Takeover};
 use crate::kube::merge::{Place, removals};
 use crate::kube::secret::encode_string_data;
 use crate::kube::{Object, ObjectKey, Seen, digest, edit, kinds, naming, text};
+use crate::model::record::AWAKE;
 use crate::model::{Desired, Kinds, Op, Precondition, Record, Role, SecretKey, Step, Target, Write};
 
 /// All of an object's annotations share 256 KiB.
@@ -192,6 +193,10 @@ pub fn for_update(mut manifest: Value, ignore: &[String], live: &Object) -> Valu
     // neither scales to zero nor wakes a Deployment from there.
     let sleeps = is_hibernated(&manifest) || is_hibernated(&live.json);
     encode_string_data(&mut manifest);
+    let awake = edit::get(&live.json, AWAKE).as_str().and_then(|it| serde_json::from_str::<Value>(it).ok());
+    if let Some(awake) = awake.filter(|_| !is_hibernated(&manifest) && ignore.iter().any(|it| it == "spec.replicas")) {
+        Field::parse("spec.replicas").iter().for_each(|field| field.copy(&awake, &mut manifest));
+    }
     for text in ignore.iter().filter(|text| !(sleeps && *text == "spec.replicas")) {
         let Some(field) = Field::parse(text) else { continue };
         // We hold only digests of a Secret's values, and must not write those.

@@ -4,10 +4,10 @@
 use platform_api::names;
 use serde_json::Value;
 
-use super::context::Pinned;
+use super::context::{Context, Pinned};
 use crate::kube::merge::has_removal;
-use crate::kube::{Object, at, digest, edit};
-use crate::model::{Kinds, Pruner};
+use crate::kube::{Object, Path, at, digest, edit};
+use crate::model::Pruner;
 
 fn segments(pointer: &str) -> Vec<String> {
     pointer.split('/').skip(1).map(|segment| segment.replace("~1", "/")).collect()
@@ -39,11 +39,11 @@ pub(super) fn mark(manifest: &mut Value, patch: &Value) {
 }
 
 /// Tells each tool that has deployed an object to keep it, and adds the removal of that tool's annotations to `removes`.
-pub(super) fn disarm_pruners(kinds: &dyn Kinds, manifest: &mut Value, removes: &mut Value, pinned: &Pinned) {
+pub(super) fn disarm_pruners(context: &Context, manifest: &mut Value, removes: &mut Value, pinned: &Pinned) {
     let Some(live) = pinned.live.as_deref() else { return };
     let has =
         |object: &Value, key: &str| ["labels", "annotations"].iter().any(|it| !object["metadata"][it][key].is_null());
-    for Pruner { marks, annotation, options } in kinds.pruners() {
+    for Pruner { marks, annotation, options, caveat } in context.kinds.pruners() {
         let theirs: Vec<&str> = marks
             .iter()
             .copied()
@@ -54,6 +54,7 @@ pub(super) fn disarm_pruners(kinds: &dyn Kinds, manifest: &mut Value, removes: &
         if (was_kept || !theirs.is_empty()) && !has(manifest, annotation) {
             edit::set(manifest, &["metadata", "annotations", annotation], with_options(live, annotation, options));
         }
+        caveat(live).filter(|_| !theirs.is_empty()).into_iter().for_each(|it| context.warn(Path::of("adopt"), it));
         theirs.iter().for_each(|mark| edit::set(removes, &["metadata", "annotations", mark], Value::Null));
     }
 }

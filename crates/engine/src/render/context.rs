@@ -4,6 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 
 use platform_api::{Component, StepStatus, names};
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::checks::ensure;
@@ -16,7 +17,7 @@ use crate::kube::merge::{Place, merge};
 use crate::kube::secret::Syntax;
 use crate::kube::{Kind, Object, ObjectKey, Path, Seen, Served, at, edit, kinds, naming, text};
 use crate::model::record::AWAKE;
-use crate::model::{Kinds, Problem, Reason, Record, SecretKey, Step, ledger, record};
+use crate::model::{Kinds, Ledger, Problem, Reason, Record, SecretKey, Step, ledger, record};
 
 /// One component, or one item of its `forEach`, with the cluster around it.
 pub struct Context<'a> {
@@ -114,6 +115,19 @@ impl Context<'_> {
         let find = |name: String| self.reported().iter().find(|it| it.name == name);
         let former = self.component.renamed_from.as_ref().map(|former| format!("{former}{}", self.suffix));
         find(format!("{}.{step}", self.unit)).or_else(|| find(format!("{}.{step}", former?)))
+    }
+
+    /// What the ledger has noted of a step. See [`Draft::memo`](super::Draft::memo).
+    pub fn memo<T: DeserializeOwned>(&self, step: &str) -> Option<T> {
+        let memos = Ledger::recall(self.inputs.platform).memos;
+        let former = self.component.renamed_from.as_ref().map(|former| format!("{former}{}", self.suffix));
+        let memo = memos.get(&format!("{}.{step}", self.unit)).or_else(|| memos.get(&format!("{}.{step}", former?)));
+        T::deserialize(memo?).ok()
+    }
+
+    /// Whether a person has told this component to go ahead without what it waits for.
+    pub fn skips_wait(&self) -> bool {
+        ledger::skips_wait(self.inputs.platform, &self.component.name)
     }
 
     /// The first of `versions` at which the cluster serves a kind; the first of all if it serves none.

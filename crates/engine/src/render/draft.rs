@@ -47,6 +47,7 @@ pub struct Draft {
     pub defaults: Vec<String>,
     /// Why the manifest must not be written. It holds back the whole edit.
     pub objection: Option<Objection>,
+    pub memo: Option<Value>,
 }
 
 pub enum Intent {
@@ -72,7 +73,7 @@ pub enum Holds {
 
 impl Draft {
     pub fn new(name: impl Into<String>, intent: Intent, holds: Holds) -> Self {
-        let (after, defaults, objection) = Default::default();
+        let (after, defaults, objection, memo) = Default::default();
         Self {
             name: name.into(),
             intent,
@@ -83,6 +84,7 @@ impl Draft {
             ignore: &[],
             defaults,
             objection,
+            memo,
         }
     }
 
@@ -120,6 +122,11 @@ impl Draft {
     /// Refuses the manifest if there is a message.
     pub fn refused(self, reason: Reason, message: Option<String>) -> Self {
         Self { objection: self.objection.or(message.map(|message| Objection::Refused { reason, message })), ..self }
+    }
+
+    /// Has the ledger note something of the object while the step is Ready, for the day that the object is gone.
+    pub fn memo(self, memo: Option<impl serde::Serialize>) -> Self {
+        Self { memo: memo.map(|it| json!(it)), ..self }
     }
 
     pub fn after(mut self, earlier: impl IntoIterator<Item = usize>, wait: Wait) -> Self {

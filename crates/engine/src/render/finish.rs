@@ -106,7 +106,7 @@ pub fn body(context: &Context, type_name: &str, draft: Draft) -> Result<Body, Pr
     if adopted.is_some() {
         adoption::mark(&mut manifest, &patch);
     }
-    adoptable.iter().for_each(|pinned| adoption::disarm_pruners(context.kinds, &mut manifest, &mut patch, pinned));
+    adoptable.iter().for_each(|pinned| adoption::disarm_pruners(context, &mut manifest, &mut patch, pinned));
 
     let mut ignore: Vec<String> = draft.ignore.iter().map(|field| (*field).to_owned()).collect();
     for (index, (step, field)) in component.ignore_fields.iter().map(|entry| ignored(entry)).enumerate() {
@@ -121,9 +121,10 @@ pub fn body(context: &Context, type_name: &str, draft: Draft) -> Result<Body, Pr
         }
     }
     let retention = retention(context, draft.holds, &draft.role, &key.kind);
-    let Draft { role, objection, .. } = draft;
+    let Draft { role, objection, memo, .. } = draft;
     let (removes, digest) = (patch, OnceLock::new());
-    Ok(Body::Write(Desired { target, manifest, retention, ignore, role, unset, removes, objection, digest }.into()))
+    let desired = Desired { target, manifest, retention, ignore, role, unset, removes, objection, memo, digest };
+    Ok(Body::Write(desired.into()))
 }
 
 /// An adopted Deployment's container keeps its own name, and an override may still call it `main`.

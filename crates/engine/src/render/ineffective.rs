@@ -1,13 +1,11 @@
 //! Flagging the fields that any type of component has, where they would have no effect.
 
 use platform_api::{DeletionPolicy, Platform, StepStatus, names};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::context::Context;
-use super::renderer::Renderer;
-use super::scope::{Locals, data};
 use crate::compile::Program;
-use crate::expr::{Budget, Data, format};
+use crate::expr::format;
 use crate::kube::Path;
 use crate::model::{Problem, Reason, Role, Step};
 
@@ -29,6 +27,7 @@ pub fn check(context: &Context, steps: &[Step]) {
             ("adopt", component.adopt.is_some()),
             ("approval", component.approval.is_some()),
             ("recreate", component.recreate),
+            ("ignoreFields", !component.ignore_fields.is_empty()),
         ];
         context.warn_of(&top, &fields, "this component writes no object");
     } else if written().any(|it| matches!(it.role, Role::Job(_))) {
@@ -48,33 +47,6 @@ pub fn check(context: &Context, steps: &[Step]) {
             ("failedWhen", context.compiled.failed_when.is_some()),
         ];
         context.warn_of(&top, &rules, "this component has no object for `self`");
-    }
-}
-
-impl Renderer<'_, '_> {
-    /// Tries each `readyWhen` and `failedWhen` on its manifest. One of the wrong type would otherwise show only once the
-    /// object exists.
-    pub fn try_rules(&mut self) {
-        let (out, budget) = (&mut self.out, &mut Budget::default());
-        for (component, group) in out.scope.program.components.iter().zip(&out.groups) {
-            let rules = [("readyWhen", &component.ready_when), ("failedWhen", &component.failed_when)];
-            for (field, rule) in rules.into_iter().filter_map(|(field, rule)| Some((field, rule.as_ref()?))) {
-                let is_known = |step: &&Step| step.main && step.waiting.is_none() && step.target().is_some();
-                let Some(main) = out.steps[group.steps.clone()].iter().find(is_known) else { continue };
-                let this = data(main.desired().map_or(json!({}), |it| it.manifest.clone()));
-                let each = main.rules.each.clone().map(Data::Json);
-                let tried = out.scope.evaluate(rule, Locals { each: each.as_ref(), this: Some(&this) }, budget);
-                let is_whole = tried.problems.is_empty() && tried.unknown.is_empty();
-                let why = match (tried.problems.into_iter().find(|it| it.is_type_error), tried.value) {
-                    (Some(problem), _) => problem.message,
-                    (None, Value::Bool(_) | Value::Null) => continue,
-                    (None, _) if is_whole => "it must give true or false".into(),
-                    (None, _) => continue,
-                };
-                let message = format!("this cannot work: {why}");
-                out.warnings.push(Problem::new(Reason::FieldIgnored, component.path.key(field), message));
-            }
-        }
     }
 }
 

@@ -13,6 +13,7 @@ mod ineffective;
 mod outputs;
 mod renderer;
 mod rendering;
+mod rules;
 mod schema_defaults;
 pub(crate) mod scope;
 mod unit;

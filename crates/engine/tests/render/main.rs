@@ -1,5 +1,7 @@
 //! From a spec to manifests.
 
+mod fields;
+
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;

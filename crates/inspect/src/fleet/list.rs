@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use anyhow::Result;
 use jiff::Timestamp;
 use kube::discovery::{ApiGroup, Scope, verbs};
-use platform_api::{Phase, names};
+use platform_api::{Phase, StepStatus, names};
 use platform_engine::kube::Kind;
 use platform_engine::kube::kinds::PLATFORM;
 use platform_engine::model::Record;
@@ -87,11 +87,15 @@ pub fn retained(cluster: &Cluster, namespace: &str, labels: &str) -> Result<Reta
         found.items.extend(objects.iter().filter_map(|object| {
             let record = Record::of(object)?;
             let (platform_namespace, platform) = record.platform.split_once('/')?;
+            // A step without a retention only awaits the object.
+            let is_owner = |owner: &LivePlatform, step: &StepStatus| {
+                step.retention.is_some() && owner.key_of(step) == Some(object.key())
+            };
             let why = match platforms.get(&record.platform) {
                 // Its Platform may be alive in a namespace that was not listed.
                 None if !namespace.is_empty() && platform_namespace != namespace => return None,
                 None => "its Platform is gone",
-                Some(owner) => match owner.status.steps.iter().find(|step| owner.key_of(step) == Some(object.key())) {
+                Some(owner) => match owner.status.steps.iter().find(|step| is_owner(owner, step)) {
                     Some(step) if step.phase == Phase::Retained => "removed from the spec",
                     None if owner.is_ready() => "its Platform does not list it",
                     _ => return None,

@@ -178,11 +178,13 @@ impl Decisions {
         let generation = platform.metadata.generation.unwrap_or(0);
         let every_component = rendering.groups.iter().map(|it| format!("{}@{generation}", it.name)).collect();
         add_tokens(&mut platform, names::SKIP_WAIT, every_component);
-        // An object that leaves the spec waits for its former dependents. With none, the planner decides on it now.
+        // An object that leaves the spec waits for its former dependents. With only one that does not exist, the
+        // planner decides on it now. An empty list would say that nothing has used the object.
         let wanted: HashSet<_> = rendering.steps.iter().filter_map(|step| Some(&step.desired()?.target.key)).collect();
         for entry in platform.status.iter_mut().flat_map(|status| &mut status.steps) {
             if entry.object.as_ref().is_some_and(|object| !wanted.contains(&key_of(object, inputs.platform))) {
-                entry.former_dependents = Some(Vec::new());
+                let is_unused = entry.former_dependents.as_ref().is_some_and(Vec::is_empty);
+                entry.former_dependents = Some(if is_unused { Vec::new() } else { vec![String::new()] });
             }
         }
         let run = |platform: &_, memory: &mut _| BUILT_IN.plan(Ok(program), Inputs { platform, ..inputs }, memory);

@@ -15,6 +15,7 @@ use serde_json::{Value, json};
 use super::effect::{Action, Change};
 use crate::cluster::{Cluster, status_code};
 use crate::diff::{self, Difference};
+use crate::view::LiveView;
 
 /// Whether a failed request says nothing about the change: the user lacks a right that the controller may have, or the
 /// namespace or kind does not exist yet.
@@ -177,7 +178,11 @@ impl Comparison<'_> {
         }
 
         let mut hash_differs = false;
-        match (self.dry_run(&manifest, &mut change)?, record::last_applied(live)) {
+        // The controller makes such a change in two edits, and the API server would refuse a dry run of both at once.
+        let handler = BUILT_IN.kinds.handler(&live.kind());
+        let is_split = handler.interim(&manifest, live, &LiveView::new(self.cluster)).is_some();
+        let stored = if is_split { None } else { self.dry_run(&manifest, &mut change)? };
+        match (stored, record::last_applied(live)) {
             (Some(stored), _) => change.fields = diff::between(&live.json, &self.after_takeover(stored, live)),
             // The live object has the server's defaults and our manifest has not, so compare with our last manifest.
             (None, Some(applied)) => change.fields = diff::between(&for_update(applied, ignore, live), &manifest),

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use platform_e2e::real_cluster::{Namespace, PLATFORMS, component_selector, items, stage, text};
+use platform_e2e::real_cluster::{Namespace, component_selector, items, stage, text};
 use serde_json::{Value, json};
 
 use crate::Args;
@@ -12,11 +12,27 @@ use crate::platform::platform;
 const NAME: &str = "vault";
 const CLUSTERS: &str = "clusters.postgresql.cnpg.io";
 
-pub fn run(ns: &Namespace, args: &Args, object_store: &Path) -> Result<()> {
-    ns.kubectl(&["apply", "--filename", &object_store.to_string_lossy()])?;
+/// Applies a manifest with an ObjectStore, and returns that one's name.
+pub fn create_store(ns: &Namespace, file: &Path) -> Result<String> {
+    ns.kubectl(&["apply", "--filename", &file.to_string_lossy()])?;
     let stores = ns.list("objectstores.barmancloud.cnpg.io", "")?;
-    let store = stores.first().with_context(|| format!("{} holds no ObjectStore", object_store.display()))?;
+    let store = stores.first().with_context(|| format!("{} holds no ObjectStore", file.display()))?;
+    Ok(text(&store["metadata"]["name"]).into())
+}
 
+/// Waits until all that was written so far is in a Cluster's archive, which may otherwise take five minutes.
+pub fn archive(ns: &Namespace, cluster: &str) -> Result<()> {
+    let cluster = ns.get(&format!("{CLUSTERS}/{cluster}"))?;
+    let pod = text(&cluster["status"]["currentPrimary"]);
+    let sql = |query: &str| ns.kubectl(&["exec", pod, "--container=postgres", "--", "psql", "-Atc", query]);
+    let last = sql("select pg_walfile_name(pg_switch_wal())")?;
+    ns.eventually(|| {
+        ensure!(sql("select last_archived_wal from pg_stat_archiver")? >= last, "{last} is not archived");
+        Ok(())
+    })
+}
+
+pub fn run(ns: &Namespace, args: &Args, store: &str) -> Result<()> {
     let postgres = json!({
         "instances": 1,
         "storage": "1Gi",
@@ -26,7 +42,7 @@ pub fn run(ns: &Namespace, args: &Args, object_store: &Path) -> Result<()> {
         "databases": [{"name": "audit"}],
     });
     let mut test = Backups { ns, image: &args.psql_image, postgres, release: 1 };
-    stage("backups are turned on for a running database", || test.turn_on(text(&store["metadata"]["name"])))?;
+    stage("backups are turned on for a running database", || test.turn_on(store))?;
     stage("backupFirst: a backup completes before the Job starts", || test.backup_first())?;
     stage("restore to a point in time: a mistake is undone", || test.undo_a_mistake())?;
     stage("a lost Cluster is restored from its archive", || test.lose_and_restore())
@@ -82,7 +98,7 @@ impl Backups<'_> {
         self.note("second")?;
         let before = self.sql("select to_json(clock_timestamp()) #>> '{}'")?;
         self.sql("delete from notes")?;
-        self.archive("vault-db")?;
+        archive(self.ns, "vault-db")?;
 
         self.postgres["restore"] = json!({"id": "one", "targetTime": before});
         let restored = self.apply()?;
@@ -96,9 +112,9 @@ impl Backups<'_> {
 
     fn lose_and_restore(&mut self) -> Result<()> {
         self.note("third")?;
-        self.archive("vault-db-one")?;
+        archive(self.ns, "vault-db-one")?;
         self.ns.kubectl(&["delete", CLUSTERS, "vault-db-one"])?;
-        self.wait_for(r#"jsonpath={.status.conditions[?(@.type=="Stalled")].reason}=DataLost"#)?;
+        self.ns.wait_for(NAME, r#"jsonpath={.status.conditions[?(@.type=="Stalled")].reason}=DataLost"#)?;
 
         self.postgres["restore"] = json!({"id": "two"});
         self.apply()?;
@@ -108,24 +124,8 @@ impl Backups<'_> {
         self.ns.expect_none("pods,persistentvolumeclaims", "")
     }
 
-    /// Waits until all that was written so far is in the archive, which may otherwise take five minutes.
-    fn archive(&self, cluster: &str) -> Result<()> {
-        let pod = format!("{cluster}-1");
-        let sql = |query: &str| self.ns.kubectl(&["exec", &pod, "--container=postgres", "--", "psql", "-Atc", query]);
-        let last = sql("select pg_walfile_name(pg_switch_wal())")?;
-        self.ns.eventually(|| {
-            ensure!(sql("select last_archived_wal from pg_stat_archiver")? >= last, "{last} is not archived");
-            Ok(())
-        })
-    }
-
     fn expect_healthy(&self) -> Result<()> {
-        self.wait_for("condition=BackupHealthy")
-    }
-
-    fn wait_for(&self, what: &str) -> Result<()> {
-        let timeout = format!("--timeout={}s", self.ns.timeout.as_secs());
-        self.ns.kubectl(&["wait", PLATFORMS, NAME, "--for", what, &timeout]).map(drop)
+        self.ns.wait_for(NAME, "condition=BackupHealthy")
     }
 
     fn note(&self, note: &str) -> Result<()> {

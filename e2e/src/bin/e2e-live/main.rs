@@ -1,8 +1,9 @@
-//! Takes a Platform through its life against real CloudNativePG and Strimzi, and checks the data at each stage.
+//! Takes a Platform through its life against real CloudNativePG, Strimzi and Flux, and checks the data at each stage.
 
 mod backups;
 mod helm;
 mod platform;
+mod upgrade;
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -17,9 +18,9 @@ const CLUSTER: &str = "clusters.postgresql.cnpg.io/acme-db";
 const KAFKA: &str = "kafkas.kafka.strimzi.io/acme-events";
 const INSTANCES: &str = "cnpg.io/podRole=instance";
 
-/// Tests platform-operator against real CloudNativePG and Strimzi, in a fresh namespace that is deleted afterwards.
+/// Tests platform-operator against real CloudNativePG, Strimzi and Flux, in a fresh namespace that is deleted afterwards.
 ///
-/// All three operators must be installed and watch that namespace. It needs five 1Gi volumes and about 4 GiB of memory.
+/// The operators must be installed and watch that namespace. It needs five 1Gi volumes and about 4 GiB of memory.
 #[derive(Parser)]
 #[command(name = "e2e-live")]
 struct Args {
@@ -35,6 +36,9 @@ struct Args {
     /// The PostgreSQL image to upgrade to, of the same major version [default: no change]
     #[arg(long, requires = "postgres_image")]
     postgres_upgrade_image: Option<String>,
+    /// A PostgreSQL image of a later major version and the same distribution [default: major upgrades are not tested]
+    #[arg(long, requires_all = ["postgres_image", "object_store"])]
+    postgres_major_image: Option<String>,
     /// An image with sh and psql, and a numeric user other than root.
     #[arg(long, default_value = "ghcr.io/cloudnative-pg/postgresql:18.4-system-trixie")]
     psql_image: String,
@@ -65,8 +69,10 @@ struct Args {
 enum Suite {
     /// A `helm` component on Flux.
     Helm,
-    /// Backups, restores and major upgrades of PostgreSQL.
+    /// Backups and restores of PostgreSQL.
     Backups,
+    /// A major upgrade of PostgreSQL, and restores across it.
+    MajorUpgrade,
     /// A Platform with PostgreSQL and Kafka, from creation to deletion.
     Lifecycle,
 }
@@ -86,7 +92,8 @@ fn main() -> Result<()> {
     };
     let needed = [
         ("platform-operator", PLATFORMS, true),
-        ("CloudNativePG", CLUSTER, args.runs(Suite::Backups) || args.runs(Suite::Lifecycle)),
+        ("Flux", "helmreleases.helm.toolkit.fluxcd.io", args.runs(Suite::Helm)),
+        ("CloudNativePG", CLUSTER, args.only != [Suite::Helm]),
         ("Strimzi", KAFKA, args.runs(Suite::Lifecycle)),
     ];
     for (operator, crd, _) in needed.into_iter().filter(|(.., is_needed)| *is_needed) {
@@ -125,8 +132,13 @@ impl Test<'_> {
         if self.args.runs(Suite::Helm) {
             helm::run(self.ns, &self.args.helm)?;
         }
-        if let Some(object_store) = self.args.object_store.as_ref().filter(|_| self.args.runs(Suite::Backups)) {
-            backups::run(self.ns, self.args, object_store)?;
+        let store = self.args.object_store.as_ref().map(|file| backups::create_store(self.ns, file)).transpose()?;
+        if let Some(store) = store.as_ref().filter(|_| self.args.runs(Suite::Backups)) {
+            backups::run(self.ns, self.args, store)?;
+        }
+        let upgrade = store.zip(self.args.postgres_major_image.as_ref());
+        if let Some((store, image)) = upgrade.filter(|_| self.args.runs(Suite::MajorUpgrade)) {
+            upgrade::run(self.ns, self.args, &store, image)?;
         }
         if !self.args.runs(Suite::Lifecycle) {
             return Ok(());

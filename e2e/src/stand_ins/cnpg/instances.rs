@@ -9,7 +9,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::resources::{self, serial};
-use super::{CLUSTER, archive, archiver};
+use super::{CLUSTER, archive, archiver, upgrade};
 use crate::api::Answer;
 use crate::stand_ins::pass::{CRASH, Pass, condition, grow, owned_by, serving};
 use crate::value::Fields;
@@ -53,16 +53,15 @@ pub(in crate::stand_ins) fn cluster(pass: &mut Pass, cluster: &Value) -> Answer<
     }
     let image = cluster.text("/spec/imageName");
     if cluster["status"]["image"] != image {
-        let tag = image.split('@').next().and_then(|image| image.rsplit(':').next()).unwrap_or_default();
-        let major: u32 =
-            tag.split(|c: char| !c.is_ascii_digit()).next().and_then(|major| major.parse().ok()).unwrap_or(17);
-        pass.status(cluster, json!({"image": image, "pgDataImageInfo": {"image": image, "majorVersion": major}}))?;
+        let data = json!({"image": image, "majorVersion": upgrade::asked_major(cluster)});
+        let data = if upgrade::is_due(cluster) { cluster.at("/status/pgDataImageInfo") } else { &data };
+        pass.status(cluster, json!({"image": image, "pgDataImageInfo": data}))?;
     }
     if !pass.paced(cluster) {
         return Ok(());
     }
     resources::surroundings(pass, cluster)?;
-    if lacks_a_store(pass, cluster) {
+    if lacks_a_store(pass, cluster) || upgrade::run(pass, cluster)? {
         return Ok(());
     }
     maintain(pass, cluster)?;
@@ -96,7 +95,7 @@ fn maintain(pass: &Pass, cluster: &Value) -> Answer<()> {
     }
     for claim in pass.owned("PersistentVolumeClaim", cluster) {
         pass.patch(&claim, resources::inherited(cluster))?;
-        grow(pass, &claim, cluster.text("/spec/storage/size"));
+        grow(pass, &claim, resources::size(cluster));
     }
     for pod in pass.owned("Pod", cluster) {
         if pod.label("cnpg.io/podRole") == "instance" {
@@ -235,7 +234,11 @@ impl<'a> Instances<'a> {
             });
         }
         let last_backup = pass.memory.cnpg.last_backup.get(cluster.uid()).map(|outcome| match outcome {
-            Ok(()) => condition(cluster, "LastBackupSucceeded", true, "LastBackupSucceeded", "Backup was successful"),
+            // The real condition is False while a backup runs, so each success has a time of its own.
+            Ok(time) => json!({
+                "type": "LastBackupSucceeded", "status": "True", "reason": "LastBackupSucceeded",
+                "message": "Backup was successful", "lastTransitionTime": time,
+            }),
             Err(message) => condition(cluster, "LastBackupSucceeded", false, "LastBackupFailed", message),
         });
         // A Cluster from a snapshot had its last backup before this stand-in started.

@@ -2,8 +2,9 @@
 
 mod instances;
 mod resources;
+mod upgrade;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use serde_json::{Value, json};
@@ -20,10 +21,10 @@ const CLUSTER: &str = "cnpg.io/cluster";
 pub(super) struct Memory {
     /// The UID of the Cluster that writes to each archive.
     archives: HashMap<String, String>,
-    /// The archives that hold a base backup.
-    backed_up: HashSet<String>,
-    /// The outcome of each Cluster's last Backup, by UID.
-    last_backup: HashMap<String, Result<(), String>>,
+    /// The archives that hold a base backup, with the major version of the latest.
+    backed_up: HashMap<String, i64>,
+    /// When each Cluster's last Backup ended, or why it failed, by UID.
+    last_backup: HashMap<String, Result<String, String>>,
 }
 
 /// The archive that a plugin configuration names, as `store/server`.
@@ -131,7 +132,8 @@ pub(super) fn backup(pass: &mut Pass, backup: &Value) -> Answer<()> {
         None => ("completed", None),
     };
     let memory = &mut pass.memory.cnpg;
-    memory.backed_up.extend(plugin.filter(|_| error.is_none()).map(|plugin| archive(plugin, cluster.name())));
-    memory.last_backup.insert(cluster.uid().into(), error.clone().map_or(Ok(()), Err));
+    let archive = plugin.filter(|_| error.is_none()).map(|plugin| archive(plugin, cluster.name()));
+    memory.backed_up.extend(archive.map(|archive| (archive, upgrade::asked_major(&cluster))));
+    memory.last_backup.insert(cluster.uid().into(), error.clone().map_or(Ok(now()), Err));
     pass.status(backup, json!({"phase": phase, "error": error, "startedAt": now(), "stoppedAt": now()})).map(drop)
 }

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use super::upgrade::asked_major;
 use super::{CLUSTER, archive};
 use crate::api::Answer;
 use crate::stand_ins::pass::{CRASH, Pass, child, random};
@@ -40,15 +41,16 @@ pub(super) fn inherited(cluster: &Value) -> Value {
     json!({"metadata": metadata})
 }
 
-fn part(cluster: &Value, type_: &str, name: &str, fields: Value) -> Value {
+pub(super) fn part(cluster: &Value, type_: &str, name: &str, fields: Value) -> Value {
     let mut manifest = child(cluster, type_, name, inherited(cluster));
     merge(&mut manifest, &fields);
     manifest
 }
 
-/// Creates the Services and Secrets.
+/// Creates the ServiceAccount, the Services and the Secrets.
 pub(super) fn surroundings(pass: &Pass, cluster: &Value) -> Answer<()> {
     let name = cluster.name();
+    pass.create(&part(cluster, "v1/ServiceAccount", name, json!({})))?;
     for suffix in ["rw", "ro", "r"] {
         let spec = json!({"selector": {CLUSTER: name}, "ports": [{"name": "postgres", "port": 5432}]});
         pass.create(&part(cluster, "v1/Service", &format!("{name}-{suffix}"), json!({"spec": spec})))?;
@@ -70,6 +72,11 @@ pub(super) fn surroundings(pass: &Pass, cluster: &Value) -> Answer<()> {
     Ok(())
 }
 
+pub(super) fn size(cluster: &Value) -> &str {
+    let in_template = cluster.text("/spec/storage/pvcTemplate/resources/requests/storage");
+    cluster["spec"]["storage"]["size"].as_str().unwrap_or(in_template)
+}
+
 pub(super) fn claim(cluster: &Value, instance: &str) -> Value {
     let storage = &cluster["spec"]["storage"];
     let fields = json!({
@@ -80,7 +87,7 @@ pub(super) fn claim(cluster: &Value, instance: &str) -> Value {
         "spec": {
             "accessModes": ["ReadWriteOnce"],
             "storageClassName": storage["storageClass"],
-            "resources": {"requests": {"storage": storage["size"]}},
+            "resources": {"requests": {"storage": size(cluster)}},
         },
     });
     part(cluster, "v1/PersistentVolumeClaim", instance, fields)
@@ -134,12 +141,17 @@ pub(super) fn bootstrap_pod(pass: &Pass, cluster: &Value, instance: &str, is_pri
     };
     let source = recovery.text("/source");
     let plugin = &cluster.named("/spec/externalClusters", source)["plugin"];
-    let lacks_backup =
-        is_primary && !plugin.is_null() && !pass.memory.cnpg.backed_up.contains(&archive(plugin, source));
+    let fault = match pass.memory.cnpg.backed_up.get(&archive(plugin, source)) {
+        _ if !is_primary || plugin.is_null() => None,
+        None => Some("no target backup found"),
+        Some(backed_up) => {
+            (*backed_up != asked_major(cluster)).then_some("database files are incompatible with server")
+        }
+    };
     let fields = json!({
         "metadata": {
             "labels": {"cnpg.io/instanceName": instance, "cnpg.io/jobRole": role},
-            "annotations": {CRASH: lacks_backup.then_some("no target backup found")},
+            "annotations": {CRASH: fault},
         },
         "spec": {
             "restartPolicy": "Never",

@@ -22,7 +22,8 @@ pub fn blueprints() -> Table {
             .publish(&release("1.1.0", ""))
     };
     let lost_revision = || {
-        rolled_out("").publish(&release("1.1.0", "rollout: {paused: true}")).act("losing the revision", |it| {
+        let paused = rolled_out("").publish(&release("1.1.0", "rollout: {paused: true}"));
+        paused.until("the pause", |it| it.message_of("Paused").is_some()).act("losing the revision", |it| {
             let revision = format!("BlueprintRevision/{}", it.platform.text("/status/revision"));
             it.delete(&revision);
             it.patch(&revision, "metadata: {finalizers: null}");
@@ -125,10 +126,10 @@ pub fn own_kinds() -> Table {
             .shows("SchemaBreaksInstances", "change that object first")
             .instance("NAME", "size: 1")
             .recovers(),
-        served().publish(&renamed).shows("KindInUse", "`rollout undo`").run_printed(UNDO).recovers(),
+        served().publish(&renamed).shows("KindInUse", "Put `api` back").publish(&first).recovers(),
         served()
             .publish(&renamed)
-            .shows("KindInUse", "delete them")
+            .shows("KindInUse", "delete the instances")
             .delete("KIND/NAME")
             .gone("Platform/NAME")
             .platform(CUSTOMER)

@@ -1,6 +1,6 @@
 //! Kafka.
 
-use crate::case::running;
+use crate::case::{given, running};
 use crate::table::Table;
 
 const TAKE_BACK: &str = "Take the change back";
@@ -14,14 +14,14 @@ fn storage(storage: &str) -> String {
     format!("k: {{overrides: {{pool.brokers: {{spec: {{storage: {storage}}}}}}}}}")
 }
 
-fn volumes(ids: &[u8]) -> String {
+fn jbod(ids: &[u8]) -> String {
     let volume = |id| format!("{{id: {id}, type: persistent-claim, size: 1Gi}}");
-    storage(&format!("{{type: jbod, volumes: [{}]}}", Vec::from_iter(ids.iter().map(volume)).join(", ")))
+    format!("{{type: jbod, volumes: [{}]}}", Vec::from_iter(ids.iter().map(volume)).join(", "))
 }
 
 pub fn kafka() -> Table {
     let with_topic =
-        "{name: k, kafka: {brokers: 1, storage: 1Gi, topics: [{name: orders, partitions: 3, replicas: 1}]}}";
+        "{name: k, kafka: {brokers: 2, storage: 1Gi, topics: [{name: orders, partitions: 3, replicas: 1}]}}";
     let refusals = [
         ("FewerPartitions", k("topics: [{name: orders, partitions: 2}]")),
         ("TopicReplicasChange", k("topics: [{name: orders, replicas: 2}]")),
@@ -45,13 +45,15 @@ pub fn kafka() -> Table {
             .shows("Unmanaged", "Undo that")
             .patch(TOPIC, "metadata: {annotations: {strimzi.io/managed: null}}")
             .recovers(),
-        running("{name: k, kafka: {brokers: 1, storage: 1Gi}}")
-            .change(&volumes(&[0, 1]))
-            .ready()
-            .change(&volumes(&[0]))
-            .shows("VolumeRemoval", TAKE_BACK)
-            .take_back()
-            .recovers(),
+        given(&format!(
+            "{{name: k, kafka: {{brokers: 1}}, overrides: {{pool.brokers: {{spec: {{storage: {}}}}}}}}}",
+            jbod(&[0, 1])
+        ))
+        .ready()
+        .change(&storage(&jbod(&[0])))
+        .shows("VolumeRemoval", TAKE_BACK)
+        .take_back()
+        .recovers(),
         running("{name: k, kafka: {brokers: 1, pools: [{name: spare, replicas: 1, roles: [broker]}]}}")
             .change(&k("pools: null"))
             .shows("PoolNotEmpty", "Put it back, move its partitions off and scale it to 0")

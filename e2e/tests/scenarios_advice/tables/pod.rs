@@ -147,12 +147,14 @@ pub fn volumes() -> Table {
             .apply(&volume("NAME"))
             .recovers(),
         running(&claim("storageClassName: standard"))
+            .hold("PersistentVolumeClaim/NAME-disk")
             .set_status("PersistentVolumeClaim/NAME-disk", "phase: Lost")
             .shows("VolumeLost", "Restore the volume")
             .act("restoring the volume", move |it| {
                 let claim = it.get(&it.fill("PersistentVolumeClaim/NAME-disk"));
                 it.apply(&it.fill(&volume(claim.text("/spec/volumeName"))));
             })
+            .release("PersistentVolumeClaim/NAME-disk")
             .recovers(),
     ])
 }

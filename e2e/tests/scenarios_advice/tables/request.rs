@@ -66,8 +66,11 @@ pub fn requests() -> Table {
             .change("web: {overrides: {deployment: {metadata: {labels: {owner: us}}}}}")
             .recovers(),
         case().register_webhook("pods").components(&web)
+            .change(LABELLED_POD)
             .shows("WebhookDown", "Bring the webhook's service back")
             .start_webhook()
+            .recovers()
+            .components(&app("web:2", ""))
             .shows("WebhookRefused", "set the label owner")
             .change(LABELLED_POD)
             .recovers(),

@@ -1,7 +1,5 @@
 //! Errors and warnings in a Platform's spec.
 
-use platform_e2e::*;
-
 use super::{MAP, app};
 use crate::case::{case, given};
 use crate::table::Table;
@@ -11,12 +9,13 @@ const VALIDATE: &str = "kubectl platform validate";
 pub fn specs() -> Table {
     let key = "{name: key, secret: {keys: {token: {}}}}";
     let twins = format!("{{name: a-b, {MAP}}}, {{name: a, forEach: [b], {MAP}}}");
-    let many = |count: u32| format!("{{name: map, forEach: {}, when: false, {MAP}}}", json!(Vec::from_iter(0..count)));
+    // Each item is a step, though a skipped one.
+    let many = |name: &str| format!("{{name: {name}, forEach: '${{lists.range(300)}}', when: 'each < 0', {MAP}}}");
     Table::of([
-        given(&app("web", "healthPath: /healthz"))
-            .shows("InvalidSpec", "port")
-            .look(VALIDATE, "healthPath")
-            .change("web: {app: {port: 8080}}")
+        given(&app("web", r#"resources: {limits: {memory: '${"lots"}'}}"#))
+            .shows("InvalidSpec", "write one such as 10Gi")
+            .look(VALIDATE, "memory")
+            .change("web: {app: {resources: {limits: {memory: 1Gi}}}}")
             .recovers(),
         given(&app("web", "env: {A: '${1 +}'}"))
             .shows("InvalidExpression", "See [expressions]")
@@ -52,11 +51,14 @@ pub fn specs() -> Table {
             .shows("NameCollision", "Rename one")
             .components(&twins.replace("name: a-b", "name: other"))
             .recovers(),
-        given(&twins).shows("NameCollision", "set `objectName`").change("a-b: {objectName: NAME-other}").recovers(),
-        given(&many(501))
+        given(&format!("{{name: a, {MAP}}}, {{name: b, objectName: NAME-a, {MAP}}}"))
+            .shows("NameCollision", "set `objectName`")
+            .change("b: {objectName: NAME-other}")
+            .recovers(),
+        given(&format!("{}, {}", many("a"), many("b")))
             .shows("TooManySteps", "Split the Platform")
-            .components(&many(1))
-            .named_platform("NAME-rest", &format!("components: [{}]", many(500)))
+            .components(&many("a"))
+            .named_platform("NAME-rest", &format!("components: [{}]", many("b")))
             .watching("Platform/NAME-rest")
             .recovers(),
         case()

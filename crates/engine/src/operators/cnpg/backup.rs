@@ -1,21 +1,27 @@
-//! Whether a Cluster's backups work, and the Backup that a job takes before it runs.
+//! Whether a Cluster's backups work, and the Backup that comes before a job or an upgrade.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::objects::{CLUSTER, SCHEDULED_BACKUP};
-use crate::kube::{Object, digest, naming, or, text};
+use super::objects::{API_VERSION, CLUSTER, SCHEDULED_BACKUP};
+use super::upgrade;
+use crate::kube::{Object, at, digest, items, naming, or, text};
 use crate::model::{Body, Reason, Role, Run, Verdict};
 use crate::render::{Context, Draft, Holds, manifest};
 
-/// Whether a Cluster's backups work; `None` if it has none configured. A Cluster stays Ready while they fail.
-pub fn backup_health(cluster: &Object) -> Option<Verdict> {
-    let plugin = cluster.items("/spec/plugins").iter().any(|plugin| {
+/// How a Cluster can be backed up, as fields of a Backup's spec; `None` if it cannot.
+pub(super) fn method(cluster: &Value) -> Option<Value> {
+    let plugin = items(cluster, "/spec/plugins").iter().find(|plugin| {
         plugin["enabled"] != false && (plugin["isWALArchiver"] == true || text(plugin, "/name").starts_with("barman-"))
     });
-    let archives = plugin || cluster.at("/spec/backup/barmanObjectStore").is_object();
-    if !archives && !cluster.at("/spec/backup/volumeSnapshot").is_object() {
-        return None;
-    }
+    let built_in =
+        ["barmanObjectStore", "volumeSnapshot"].into_iter().find(|it| at(cluster, "/spec/backup")[it].is_object());
+    let by_plugin = plugin.map(|it| json!({"method": "plugin", "pluginConfiguration": {"name": it["name"]}}));
+    by_plugin.or(built_in.map(|method| json!({"method": method})))
+}
+
+/// Whether a Cluster's backups work; `None` if it has none configured. A Cluster stays Ready while they fail.
+pub fn backup_health(cluster: &Object) -> Option<Verdict> {
+    let archives = method(&cluster.json)?["method"] != "volumeSnapshot";
     if let Some(archiving) = cluster.if_false("ContinuousArchiving").filter(|_| archives) {
         return Some(Verdict::of(
             Reason::ArchivingFailing,
@@ -24,8 +30,13 @@ pub fn backup_health(cluster: &Object) -> Option<Verdict> {
     }
     Some(match cluster.if_false("LastBackupSucceeded") {
         // CloudNativePG also sets this condition to False while a backup runs, which is no failure.
-        Some(last) if last["reason"] == "BackupStarted" => Verdict::of(Reason::BackupRunning, "A backup is running"),
-        Some(last) => Verdict::of(Reason::LastBackupFailed, or(text(last, "/message"), "The last backup failed")),
+        Some(last) if last["reason"] != "BackupStarted" => {
+            Verdict::of(Reason::LastBackupFailed, or(text(last, "/message"), "The last backup failed"))
+        }
+        _ if upgrade::lacks_base_backup(cluster) => {
+            Verdict::of(Reason::NoBackupSinceUpgrade, "No backup has completed since the major upgrade")
+        }
+        Some(_) => Verdict::of(Reason::BackupRunning, "A backup is running"),
         None if cluster.is("LastBackupSucceeded") => Verdict::of(Reason::BackupSucceeded, "The last backup succeeded"),
         None => Verdict::of(Reason::NoBackupYet, "No backup has completed yet"),
     })
@@ -47,15 +58,23 @@ pub fn backup_before(context: &Context, database: &str, run: &Run) -> Result<Opt
         .ok_or_else(|| format!("`{database}` cannot be backed up; it must be a postgres component with backup"))?;
     let from = &schedule.manifest["spec"];
     let spec = json!({"cluster": from["cluster"], "method": from["method"], "pluginConfiguration": from["pluginConfiguration"]});
+    Ok(Some(draft(context, &format!("backup.{database}"), &format!("{}-{database}", run.job), spec, run)))
+}
 
-    // The name holds the time when this run was first planned, so a job that is reverted does not reuse a stale Backup.
-    let step = format!("backup.{database}");
+/// A Backup of a Cluster as it runs; `None` if it has no way to take one.
+pub(super) fn of_running(context: &Context, step: &str, cluster: &Object, run: &Run) -> Option<Draft> {
+    let mut spec = method(&cluster.json)?;
+    spec["cluster"] = json!({"name": cluster.name()});
+    Some(draft(context, step, &run.job, spec, run))
+}
+
+/// The name holds the time when this run was first planned, so a run that is reverted does not reuse a stale Backup.
+fn draft(context: &Context, step: &str, stem: &str, spec: Value, run: &Run) -> Draft {
     let ending = format!("-{}", &digest::of(&json!([run.id.text(), spec]))[..6]);
-    let planned = context.previous(&step).and_then(|step| step.object.as_ref()).filter(|it| it.name.ends_with(&ending));
+    let planned = context.previous(step).and_then(|step| step.object.as_ref()).filter(|it| it.name.ends_with(&ending));
     let name = planned.map(|it| it.name.clone()).unwrap_or_else(|| {
-        let time = context.inputs.now.strftime("%Y%m%d%H%M%S");
-        format!("{}-{time}{ending}", naming::fit(&format!("{}-{database}", run.job), 40))
+        format!("{}-{}{ending}", naming::fit(stem, 40), context.inputs.now.strftime("%Y%m%d%H%M%S"))
     });
-    let manifest = manifest(&schedule.target.api_version, "Backup", &name, spec);
-    Ok(Some(Draft::write(step, manifest, Holds::Data { entry: None }).role(Role::Backup(run.clone()))))
+    let manifest = manifest(API_VERSION, "Backup", &name, spec);
+    Draft::write(step, manifest, Holds::Data { entry: None }).role(Role::Backup(run.clone()))
 }

@@ -10,6 +10,7 @@ use platform_api::names::SPEC_HASH;
 use serde_json::Value;
 
 use super::objects::{CATALOG_MAJOR, HIBERNATION, instances, of_cluster, volumes};
+use super::upgrade;
 use crate::kube::{Object, View, items, kinds, or, quantity, text};
 use crate::model::{Proof, Reason, Remedy, Verdict, known, require};
 use crate::operators::diagnose::PULL_ERRORS;
@@ -34,6 +35,7 @@ pub(super) fn verdict(cluster: &Object, view: &dyn View) -> Proof<Verdict> {
 
     require(cluster.has_status(), Verdict::no_status)?;
     not_paused(cluster, pods.as_deref())?;
+    upgrade::not_upgrading(cluster, view)?;
     pods.iter().flatten().try_for_each(|pod| not_stuck_on_old_image(cluster, pod))?;
     let wanted = cluster.int("/spec/instances").unwrap_or(1);
     reports_healthy(cluster, wanted)?;

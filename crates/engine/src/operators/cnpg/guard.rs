@@ -1,10 +1,13 @@
 //! The checks before a Cluster is written: what cannot change, and what must exist first.
 
+use std::sync::Arc;
+
 use serde_json::Value;
 
-use super::objects::{BACKUP, CATALOG_MAJOR, instances, object_stores, of_cluster, volumes};
-use crate::kube::{Object, ObjectKey, View, at, kinds, text};
-use crate::model::{Objection, Prerequisite, Reason, refuse};
+use super::objects::{BACKUP, CATALOG_MAJOR, CLUSTER, instances, object_stores, of_cluster, volumes};
+use super::{image, preflight, upgrade};
+use crate::kube::{Object, ObjectKey, View, at, edit, kinds, text};
+use crate::model::{Objection, Prerequisite, Reason, record, refuse};
 use crate::operators::{refuse_if, volume};
 
 pub(super) fn cluster(desired: &Value, live: &Object, view: &dyn View) -> Result<(), Objection> {
@@ -15,36 +18,47 @@ pub(super) fn cluster(desired: &Value, live: &Object, view: &dyn View) -> Result
         }
     }
     major_version(desired, live, view)?;
+    preflight::check(desired, live)?;
     bootstrap(desired, live)
 }
 
 fn major_version(desired: &Value, live: &Object, view: &dyn View) -> Result<(), Objection> {
     let primary = live.text("/status/currentPrimary");
-    let changed = major_of(desired).filter(|new| !primary.is_empty() && major_of(&live.json) != Some(*new));
+    let changed =
+        image::asked_major(desired).filter(|new| !primary.is_empty() && image::asked_major(&live.json) != Some(*new));
     let Some(new) = changed else { return Ok(()) };
     // Compare with the version of the data. The live spec may name an image that never ran, and must be revertible.
     let mut old = live.int("/status/pgDataImageInfo/majorVersion");
     if old.is_none() {
         let pods = instances(view, live).ok_or(Objection::Unknown)?;
-        old =
-            pods.iter().find(|it| it.name() == primary).and_then(|it| image_major(it.text("/spec/containers/0/image")));
+        old = pods
+            .iter()
+            .find(|it| it.name() == primary)
+            .and_then(|it| image::major(it.text("/spec/containers/0/image")));
     }
     let Some(old) = old.filter(|old| new < *old) else { return Ok(()) };
     let field = if at(desired, CATALOG_MAJOR).is_i64() { "spec.imageCatalogRef.major" } else { "spec.imageName" };
-    let fix = format!("Stay on {old}, or restore a backup made on {new} into a new cluster");
+    let back = upgrade::way_back(live, new).unwrap_or(format!("or restore a backup made on {new} into a new cluster"));
+    let fix = format!("Stay on {old}, {back}");
     let message = format!("{field} cannot go from PostgreSQL {old} to {new}, which cannot read the data. {fix}");
     refuse(Reason::MajorDowngrade, message)
 }
 
-/// The major version that a Cluster asks for.
-fn major_of(cluster: &Value) -> Option<i64> {
-    at(cluster, CATALOG_MAJOR).as_i64().or_else(|| image_major(text(cluster, "/spec/imageName")))
-}
-
-/// The number that an image's tag starts with.
-fn image_major(image: &str) -> Option<i64> {
-    let (_, tag) = image.split('@').next()?.rsplit('/').next()?.split_once(':')?;
-    tag.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
+/// The manifest without its new parameters, if it also has a new image and CloudNativePG would refuse both at once.
+pub(super) fn image_first(desired: &Value, live: &Object, view: &dyn View) -> Option<Value> {
+    const PARAMETERS: &[&str] = &["spec", "postgresql", "parameters"];
+    desired["spec"]["imageName"].as_str().filter(|it| *it != live.text("/spec/imageName"))?;
+    let applied = record::last_applied(live)?;
+    let old = Some(edit::get(&applied, PARAMETERS)).filter(|old| *old != edit::get(desired, PARAMETERS))?;
+    // Release 1.28 brought this field, and refuses only where the primary is switched over.
+    let has_field = |schema: Arc<Value>| !at(&schema, "/properties/spec/properties/podSecurityContext").is_null();
+    let switches = [desired, &live.json].iter().any(|it| it["spec"]["primaryUpdateMethod"] == "switchover");
+    (switches || !view.schema(&CLUSTER, "v1").is_some_and(has_field)).then(|| {
+        let mut interim = desired.clone();
+        edit::set(&mut interim, PARAMETERS, old.clone());
+        edit::drop_nulls(&mut interim);
+        interim
+    })
 }
 
 /// CloudNativePG accepts edits of `bootstrap` and never acts on them.

@@ -1,14 +1,22 @@
 //! CloudNativePG and its Barman Cloud plugin: the `postgres` component.
 
+mod archive;
 pub(crate) mod backup;
 mod cluster;
 mod component;
 mod guard;
+mod image;
+mod ineffective;
 mod objects;
 mod pods;
+mod preflight;
 mod readiness;
+mod restore;
+mod schedule;
+mod server;
 #[cfg(test)]
 mod tests;
+mod upgrade;
 
 use jiff::Timestamp;
 use platform_api::names::SPEC_HASH;
@@ -18,10 +26,11 @@ pub use self::objects::*;
 use super::operator::Edit::{Lowers, Touches};
 use super::operator::*;
 use super::{filtered, kubernetes, volume};
+use crate::kube::merge::Exclusive;
 use crate::kube::{Found, Kind, Object, ObjectKey, Seen, View, digest, edit, kinds, or};
 use crate::model::{
     Allows, ApiGroup, Cause, Cleanup, Content, Desired, Hibernation, KindHandler, Objection, PodEditor, Prerequisite,
-    Proof, Reason, Stamp, State, Step, Traits, Verdict,
+    Proof, Reason, Stamp, State, Step, Traits, UNKNOWN, Verdict,
 };
 
 pub(super) struct CloudNativePg;
@@ -33,7 +42,7 @@ static PROFILE: Profile = Profile {
         Installation {
             name: "CloudNativePG",
             kind: CLUSTER,
-            selector: "app.kubernetes.io/name=cloudnative-pg",
+            selectors: &["app.kubernetes.io/name=cloudnative-pg"],
             scope_variable: Some("WATCH_NAMESPACE"),
             oldest: Some((1, 26)),
             install: "see https://cloudnative-pg.io",
@@ -42,7 +51,7 @@ static PROFILE: Profile = Profile {
         Installation {
             name: "Barman Cloud plugin",
             kind: OBJECT_STORE,
-            selector: "app=barman-cloud",
+            selectors: &["app=barman-cloud", "app.kubernetes.io/name=plugin-barman-cloud"],
             scope_variable: None,
             oldest: None,
             install: "see https://cloudnative-pg.io/plugin-barman-cloud",
@@ -138,6 +147,22 @@ impl KindHandler for CloudNativePg {
         }
     }
 
+    fn ignored_settings(&self, manifest: &Value) -> Vec<String> {
+        let schedule = manifest["spec"]["schedule"].as_str().filter(|it| !it.contains(UNKNOWN));
+        Vec::from_iter(schedule.filter(|_| Kind::of(manifest) == SCHEDULED_BACKUP).and_then(schedule::fault))
+    }
+
+    fn exclusives(&self, _: &Kind) -> &'static [Exclusive] {
+        &[
+            Exclusive::Fields { within: &["bootstrap"], one_of: &[&["initdb"], &["recovery"], &["pg_basebackup"]] },
+            Exclusive::Fields { within: &["spec"], one_of: &[&["imageName"], &["imageCatalogRef"]] },
+        ]
+    }
+
+    fn interim(&self, desired: &Value, live: &Object, view: &dyn View) -> Option<Value> {
+        guard::image_first(desired, Some(live).filter(|it| it.kind() == CLUSTER)?, view)
+    }
+
     /// CloudNativePG has no `observedGeneration`, but copies these annotations to its pods once it has seen the spec.
     fn stamp(&self, desired: &Desired, _: &[Step]) -> Option<Stamp> {
         let path: &[&str] = match name_of(&desired.target.key.kind) {
@@ -158,6 +183,10 @@ impl KindHandler for CloudNativePg {
 
     fn check_adoption(&self, desired: &Value, live: &Object) -> Result<(), Objection> {
         if live.kind() == CLUSTER { guard::adoption(desired, live) } else { Ok(()) }
+    }
+
+    fn prompt(&self, live: &Object, _: Option<&str>, _: &dyn View, _: Timestamp) -> Option<Value> {
+        upgrade::note_base_backup(Some(live).filter(|it| it.kind() == CLUSTER)?)
     }
 
     fn backup_health(&self, object: &Object, _: &dyn View) -> Option<Verdict> {
@@ -241,6 +270,14 @@ impl Operator for CloudNativePg {
         let store = object_stores(&cluster.json).into_iter().find(|key| view.get(key) == Seen::Absent)?;
         let message = format!("{halted}: {store} does not exist");
         Some(Cause::new(Reason::ObjectStoreMissing, cluster, message, format!("Create {store}, or name another")))
+    }
+
+    fn in_context(&self, object: &Object, cause: Cause, view: &dyn View) -> Cause {
+        if object.kind() == CLUSTER { upgrade::with_outage(object, cause, view) } else { cause }
+    }
+
+    fn disruption(&self, desired: &Value, live: &Object) -> Option<String> {
+        preflight::disruption(desired, Some(live).filter(|it| it.kind() == CLUSTER)?)
     }
 
     fn image_chooser(&self, kind: &Kind, named_images: usize) -> Option<&'static str> {

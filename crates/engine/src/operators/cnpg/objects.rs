@@ -8,6 +8,7 @@ use crate::operators::volume::{Layout, Volume};
 
 /// CloudNativePG's API group.
 pub const CNPG: &str = "postgresql.cnpg.io";
+pub(super) const API_VERSION: &str = "postgresql.cnpg.io/v1";
 pub(super) const BARMAN_GROUP: &str = "barmancloud.cnpg.io";
 
 kinds::kinds! {

@@ -44,7 +44,8 @@ pub fn cause(operator: &dyn Operator, object: &Object, view: &dyn View, now: Tim
         return Some(Cause::new(Reason::OperatorNotWatching, object, message, fix));
     }
     // Give no answer until the view has all descendants: a fault found in some of them may be only a symptom.
-    operator.why_halted(object, view).or_else(|| among(operator.descendants(object, view, now)?, view, now))
+    let fault = || among(operator.descendants(object, view, now)?, view, now);
+    operator.why_halted(object, view).or_else(|| Some(operator.in_context(object, fault()?, view)))
 }
 
 fn among(Descendants { workloads, mut pods, claims }: Descendants, view: &dyn View, now: Timestamp) -> Option<Cause> {

@@ -156,7 +156,7 @@ impl Container<'_> {
             reason @ ("CreateContainerError" | "RunContainerError") => Some(self.cause(
                 Reason::ContainerCannotRun,
                 &format!("cannot be started ({reason})"),
-                "Check its command and mounts; kubectl describe pod has the runtime's words",
+                "Check its command and mounts. The pod's description has the runtime's words",
             )),
             _ => None,
         }

@@ -1,7 +1,7 @@
 //! The stalls that are Flux's own, and not those of a release's pods.
 
 use super::request::Request;
-use super::{HELM_RELEASE, inventory, is_suspended, readiness};
+use super::{HELM_RELEASE, inventory, is_suspended, status};
 use crate::kube::{Object, View, text};
 use crate::model::{Cause, Reason, record};
 
@@ -25,7 +25,7 @@ fn suspended(object: &Object) -> Cause {
 }
 
 fn no_chart(release: &Object) -> Option<Cause> {
-    let ready = readiness::current(release, "Ready").filter(|it| it["reason"] == "SourceNotReady")?;
+    let ready = status::current(release, "Ready").filter(|it| it["reason"] == "SourceNotReady")?;
     let (_, why) = text(ready, "/message").split_once("invalid chart reference: ")?;
     let fix = "Correct the chart's name or version. If it has been published since, run kubectl platform retry";
     Some(Cause::new(Reason::NotFound, release, "the repository lacks the chart", fix).quoting(why))
@@ -34,7 +34,7 @@ fn no_chart(release: &Object) -> Option<Cause> {
 /// An object is missing although Flux has been asked to put it back, and has answered.
 fn not_restored(release: &Object, view: &dyn View) -> Option<Cause> {
     let request = Request::of(release);
-    if !readiness::is_released(release) || request.is_awaited(release) || release.at("/spec/driftDetection").is_null() {
+    if !status::is_released(release) || request.is_awaited(release) || release.at("/spec/driftDetection").is_null() {
         return None;
     }
     let missing = inventory::Contents::of(release, view)?.missing.into_iter().next()?;

@@ -7,8 +7,7 @@ mod inventory;
 mod readiness;
 mod request;
 mod rights;
-#[cfg(test)]
-mod tests;
+mod status;
 mod values;
 
 use jiff::Timestamp;
@@ -35,6 +34,7 @@ static PROFILE: Profile = Profile {
         marks: &["kustomize.toolkit.fluxcd.io/name"],
         annotation: "kustomize.toolkit.fluxcd.io/prune",
         options: &["disabled"],
+        caveat: |_| None,
     }],
     disruptions: &[Edit::Touches(&["spec.chart.spec.version", "spec.values"])
         .on(RELEASES, "Helm upgrades the release, and its pods may restart")],

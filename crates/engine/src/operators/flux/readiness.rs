@@ -4,10 +4,9 @@
 //! `status.observedGeneration` behind and puts the error in `Ready`. And it raises `Reconciling` at every interval,
 //! also when nothing has changed.
 
-use serde_json::Value;
-
 use super::inventory::Contents;
 use super::request::Request;
+use super::status::{current, is_released};
 use super::{HELM_RELEASE, is_registry, is_suspended, values};
 use crate::kube::{Object, View, or, text};
 use crate::model::{Proof, Reason, State, Verdict, known, require};
@@ -38,16 +37,6 @@ pub(super) fn verdict(object: &Object, view: &dyn View) -> Proof<Verdict> {
     require(!object.items("/status/conditions").is_empty(), Verdict::no_status)?;
     let busy = ready.filter(|it| it["status"] != "True").or_else(|| if_true("Reconciling"));
     Ok(busy.map_or_else(Verdict::unobserved, |busy| Verdict::quoting(State::Progressing, busy)))
-}
-
-/// A condition, unless it is about an earlier spec.
-pub(super) fn current<'a>(object: &'a Object, type_: &str) -> Option<&'a Value> {
-    object.condition(type_).filter(|it| it["observedGeneration"].as_i64() >= Some(object.generation()))
-}
-
-/// Whether Flux calls the current spec Ready.
-pub(super) fn is_released(object: &Object) -> bool {
-    object.is_observed() && current(object, "Ready").is_some_and(|it| it["status"] == "True")
 }
 
 /// Checks what a HelmRelease's `Ready` does not: that the release has the present values, and its workloads.

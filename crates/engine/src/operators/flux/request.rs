@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::inventory::{self, Contents};
-use super::{HELM_RELEASE, HELM_REPOSITORY, is_registry, is_suspended, readiness, values};
+use super::{HELM_RELEASE, HELM_REPOSITORY, is_registry, is_suspended, status, values};
 use crate::kube::{Object, ObjectKey, View, digest, edit, or, text};
 
 pub(super) const REQUESTED_AT: &str = "reconcile.fluxcd.io/requestedAt";
@@ -145,7 +145,7 @@ fn follow_values(release: &Object, next: &mut Request, view: &dyn View) -> Ask {
 /// it runs the chart's hooks again, and makes its random passwords anew.
 fn restore(release: &Object, next: &mut Request, patch: &mut Value, view: &dyn View) -> Ask {
     // In the middle of an upgrade the inventory is not yet the release's.
-    let Some(contents) = readiness::is_released(release).then(|| Contents::of(release, view)).flatten() else {
+    let Some(contents) = status::is_released(release).then(|| Contents::of(release, view)).flatten() else {
         return Ask::Nothing;
     };
     let missing: Vec<String> = contents.missing.iter().map(ObjectKey::short).collect();
@@ -176,7 +176,7 @@ fn refresh_index(repository: &Object, next: &mut Request, view: &dyn View) -> As
         let came_together = matches!(times, [Some(a), Some(b)] if a.duration_since(b) < SignedDuration::from_mins(1));
         came_together && release.generation() == 1 && Request::of(release).retry.is_none()
     };
-    if releases.iter().all(|release| readiness::is_released(release) || is_new(release)) {
+    if releases.iter().all(|release| status::is_released(release) || is_new(release)) {
         return Ask::Nothing;
     }
     let charts = Some(digest::of(&releases.iter().map(|release| wanted(release)).collect()));

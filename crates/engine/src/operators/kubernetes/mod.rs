@@ -18,7 +18,7 @@ pub(super) use self::readiness::deployment;
 use super::diagnose::job;
 use super::operator::*;
 use super::volume::{self, Layout, Volume};
-use crate::kube::{Found, Kind, Object, View, at, edit, kinds, text};
+use crate::kube::{Found, Kind, Object, View, at, edit, kinds, naming, text};
 use crate::model::{
     ANY_OPERATOR, Allows, ApiGroup, Cleanup, Content, Hibernation, KindHandler, Objection, PodEditor, Proof, Pruner,
     Traits, Verdict, fill,
@@ -55,16 +55,26 @@ static PROFILE: Profile = Profile {
             marks: &["meta.helm.sh/release-name", "meta.helm.sh/release-namespace"],
             annotation: "helm.sh/resource-policy",
             options: &["keep"],
+            caveat: helm_uninstall,
         },
         Pruner {
             marks: &["argocd.argoproj.io/tracking-id", "argocd.argoproj.io/instance", "app.kubernetes.io/instance"],
             annotation: "argocd.argoproj.io/sync-options",
             options: &["Prune=false", "Delete=false"],
+            caveat: |_| None,
         },
     ],
     disruptions: &[Edit::Touches(&["spec.template"]).on(ROLLING, "its pods restart")],
     ..Profile::EMPTY
 };
+
+/// An upgrade reads `helm.sh/resource-policy` from the object, but an uninstall reads it from the stored release.
+fn helm_uninstall(object: &Object) -> Option<String> {
+    let release = object.annotation("meta.helm.sh/release-name").filter(|it| naming::is_label_value(it))?;
+    let namespace = object.annotation("meta.helm.sh/release-namespace").filter(|it| naming::is_label(it))?;
+    let fix = format!("kubectl delete secret -n {namespace} -l owner=helm,name={release}");
+    Some(format!("helm uninstall {release} would still delete {}; to make Helm forget it: {fix}", object.key()))
+}
 
 const ROLLING: &[Kind] = &[kinds::DEPLOYMENT, kinds::STATEFUL_SET, kinds::DAEMON_SET];
 const RBAC: &str = "rbac.authorization.k8s.io";
@@ -138,6 +148,10 @@ impl KindHandler for Kubernetes {
 
     fn before_delete(&self, live: &Object, _: &dyn Fn(&Kind) -> Found, view: &dyn View) -> Vec<Cleanup> {
         if live.kind() == kinds::STATEFUL_SET { claims::before_stateful_set(live, view) } else { Vec::new() }
+    }
+
+    fn before_recreate(&self, live: &Object, desired: &Value, view: &dyn View) -> Vec<Cleanup> {
+        if live.kind() == kinds::STATEFUL_SET { claims::abandoned(live, desired, view) } else { Vec::new() }
     }
 
     fn hibernate(&self, deployment: &mut Value) {

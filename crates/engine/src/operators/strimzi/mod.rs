@@ -36,7 +36,7 @@ static PROFILE: Profile = Profile {
     installations: &[Installation {
         name: "Strimzi",
         kind: KAFKA,
-        selector: "app=strimzi",
+        selectors: &["app=strimzi"],
         scope_variable: Some("STRIMZI_NAMESPACE"),
         oldest: Some((0, 47)),
         install: "see https://strimzi.io",

@@ -97,9 +97,9 @@ fn a_kinds_handler_may_refuse_an_adoption() {
     GUARD.case("without adopt, nothing would be written", running("postgres: {instances: 1}"), &[]);
     GUARD.case(
         "with fewer instances",
-        running("adopt: Required, postgres: {instances: 1}"),
+        running("adopt: Required, postgres: {instances: 2}"),
         &[
-            "db.cluster: Failed AdoptionShrinks: adopting Cluster a-db would take it from 3 instances to 1; adopt it \
+            "db.cluster: Failed AdoptionShrinks: adopting Cluster a-db would take it from 3 instances to 2; adopt it \
              with instances: 3, then scale",
             "others: Pending ChangeRefused: no change is made while db.cluster is refused",
         ],

@@ -36,7 +36,7 @@ pub fn run(pass: &mut Pass, step: &StepStatus, consent: &Consent, doomed: &[&Ste
             // Claims that merely share the name of an object which we never made, or never deleted, are not ours.
             let deleted_by_us = step.phase == Phase::Deleting && uid_of(step).is_some();
             let left_behind = if deleted_by_us { handler.after_delete(key, view) } else { Vec::new() };
-            return clean_up(pass, step, consent, left_behind).map_or(Progress::Gone, going);
+            return clean_up(pass, &step.name, Some(consent), left_behind).map_or(Progress::Gone, going);
         }
         Seen::Present(live) => live,
     };
@@ -57,7 +57,7 @@ pub fn run(pass: &mut Pass, step: &StepStatus, consent: &Consent, doomed: &[&Ste
         return if is_stuck { Progress::NeedsDependencyDeleted(outcome) } else { Progress::Going(outcome) };
     }
     let first = handler.before_delete(&live, &|kind| own_objects(pass, doomed, kind), view);
-    going(clean_up(pass, step, consent, first).unwrap_or_else(|| {
+    going(clean_up(pass, &step.name, Some(consent), first).unwrap_or_else(|| {
         let note = (!pass.is_deleting()).then(|| Note::normal(Reason::Pruned, format!("{}: deleted {key}", step.name)));
         pass.memory.update(key, |it| it.previous = None);
         safety::deletion(pass, &step.name, &live, Ground::Unwanted(consent))
@@ -84,17 +84,17 @@ fn own_objects(pass: &Pass, steps: &[&StepStatus], kind: &Kind) -> Found {
     Some(found)
 }
 
-/// Carries out what a handler asks for; `None` if nothing is left to do or wait for.
-fn clean_up(pass: &mut Pass, step: &StepStatus, consent: &Consent, tasks: Vec<Cleanup>) -> Option<Outcome> {
+/// Carries out what a handler asks for; `None` if nothing is left to do or wait for. Without a `consent`, it
+/// deletes nothing.
+pub fn clean_up(pass: &mut Pass, step: &str, consent: Option<&Consent>, tasks: Vec<Cleanup>) -> Option<Outcome> {
     let (mut writes, mut waits) = (Vec::new(), Vec::new());
     for task in tasks {
         match task {
             Cleanup::Unknown(kind) => return Some(pass.cannot_read(&kind)),
-            Cleanup::Patch { object, patch } => writes.push(pass.request(Write::patch(&step.name, &object, patch))),
+            Cleanup::Patch { object, patch } => writes.push(pass.request(Write::patch(step, &object, patch))),
             Cleanup::Delete(object) => {
-                writes.extend(
-                    safety::deletion(pass, &step.name, &object, Ground::Leftover(consent)).map(|it| pass.request(it)),
-                );
+                let write = consent.and_then(|it| safety::deletion(pass, step, &object, Ground::Leftover(it)).ok());
+                writes.extend(write.map(|it| pass.request(it)));
             }
             Cleanup::WaitUntilGone(object) => {
                 pass.poll(object.time("/metadata/deletionTimestamp"));

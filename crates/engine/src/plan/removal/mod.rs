@@ -6,6 +6,7 @@ mod retention;
 use platform_api::{Phase, StepStatus};
 
 use self::delete::Progress;
+pub use self::delete::clean_up;
 use self::retention::Disposition;
 use super::inventory::edges::{self, NeededBy};
 use super::outcome::{Entry, Outcome};

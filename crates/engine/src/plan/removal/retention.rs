@@ -44,7 +44,33 @@ pub fn dispositions(pass: &Pass, steps: &[StepStatus], policies: &Policies) -> V
         }
         user.into_iter().for_each(|user| needed_by.pass_on(step, &user));
     }
+    keep_containers(pass, steps, policies, &mut dispositions);
     dispositions
+}
+
+/// Deleting a Namespace deletes all that is in it, and deleting a CRD all objects of its kind. No `dependsOn` need say so.
+fn keep_containers(pass: &Pass, steps: &[StepStatus], policies: &Policies, dispositions: &mut [Disposition]) {
+    let holds = |container: &ObjectKey, key: &ObjectKey| match pass.view.served(&key.kind) {
+        _ if container.kind == kinds::NAMESPACE => key.namespace == container.name,
+        Served::As(api) => container.name == format!("{}.{}", api.plural, key.kind.group),
+        Served::Unknown => container.name.split_once('.').is_some_and(|(_, group)| group == key.kind.group),
+        Served::Missing => false,
+    };
+    for index in 0..steps.len() {
+        let Disposition::Delete(consent) = &dispositions[index] else { continue };
+        let Some(container) = Some(consent.object()).filter(|it| [kinds::NAMESPACE, kinds::CRD].contains(&it.kind))
+        else {
+            continue;
+        };
+        let retained = steps.iter().zip(&*dispositions).filter(|(_, it)| matches!(it, Disposition::Retain(_)));
+        let retained = retained.filter_map(|(step, _)| Some((&step.name, Target::owned_by(step, pass.platform)?.key)));
+        let wanted = policies.rendering.filter(|_| !pass.is_deleting()).into_iter().flat_map(|it| &it.steps);
+        let wanted = wanted.filter_map(|step| Some((&step.name, step.target()?.key.clone())));
+        let user = wanted.chain(retained).find(|(_, key)| holds(container, key)).map(|(name, _)| name);
+        if let Some(message) = user.map(|user| format!("{container} is left in place for {user}")) {
+            dispositions[index] = Disposition::Retain(message);
+        }
+    }
 }
 
 /// Puts a step's `Retain` on its object if the record there is less safe: after a loss of status, the record counts.

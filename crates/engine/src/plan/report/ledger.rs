@@ -7,7 +7,7 @@ use serde_json::json;
 
 use crate::kube::kinds::JOB;
 use crate::model::{Content, Ledger, Step, Target, key_of, ledger};
-use crate::plan::pass::{Pass, uid_of};
+use crate::plan::pass::{Pass, stem, uid_of};
 use crate::plan::safety::Policies;
 use crate::render::{Group, Rendering};
 
@@ -43,10 +43,18 @@ pub fn follow_spec(pass: &mut Pass, rendering: &Rendering, status: &PlatformStat
     let has_served = in_use || !data.is_empty() || !ledger.hooks.is_empty();
     let hooks = rendering.groups.iter().filter(is_hook).filter(|_| has_served).map(|group| group.name.clone());
     let hooks: BTreeSet<String> = hooks.collect();
+    for (step, reported) in rendering.steps.iter().zip(&status.steps).filter(|(_, it)| it.phase == Phase::Ready) {
+        match step.desired().and_then(|it| it.memo.clone()) {
+            Some(memo) if has_served => drop(ledger.memos.insert(reported.name.clone(), memo)),
+            Some(_) => {}
+            None => drop(ledger.memos.remove(&reported.name)),
+        }
+    }
     // After a loss of status, nothing lists the vanished objects of a component whose `when` has no value yet.
     if rendering.groups.iter().all(|group| group.complete) {
         ledger.data.clear();
         ledger.hooks.clear();
+        ledger.memos.retain(|name, _| status.steps.iter().any(|step| stem(step) == name));
         // A job that leaves the spec and comes back gets a fresh try.
         ledger.failed.retain(|job, _| jobs.contains(job));
     }

@@ -6,8 +6,6 @@
 mod policy;
 mod replacement;
 mod secret;
-#[cfg(test)]
-mod tests;
 
 use platform_api::{DeletionPolicy, StepStatus};
 

@@ -74,7 +74,7 @@ fn dropped(step: &Step, desired: &Desired, dropped_data: &[DroppedData]) -> Opti
         old.former_dependents.as_ref().is_some_and(Vec::is_empty) || awaits_approval
     };
     let was_used = |old: &StepStatus| old.applied.as_ref().is_some_and(|applied| !applied.unused) && !was_held(old);
-    // A Cluster does not take the place of a Database, nor a Kafka that of a topic.
+    // A server does not take the place of one of its databases or topics.
     let is_part =
         |old: &DroppedData| stem(old.step) != step.name && is_same_type(&old.key.kind, &desired.target.key.kind);
     let is_related =

@@ -3,7 +3,7 @@
 use platform_api::{Phase, StepStatus, names};
 
 use crate::kube::kinds;
-use crate::model::{Body, Ledger, MESSAGE_LIMIT, Note, Reason, Severity, Step, Target};
+use crate::model::{Body, Ledger, MESSAGE_LIMIT, Note, Reason, Severity, Step, Target, ledger};
 use crate::plan::inventory::Inventory;
 use crate::plan::outcome::Outcome;
 use crate::plan::pass::{Pass, uid_of};
@@ -41,7 +41,7 @@ pub fn run(pass: &mut Pass, steps: &mut Vec<StepStatus>, policies: &Policies) ->
         if outcome.phase != Phase::Ready {
             outcome.message = format!("{}: {}", step.name, outcome.message);
             if outcome.severity == Severity::Stalled {
-                let token = pass.skip_wait_token(component);
+                let token = ledger::skip_wait_token(pass.platform, component);
                 outcome.message += &format!("; to delete without it, set {}={token}", names::SKIP_WAIT);
             }
             return Some(outcome);
@@ -55,7 +55,33 @@ pub fn run(pass: &mut Pass, steps: &mut Vec<StepStatus>, policies: &Policies) ->
         let message = format!("{} was not run: it was skipped, or what it needs is not there", skipped.name);
         pass.notes.push(Note::warning(Reason::HookSkipped, message));
     }
+    let mut unrun = std::mem::take(&mut pass.ledger.hooks);
+    let is_due = |hook: &str| policies.rendering.is_none_or(|it| unrun_in(it, &[hook], &ran).any(|(it, _)| it == hook));
+    unrun.retain(|hook| is_due(hook) && !pass.skips_wait(hook));
+    pass.ledger.hooks = unrun;
     None
+}
+
+/// Holds a deletion that has begun without a hook, if an edit has since let it reach data.
+pub fn recheck(pass: &mut Pass, steps: &[StepStatus], policies: &Policies) -> Option<Outcome> {
+    let platform = pass.platform;
+    pass.ledger.hooks.retain(|hook| !ledger::skips_wait(platform, hook));
+    hold_data(pass, steps, policies, pass.ledger.hooks.first()?, "the deletion has begun without it; retain the data")
+}
+
+/// The hooks that are due and not among those that `ran`, each with what it waits for. `known` names the components
+/// that were hooks before their steps became undecided.
+fn unrun_in<'a>(
+    rendering: &'a Rendering,
+    known: &[&str],
+    ran: &[&String],
+) -> impl Iterator<Item = (&'a str, Option<&'a str>)> {
+    let component = |step: &Step| rendering.groups[step.group].name.as_str();
+    let is_due = move |step: &&Step| {
+        step.is_deletion_hook() || matches!(step.body, Body::Undecided) && known.contains(&component(step))
+    };
+    let unrun = rendering.steps.iter().filter(is_due).filter(|step| !ran.contains(&&step.name));
+    unrun.map(move |step| (component(step), step.waiting.as_deref()))
 }
 
 /// Holds the deletion if a hook cannot run and data that has been in use would be deleted without it.
@@ -63,12 +89,7 @@ fn wait_for_unrun(pass: &Pass, steps: &[StepStatus], policies: &Policies, ran: &
     let hooks = Vec::from_iter(policies.hooks().chain(pass.ledger.hooks.iter().map(String::as_str)));
     let (hook, why) = match policies.rendering {
         Some(rendering) => {
-            let is_hook = |step: &Step| hooks.contains(&rendering.groups[step.group].name.as_str());
-            let is_due =
-                |step: &&Step| step.is_deletion_hook() || matches!(step.body, Body::Undecided) && is_hook(step);
-            let unrun = rendering.steps.iter().filter(is_due).filter(|step| !ran.contains(&&step.name));
-            let mut unrun = unrun.map(|step| (rendering.groups[step.group].name.as_str(), step.waiting.as_deref()));
-            let (hook, waiting) = unrun.find(|(hook, _)| !pass.skips_wait(hook))?;
+            let (hook, waiting) = unrun_in(rendering, &hooks, ran).find(|(hook, _)| !pass.skips_wait(hook))?;
             (hook, waiting.unwrap_or("what it depends on has never been Ready"))
         }
         None => {
@@ -77,6 +98,10 @@ fn wait_for_unrun(pass: &Pass, steps: &[StepStatus], policies: &Policies, ran: &
             (hooks.find(|hook| !pass.skips_wait(hook))?, "the spec is invalid")
         }
     };
+    hold_data(pass, steps, policies, hook, &format!("{why}; mend that"))
+}
+
+fn hold_data(pass: &Pass, steps: &[StepStatus], policies: &Policies, hook: &str, why: &str) -> Option<Outcome> {
     // Until the Platform has been Ready or has run a job, nothing has used its data.
     let Ledger { data, jobs, hooks, .. } = &pass.ledger;
     let has_served = !(data.is_empty() && jobs.is_empty() && hooks.is_empty()) || steps.iter().all(is_up);
@@ -84,9 +109,9 @@ fn wait_for_unrun(pass: &Pass, steps: &[StepStatus], policies: &Policies, ran: &
         .filter(|step| has_served && step.applied.as_ref().map_or(uid_of(step).is_some(), |it| !it.unused));
     let mut keys = used.filter_map(|step| Some((step, Target::owned_by(step, pass.platform)?.key)));
     let (_, key) = keys.find(|(step, key)| safety::holds_data(pass, step, key))?;
-    let skip = format!("{}={}", names::SKIP_WAIT, pass.skip_wait_token(hook));
+    let skip = format!("{}={}", names::SKIP_WAIT, ledger::skip_wait_token(pass.platform, hook));
     let message = format!(
-        "{key} is not deleted before the job {hook} has run, and that cannot: {why}; mend that, or to delete without it, set {skip}"
+        "{key} is not deleted before the job {hook} has run, and that cannot: {why}, or to delete without it, set {skip}"
     );
     Some(Outcome::new(Reason::HookNotRun, message))
 }

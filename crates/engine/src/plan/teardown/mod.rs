@@ -44,9 +44,11 @@ pub fn run(pass: &mut Pass, stored: &[StepStatus], policies: &Policies) -> Teard
     }
     // The policies may have been edited a moment before the deletion, and never stored.
     steps.iter_mut().for_each(|step| policies.settle(pass, step));
-    if removing_since.is_none()
-        && let Some(outcome) = hooks::run(pass, &mut steps, policies)
-    {
+    let hold = match removing_since {
+        None => hooks::run(pass, &mut steps, policies),
+        Some(_) => hooks::recheck(pass, &steps, policies),
+    };
+    if let Some(outcome) = hold {
         return Teardown::Held(steps, outcome);
     }
     Teardown::Removing(removal::sweep(pass, steps, policies, &|_| None))

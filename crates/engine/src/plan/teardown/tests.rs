@@ -1,4 +1,5 @@
 use platform_api::names;
+use serde_json::json;
 
 use super::super::testing::*;
 use super::*;
@@ -37,10 +38,13 @@ fn data_is_deleted_only_where_a_policy_says_so() {
         db("deletionPolicy: Retain").spec("deletionPolicy: Delete"),
         &DB_STAYS,
     );
+    let record = r#"{"hash":"55de4a8e524cb6eb","object":"Widget/a-db","platform":"default/a",
+        "retention":{"data":true,"explicit":true,"policy":"Retain"},"step":"db.object"}"#;
+    let patch = json!({"metadata": {"annotations": {names::RECORD: record.replace(char::is_whitespace, "")}}});
     TEARDOWN.case(
-        "Retain was written just before the deletion",
+        "Retain was written just before the deletion, and the object's record must say so too",
         db("deletionPolicy: Delete").edit(&[widget("db", "deletionPolicy: Retain")]),
-        &DB_STAYS,
+        &["db.object: Progressing Progressing: updating Widget a-db", &format!("patch Widget a-db {patch}")],
     );
     TEARDOWN.case("Orphan", db("deletionPolicy: Delete").spec("deletionPolicy: Orphan"), &["abandoned"]);
     TEARDOWN.case("Orphan while suspended", db("").spec("deletionPolicy: Orphan, suspend: true"), &["abandoned"]);

@@ -14,6 +14,7 @@ use crate::plan::memory::PreviousSpec;
 use crate::plan::outcome::{Outcome, Permit};
 use crate::plan::pass::uid_of;
 use crate::plan::payload::{Payload, REPLICAS, is_hibernated, same_release};
+use crate::plan::removal::clean_up;
 use crate::plan::safety::{self, Ground};
 
 /// `Err` is as much the step's outcome as `Ok` is: it says what stopped the step early.
@@ -252,7 +253,13 @@ fn update(writer: &mut Writer, live: &Object, payload: &Payload) -> Outcome {
         let note =
             Note::normal(Reason::Recreating, format!("{}: deleted {key} to change an immutable field", step.name));
         let deletion = safety::deletion(writer.pass, &step.name, live, Ground::Recreate(&mut writer.entry.status));
-        return deletion.map_or_else(identity, |write| writer.pass.request(write.noting(note)));
+        let first = writer.pass.kinds.handler(&key.kind).before_recreate(live, &payload.manifest, writer.pass.view);
+        return deletion.map_or_else(identity, |write| {
+            clean_up(writer.pass, &step.name, None, first).unwrap_or_else(|| writer.pass.request(write.noting(note)))
+        });
     }
-    writer.apply(live, payload)
+    match writer.pass.kinds.handler(&key.kind).interim(&payload.manifest, live, writer.pass.view) {
+        Some(interim) => writer.apply(live, &Payload::earlier(writer.desired, interim, payload.record.clone())),
+        None => writer.apply(live, payload),
+    }
 }

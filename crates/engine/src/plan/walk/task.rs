@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::writer::Writer;
 use crate::kube::{Object, ObjectKey, Seen, edit, kinds};
-use crate::model::{Note, Reason, Record, Role, Run, State, Write};
+use crate::model::{Note, Reason, Record, Role, Run, RunId, State, Write};
 use crate::plan::outcome::{Outcome, Permit};
 use crate::plan::pass::Pass;
 use crate::plan::payload::JOB_TTL;
@@ -34,8 +34,26 @@ fn completed(writer: &mut Writer) -> Outcome {
     Outcome::new(Reason::Completed, if is_job(writer) { "completed earlier" } else { "the job has completed" })
 }
 
+/// Whether what status says of the step is about this run. Any run will do for a job that runs once.
+fn status_is_about(writer: &Writer, run: &Run) -> bool {
+    let is_same_revision = writer.pass.platform.status.as_ref().is_some_and(|it| it.revision == it.target_revision);
+    let is_same_spec = writer.entry.status.ready().is_some_and(|it| it.observed_generation == writer.pass.generation());
+    run.id == RunId::Once || is_same_spec && is_same_revision
+}
+
+/// Release 0.1.0 kept no copy of the ledger, so after `kubectl replace` only the step's status may know of a run.
+fn recall_from_status(writer: &mut Writer, run: &Run) {
+    let (name, status) = (name_in_ledger(writer, run), &writer.entry.status);
+    let has_completed = status.phase == Phase::Ready && status.ready().is_some_and(|it| it.reason == Reason::Completed);
+    let is_forgotten = is_job(writer) && !writer.pass.ledger.jobs.contains_key(&name);
+    if has_completed && is_forgotten && writer.step.waiting.is_none() && status_is_about(writer, run) {
+        writer.pass.ledger.complete(&name, &run.id.text());
+    }
+}
+
 /// The step's object does not exist.
 pub fn start(writer: &mut Writer, run: &Run) -> Permit<Outcome> {
+    recall_from_status(writer, run);
     // With its UID in status, every pass would spend a request on confirming that the object is gone.
     writer.forget_object();
     let name = name_in_ledger(writer, run);
@@ -76,9 +94,13 @@ fn require_no_active_run(pass: &mut Pass, key: &ObjectKey) -> Permit {
 
 /// The step's object exists, for this run or an earlier one. `Err` says why it cannot be dealt with yet.
 pub fn follow(writer: &mut Writer, run: &Run, live: &Arc<Object>, old: Option<&Record>) -> Permit<Outcome> {
-    let (is_job, is_done) = (is_job(writer), is_done(writer, run));
     let Pass { kinds, view, now, .. } = *writer.pass;
     let new = writer.payload(None, None)?.record;
+    // Someone has removed the Job's record. Status still knows that we made it from this manifest.
+    let is_stripped = old.is_none() && writer.entry.status.applied.as_ref().is_some_and(|it| it.hash == new.hash);
+    let restored = (is_stripped && status_is_about(writer, run)).then(|| new.clone());
+    writer.pass.note_end(live, restored.as_ref());
+    let (old, is_job, is_done) = (old.or(restored.as_ref()), is_job(writer), is_done(writer, run));
     let same_run =
         writer.step.waiting.is_none() && (!is_job || old.and_then(|old| old.run.as_ref()) == new.run.as_ref());
     let same_spec = same_run && old.is_some_and(|old| old.hash == new.hash);
