@@ -22,8 +22,8 @@ pub struct Postgres {
     pub storage: Option<Quantity>,
     /// The volumes' StorageClass. Fixed at creation.
     pub storage_class: Option<String>,
-    /// The tag of CloudNativePG's PostgreSQL image, such as `17` or `"17.5"`. Unset: the operator's default at
-    /// creation, which then stays.
+    /// The version of CloudNativePG's PostgreSQL image, such as `17` or `"17.5"`, or its whole tag. A later major version
+    /// is an offline, one-way upgrade. Unset: the operator's default at creation, which then stays.
     pub version: Option<Version>,
     /// A full image reference, in place of `version`.
     pub image: Option<String>,
@@ -130,11 +130,11 @@ pub struct Restore {
     /// Names this restore. Each new id builds a new Cluster, `<name>-<id>`. Keep it in the spec afterwards.
     #[schemars(length(min = 1))]
     pub id: String,
-    /// The name of the Cluster whose archive is read. Unset: the Cluster that is being replaced.
+    /// The server name of the archive to read. Unset: this database's archive that holds `targetTime`, or its latest.
     pub source: Option<String>,
     /// Stop at this moment, in RFC 3339. Unset: the end of the archive.
     pub target_time: Option<String>,
-    /// The ObjectStore that holds the archive. Unset: `backup.objectStore`.
+    /// The ObjectStore that holds the archive. Unset: the one that it was written to, or `backup.objectStore`.
     pub object_store: Option<String>,
     /// The name of a volume snapshot Backup to restore, in place of an archive.
     pub backup: Option<String>,

@@ -38,7 +38,7 @@ fn a_password_that_needs_escaping_gives_no_broken_uri() {
         "p",
         "components: [{name: db, adopt: Required, postgres: {}}, {name: web, app: {image: web, env: {DSN: '${db.uri}'}}}]",
     );
-    let message = p.stalled();
+    let message = because(&p, "AwaitingValue");
     assert_mentions(&message, &["need escaping", "add the key uri"]);
     assert!(!message.contains("w0rd") && s.names("Deployment").is_empty());
     s.patch("Secret/login", "stringData: {uri: 'postgresql://app:p%40ss%2Fw0rd%231@p-db-rw/app'}");

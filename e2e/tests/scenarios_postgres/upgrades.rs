@@ -20,7 +20,7 @@ fn an_upgrade_is_tried_and_backed_up_and_then_starts_a_new_archive() {
 
     let mark = s.mark();
     s.hold("Backup/p-db-backup-pg17-*");
-    p.change("{db: {postgres: {version: 17}}, migrate: {job: {image: tool, backupFirst: [db]}}}");
+    p.change("db: {postgres: {version: 17}}");
     let upgraded = p.ready();
     assert_includes(upgraded.condition("BackupHealthy"), "{status: 'False', reason: NoBackupSinceUpgrade}");
     let cluster = s.get(CLUSTER);
@@ -50,9 +50,11 @@ fn an_upgrade_is_tried_and_backed_up_and_then_starts_a_new_archive() {
     assert_eq!(s.get(CLUSTER)["spec"], cluster["spec"]);
     s.writes().since(mark).to_children().filter(&|write| write.verb == "delete").assert_none();
 
-    p.change("db: {postgres: {version: 18}}");
+    // A job's own Backup comes after the upgrade, and is no reason to leave out the one before it.
+    p.change("{db: {postgres: {version: 18}}, migrate: {job: {image: tool, backupFirst: [db]}}}");
     healthy(&p);
     assert_eq!(archive(&s.get(CLUSTER)), "p-db_pg18");
+    assert!(s.names("Backup").iter().any(|it| it.starts_with("p-db-pg18-backup")));
 }
 
 #[test]

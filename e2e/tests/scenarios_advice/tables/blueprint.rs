@@ -77,6 +77,7 @@ pub fn blueprints() -> Table {
             .set(&pin("2.0.0"))
             .recovers(),
         lost_revision()
+            .set("commonLabels: {noticed: now}")
             .shows("RevisionNotFound", "Choose a version")
             .set(&pin("1.1.0"))
             .publish(&release("1.1.0", ""))

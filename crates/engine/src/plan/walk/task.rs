@@ -44,7 +44,7 @@ fn status_is_about(writer: &Writer, run: &Run) -> bool {
 /// Release 0.1.0 kept no copy of the ledger, so after `kubectl replace` only the step's status may know of a run.
 fn recall_from_status(writer: &mut Writer, run: &Run) {
     let (name, status) = (name_in_ledger(writer, run), &writer.entry.status);
-    let has_completed = status.phase == Phase::Ready && status.ready().is_some_and(|it| it.reason == Reason::Completed);
+    let has_completed = status.phase == Phase::Ready;
     let is_forgotten = is_job(writer) && !writer.pass.ledger.jobs.contains_key(&name);
     if has_completed && is_forgotten && writer.step.waiting.is_none() && status_is_about(writer, run) {
         writer.pass.ledger.complete(&name, &run.id.text());

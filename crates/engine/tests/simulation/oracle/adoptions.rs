@@ -30,6 +30,7 @@ const UNSET_FIELDS: [&str; 10] = [
 pub struct Adoptions {
     foreign: BTreeMap<ObjectKey, Arc<Object>>,
     adopted: BTreeMap<ObjectKey, Arc<Object>>,
+    ever_adopted: BTreeSet<ObjectKey>,
     /// The components that have at some time set `replicas`.
     scaled: BTreeSet<Id>,
 }
@@ -46,6 +47,10 @@ impl Adoptions {
     /// Whether an object was made by hand and has not been adopted.
     pub fn is_foreign(&self, key: &ObjectKey) -> bool {
         self.foreign.contains_key(key)
+    }
+
+    pub fn was_adopted(&self, key: &ObjectKey) -> bool {
+        self.ever_adopted.contains(key)
     }
 
     /// An adopted object as it was made.
@@ -89,6 +94,7 @@ impl Adoptions {
             let manifest = write.manifest().filter(|_| adopt.is_some());
             ensure(manifest.is_some(), Check::Adoption, || format!("{key} is not ours, and was written or deleted"))?;
             self.adopted.insert(key.clone(), original);
+            self.ever_adopted.insert(key.clone());
         }
         if !self.adopted.contains_key(key) {
             return Ok(());

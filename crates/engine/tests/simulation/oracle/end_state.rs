@@ -50,7 +50,7 @@ fn inputs_of(pod_spec: &Value) -> Vec<&Value> {
 impl Oracle {
     /// The Platform is Ready and idle.
     pub fn at_rest(&self, spec: &Spec, platform: &Platform, cluster: &Cluster) -> Result<(), Violation> {
-        for wanted in spec.all_objects() {
+        for wanted in spec.all_objects().into_iter().filter(|it| !self.is_left_out(&it.key)) {
             ensure(self.is_as_written(&wanted, spec, cluster), Check::Convergence, || {
                 let Wanted { key, version } = &wanted;
                 format!("Ready, but {key} in {} does not run version {version} as written", key.namespace)

@@ -21,7 +21,7 @@ use serde_json::{Value, json};
 
 pub use self::end_state::Snapshot;
 use crate::cluster::Cluster;
-use crate::names::{Id, Instance, component_of, restore_of, version_of};
+use crate::names::{BUDGET, Id, Instance, component_of, restore_of, version_of};
 use crate::operators::is_in_effect;
 use crate::spec::{Policy, Spec, Type};
 
@@ -164,6 +164,11 @@ impl Oracle {
 
     pub fn has_existed(&self, key: &ObjectKey) -> bool {
         self.existed.contains(key)
+    }
+
+    /// Whether an object of the spec is left out: taking over a Deployment adds no disruption budget.
+    fn is_left_out(&self, key: &ObjectKey) -> bool {
+        key.kind == BUDGET && self.adoptions.was_adopted(&Instance::of(key).key(kinds::DEPLOYMENT, ""))
     }
 
     /// Notes what has taken effect.

@@ -91,7 +91,7 @@ impl Oracle {
         if is_contained(&key) && !is_backup {
             needed.extend(spec.objects(&instance).into_iter().filter(|it| !is_contained(&it.key)));
         }
-        for it in needed {
+        for it in needed.into_iter().filter(|it| !self.is_left_out(&it.key)) {
             ensure(self.has_run(&it.key, it.version), Check::Order, || {
                 format!("{key} got a new spec before {} ran version {}", it.key, it.version)
             })?;
