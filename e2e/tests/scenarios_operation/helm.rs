@@ -7,6 +7,7 @@ use crate::rights::{Account, MANAGE};
 
 const SOURCE: &str = "HelmRepository/p-cache";
 const RELEASE: &str = "HelmRelease/p-cache";
+const REQUESTED_AT: &str = "reconcile.fluxcd.io/requestedAt";
 
 fn scenario() -> Scenario {
     let s = installers::scenario();
@@ -114,4 +115,99 @@ fn a_chart_that_cannot_be_installed_is_refused_before_any_write() {
         assert_mentions(&s.platform(&format!("p{index}"), &spec.to_string()).stalled(), &[expected]);
     }
     s.writes().to_children().assert_none();
+}
+
+/// A Platform whose release Flux has installed, with a Deployment and values from a Secret.
+fn installed(s: &Scenario) -> Platform<'_> {
+    Account::new(s, "deployer").may(MANAGE, "secrets deployments.apps");
+    s.create_secret("values", "values.yaml: 'size: 1'");
+    let p = s.platform(
+        "p",
+        "
+        serviceAccountName: deployer
+        components:
+        - name: cache
+          helm: {chart: valkey, repository: 'https://charts.example.com', version: 1.0.0}
+          overrides: {release: {spec: {valuesFrom: [{kind: Secret, name: values}]}}}",
+    );
+    flux_reports(s, SOURCE, Flux::Succeeded);
+    deploy(s, "valkey:1");
+    s.wait(RELEASE, &|it| !it.annotation(REQUESTED_AT).is_empty());
+    let entry = format!("{{id: {}_cache_apps_Deployment, v: v1}}", s.namespace);
+    s.set_status(RELEASE, &format!("inventory: {{entries: [{entry}]}}"));
+    flux_reports(s, RELEASE, Flux::Succeeded);
+    p.ready();
+    p
+}
+
+/// Applies the chart's Deployment, with the labels that Flux gives it.
+fn deploy(s: &Scenario, image: &str) {
+    let labels = format!("{{helm.toolkit.fluxcd.io/name: p-cache, helm.toolkit.fluxcd.io/namespace: {}}}", s.namespace);
+    let pod =
+        format!("{{metadata: {{labels: {{app: cache}}}}, spec: {{containers: [{{name: main, image: '{image}'}}]}}}}");
+    let spec = format!("{{selector: {{matchLabels: {{app: cache}}}}, template: {pod}}}");
+    s.apply(&format!(
+        "{{apiVersion: apps/v1, kind: Deployment, metadata: {{name: cache, labels: {labels}}}, spec: {spec}}}"
+    ));
+}
+
+/// Does something, and waits until Flux has been asked to look at an object again.
+#[track_caller]
+fn asked(s: &Scenario, object: &str, act: &dyn Fn()) -> Value {
+    let before = s.get(object);
+    act();
+    s.wait(object, &|it| it.annotation(REQUESTED_AT) != before.annotation(REQUESTED_AT))
+}
+
+#[test]
+fn a_release_follows_its_secret_and_gets_its_deployment_back() {
+    let s = scenario();
+    let p = installed(&s);
+    asked(&s, RELEASE, &|| drop(s.patch("Secret/values", "stringData: {values.yaml: 'size: 2'}")));
+    p.step("cache.release", "Degraded");
+    flux_reports(&s, RELEASE, Flux::Succeeded);
+    p.ready();
+
+    let release = asked(&s, RELEASE, &|| s.delete("Deployment/cache"));
+    assert_eq!(release["spec"]["driftDetection"]["mode"], "enabled");
+    flux_reports(&s, RELEASE, Flux::Succeeded);
+    p.step_says("cache.release", "Degraded", "Deployment cache of the release is gone");
+    deploy(&s, "valkey:1");
+    s.wait(RELEASE, &|it| it["spec"]["driftDetection"].is_null());
+    flux_reports(&s, RELEASE, Flux::Succeeded);
+    p.ready();
+
+    p.set("hibernate: true");
+    p.wait("to name what runs on", &|it| it.message().contains("still running: cache"));
+}
+
+#[test]
+fn a_failed_upgrade_is_explained_by_its_pod_and_can_be_retried() {
+    let s = scenario();
+    let p = installed(&s);
+    asked(&s, SOURCE, &|| p.change("cache: {helm: {version: 2.0.0}}"));
+    flux_reports(&s, SOURCE, Flux::Succeeded);
+    deploy(&s, "valkey:2-crash");
+    flux_reports(&s, RELEASE, Flux::GaveUp("timeout waiting for the Deployment"));
+    p.step_says("cache.release", "Failed", "of pod cache-");
+    assert_mentions(&s.cli("why p").stdout, &["Pod cache-", "kubectl platform retry p"]);
+
+    deploy(&s, "valkey:2");
+    let release = asked(&s, RELEASE, &|| drop(s.cli("retry p").ok()));
+    assert_eq!(release.annotation("reconcile.fluxcd.io/resetAt"), release.annotation(REQUESTED_AT));
+    flux_reports(&s, RELEASE, Flux::Succeeded);
+    p.ready();
+}
+
+#[test]
+fn the_advice_for_a_suspended_release_resumes_it() {
+    let s = scenario();
+    let p = installed(&s);
+    s.patch(RELEASE, "spec: {suspend: true}");
+    p.step_says("cache.release", "Degraded", "spec.suspend");
+    let why = s.cli("why p").stdout;
+    assert!(why.contains("kubectl patch helmrelease") && !why.contains("platform resume"), "{why}");
+    s.patch(RELEASE, "spec: {suspend: false}");
+    flux_reports(&s, RELEASE, Flux::Succeeded);
+    p.ready();
 }

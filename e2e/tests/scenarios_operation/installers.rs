@@ -50,14 +50,15 @@ pub enum Flux<'a> {
 }
 
 pub fn flux_reports(s: &Scenario, object: &str, outcome: Flux) {
-    let generation = s.exists(object).generation();
+    let live = s.exists(object);
+    let generation = live.generation();
     let condition = |type_: &str, status: &str, reason: &str, message: &str| {
         json!({
             "type": type_, "status": status, "reason": reason, "message": message,
             "observedGeneration": generation, "lastTransitionTime": LONG_AGO,
         })
     };
-    let status = match outcome {
+    let mut status = match outcome {
         Flux::Succeeded => {
             json!({"observedGeneration": generation, "conditions": [condition("Ready", "True", "Succeeded", "done")]})
         }
@@ -70,6 +71,7 @@ pub fn flux_reports(s: &Scenario, object: &str, outcome: Flux) {
             condition("Ready", "False", "UpgradeFailed", error),
         ]}),
     };
+    status["lastHandledReconcileAt"] = live["metadata"]["annotations"]["reconcile.fluxcd.io/requestedAt"].clone();
     s.set_status(object, &status.to_string());
 }
 

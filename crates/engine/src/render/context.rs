@@ -152,6 +152,19 @@ impl Context<'_> {
         seen.object().map(|live| self.pin(live)).unwrap_or_default()
     }
 
+    /// Whether an object exists in the Platform's namespace. Unlike [`Self::pinned`], this spends no request on an absence.
+    pub fn exists(&self, kind: Kind, name: &str) -> bool {
+        let (view, key) = (self.inputs.view, ObjectKey::new(kind, self.namespace(), name));
+        if !naming::is_object_name(name) || matches!(view.served(&key.kind), Served::Missing) {
+            return false;
+        }
+        let seen = if self.component.adopt.is_some() { view.find(&key) } else { view.child(&key) };
+        if seen == Seen::Unknown {
+            self.unreadable.set(Some(key.kind));
+        }
+        seen.object().is_some()
+    }
+
     /// An object in the Platform's namespace, if someone else made it.
     pub fn adopted(&self, kind: Kind, name: &str) -> Option<Pinned> {
         let key = Some(ObjectKey::new(kind, self.namespace(), name)).filter(|_| naming::is_object_name(name))?;

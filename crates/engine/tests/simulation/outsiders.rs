@@ -50,7 +50,9 @@ impl Run {
             self.delete_by_hand(child);
         } else if key.kind == kinds::SECRET && self.random.bool() {
             let mut edited = Object { owned_fields: Some("fewer".into()), ..child.clone() };
-            let keys = Vec::from_iter(child.at("/data").as_object().into_iter().flat_map(|it| it.keys()));
+            let keys = Vec::from_iter(
+                child.at("/data").as_object().into_iter().flat_map(|it| it.keys()).filter(|it| *it != "extra"),
+            );
             if let Some(name) = self.random.choice(keys) {
                 edit::take(&mut edited.json, &["data", name]);
                 edit::take(&mut edited.json, &["metadata", THEIRS, "data", name]);

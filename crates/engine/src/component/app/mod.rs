@@ -183,7 +183,7 @@ impl Objects<'_> {
         let is_wanted = || {
             !self.is_adopted()
                 || self.context.override_of("budget").is_object()
-                || self.context.pinned(BUDGET, self.name).live.is_some()
+                || self.context.exists(BUDGET, self.name)
         };
         // A pod that never turns ready must not block a node's drain.
         let spec = json!({"maxUnavailable": 1, "selector": self.selector, "unhealthyPodEvictionPolicy": "AlwaysAllow"});

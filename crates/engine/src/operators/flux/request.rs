@@ -66,7 +66,7 @@ impl Request {
 
 /// The request that Flux has yet to handle, whoever made it.
 fn unhandled(object: &Object) -> Option<&str> {
-    object.annotation(REQUESTED_AT).filter(|it| *it != object.text("/status/lastHandledReconcileRequest"))
+    object.annotation(REQUESTED_AT).filter(|it| *it != object.text("/status/lastHandledReconcileAt"))
 }
 
 fn config_digest(release: &Object) -> Option<String> {

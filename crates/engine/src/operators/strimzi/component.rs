@@ -87,7 +87,7 @@ fn name(context: &Context) -> String {
     let [long, short] = [NAME_LIMIT, NAME_ROOM].map(|limit| context.service_name(limit));
     let was_reported =
         || context.previous("cluster").and_then(|it| it.object.as_ref()).is_some_and(|it| it.name == long);
-    if long == short || was_reported() || context.pinned(KAFKA, &long).live.is_some() { long } else { short }
+    if long == short || was_reported() || context.exists(KAFKA, &long) { long } else { short }
 }
 
 /// A user's name in Kafka, and the Secret with its password.

@@ -45,8 +45,7 @@ pub fn follow_spec(pass: &mut Pass, rendering: &Rendering, status: &PlatformStat
     let hooks: BTreeSet<String> = hooks.collect();
     for (step, reported) in rendering.steps.iter().zip(&status.steps).filter(|(_, it)| it.phase == Phase::Ready) {
         match step.desired().and_then(|it| it.memo.clone()) {
-            Some(memo) if has_served => drop(ledger.memos.insert(reported.name.clone(), memo)),
-            Some(_) => {}
+            Some(memo) => drop(ledger.memos.insert(reported.name.clone(), memo)),
             None => drop(ledger.memos.remove(&reported.name)),
         }
     }

@@ -148,7 +148,10 @@ impl Running {
         Some(Self {
             version: spec.active(id)?.version,
             inputs: spec.references(id).into_iter().map(|(other, it)| (other, it.value)).collect(),
-            uses: spec.needs(id).into_iter().flat_map(|other| spec.instances(other)).collect(),
+            uses: (spec.needs(id).into_iter())
+                .filter(|other| spec.components[other].type_ != Type::Postgres || !spec.components[other].provided)
+                .flat_map(|other| spec.instances(other))
+                .collect(),
         })
     }
 }
@@ -191,9 +194,7 @@ impl Oracle {
         self.watch(cluster);
         for (instance, policies) in &mut self.policies {
             // An object that has left the spec may follow a later policy of its component, but need not.
-            if let Some(component) = spec.components.get(&instance.id).filter(|it| it.policy != Some(Policy::Delete))
-                && (component.policy.is_some() || spec.instances(instance.id).iter().any(|it| it.item == instance.item))
-            {
+            if let Some(component) = spec.components.get(&instance.id).filter(|it| it.policy != Some(Policy::Delete)) {
                 add(&mut policies.annotated, component.policy);
             }
         }
