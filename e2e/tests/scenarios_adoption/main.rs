@@ -4,5 +4,6 @@ mod apps;
 mod marks;
 mod overrides;
 mod property;
+mod servers;
 mod support;
 mod updates;

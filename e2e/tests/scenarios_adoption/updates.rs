@@ -118,3 +118,19 @@ fn a_key_of_a_secret_in_another_namespace_is_refused_with_the_way_out() {
     let p = s.platform("a", &format!("{{serviceAccountName: deployer, components: {components}}}"));
     assert_mentions(&because(&p, "SecretMisplaced"), &["env.PASSWORD", "namespace other", "copy it"]);
 }
+
+#[test]
+fn a_kind_in_lower_case_is_made_tracked_and_deleted() {
+    let s = Scenario::with().allow("acid.example.org", "postgresql").start();
+    s.create_crd("acid.example.org", "postgresql");
+    let resource = "{apiVersion: acid.example.org/v1, kind: postgresql, spec: {size: 1}}";
+    let p = s.platform("a", &format!("{{deletionPolicy: Delete, components: [{{name: db, resource: {resource}}}]}}"));
+    s.exists("postgresql/a-db");
+    s.set_status("postgresql/a-db", "conditions: [{type: Ready, status: 'True'}]");
+    p.ready();
+    s.patch("postgresql/a-db", "spec: {size: 2}");
+    s.wait("postgresql/a-db", &|it| it["spec"]["size"] == 1);
+    p.delete();
+    s.gone("postgresql/a-db");
+    p.gone();
+}

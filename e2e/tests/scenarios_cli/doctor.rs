@@ -21,6 +21,33 @@ fn doctor_fails_for_what_a_platform_needs() {
 }
 
 #[test]
+fn doctor_passes_on_a_fresh_install_beside_a_plugin_from_helm() {
+    let s = Scenario::with().cluster_wide().stopped().start();
+    let home = &s.installation.namespace;
+    let mut helm = s.command("helm");
+    helm.args(["template", home, "charts/platform-operator", "--show-only=templates/deployment.yaml", "-n", home]);
+    let controller = documents(&Output::of(&mut helm).unwrap().ok()).remove(0);
+    let labels = "{app.kubernetes.io/name: plugin-barman-cloud}";
+    let plugin = yaml(&format!(
+        "apiVersion: apps/v1
+kind: Deployment
+metadata: {{name: plugin-barman-cloud, labels: {labels}}}
+spec:
+  selector: {{matchLabels: {labels}}}
+  template: {{metadata: {{labels: {labels}}}, spec: {{containers: [{{name: main, image: 'barman:v0.14.0'}}]}}}}"
+    ));
+    for deployment in [controller, plugin] {
+        s.plane.api.apply(home, "helm", &deployment).unwrap();
+        s.until("it to run", &|| s.plane.api.get(home, &deployment.id()).unwrap().unwrap().is("Available"));
+    }
+    let outcomes = columns(data(&s, "doctor").items("/items"), &["check", "outcome"]).to_string();
+    for check in ["platform-operator", "Controller's rights", "Barman Cloud plugin"] {
+        assert_mentions(&outcomes, &[&json!([check, "ok"]).to_string()]);
+    }
+    s.cli("doctor").ok();
+}
+
+#[test]
 fn a_support_bundle_holds_the_evidence_and_no_secret() {
     let s = Scenario::start();
     s.create_secret("licence", "{key: from-a-secret}");

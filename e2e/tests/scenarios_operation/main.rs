@@ -14,4 +14,5 @@ mod logs;
 mod metrics;
 mod operator;
 mod pod_settings;
+mod proxy;
 mod tenancy;

@@ -99,3 +99,54 @@ spec:
     assert_problems(platform, &[(6, "set spec.blueprint")]);
     assert_eq!(run("render -f -", platform).code, 2);
 }
+
+#[test]
+fn a_rule_of_the_schema_is_enforced_or_refused() {
+    let with_rule = |rule: &str, name: &str| {
+        let schema = format!(
+            "    x-kubernetes-validations: [{{rule: \"{rule}\"}}]\n    properties:\n      name: {{type: string}}"
+        );
+        with_platform(&format!("parameters: {{name: '{name}'}}")).replace("    properties:", &schema)
+    };
+    for (rule, name, is_valid) in [
+        ("!self.name.contains('__')", "a_b", true),
+        ("!self.name.contains('__')", "a__b", false),
+        ("self.nmae.size() < 5", "too long", false),
+        ("int(self.name) < 5", "4", true),
+        ("int(self.name) < 5", "many", false),
+        ("self.name.size()", "any", false),
+    ] {
+        let output = run("validate -f -", with_rule(rule, name));
+        assert_eq!(output.code, i32::from(!is_valid), "{rule} with {name}: {}", output.stderr);
+    }
+}
+
+#[test]
+fn a_misspelt_own_kind_is_not_skipped() {
+    for kind in ["SHOP", "shop", "Shop.", "Shops"] {
+        let input = with_instance("  replicas: 1").replace("kind: Shop\n", &format!("kind: {kind}\n"));
+        assert_problems(&input, &[(17, "did you mean `Shop`?")]);
+        assert_eq!(run("render -f -", input).code, 2, "{kind}");
+    }
+    let other_group = with_instance("  replicas: 1").replace("example.com/", "exmaple.com/");
+    assert_problems(&other_group, &[(16, "this Shop is skipped")]);
+}
+
+#[test]
+fn a_null_that_kubectl_would_drop_draws_a_warning() {
+    let patch = "patches: [{component: api, patch: {app: {replicas: null}}}]";
+    assert_problems(&with_platform(patch), &[(19, "kubectl apply drops this null")]);
+    let overridden = |value: &str| {
+        let overrides = format!("overrides: {{deployment: {{spec: {{replicas: {value}}}}}}}, app:");
+        BLUEPRINT.replace("app:", &overrides)
+    };
+    assert_problems(&overridden("null"), &[(14, "kubectl apply drops this null")]);
+    assert_problems(&overridden("{$patch: delete}"), &[]);
+}
+
+#[test]
+fn a_blueprint_is_warned_of_a_field_that_has_no_effect() {
+    let void = BLUEPRINT.replace("image: shop,", "image: shop, restartOnSecretChange: false,");
+    assert_problems(&void, &[(14, "this has no effect")]);
+    assert_eq!(run("validate -f -", void).code, 0);
+}

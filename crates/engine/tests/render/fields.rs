@@ -113,6 +113,20 @@ fn what_works_draws_no_warning() {
     }
 }
 
+#[test]
+fn a_snapshot_schedule_leaves_room_for_the_time_in_its_label() {
+    let component = format!("objectName: {}, postgres: {{backup: {{volumeSnapshotClass: c}}}}", "d".repeat(50));
+    let component = yaml(&format!("name: db, {component}"));
+    let platform = json!({"metadata": {"name": "p", "namespace": "n"}, "spec": {"components": [component]}});
+    let platform: Platform = serde_json::from_value(platform).unwrap();
+    let (view, access) = (&FixedView::default(), &Access::default());
+    let inputs = Inputs { platform: &platform, params: &json!({}), view, access, now: Timestamp::UNIX_EPOCH };
+    let steps = BUILT_IN.render(&BUILT_IN.compile(&Source::of(&platform.spec)).unwrap(), inputs).unwrap().steps;
+    let mut keys = steps.iter().filter_map(|step| Some(&step.target()?.key));
+    let schedule = keys.find(|key| key.kind.name == "ScheduledBackup").unwrap();
+    assert_eq!(format!("{}-20300131090000", schedule.name).len(), 63);
+}
+
 /// For each type: the least that it needs, and then one edit of each of its fields.
 #[rustfmt::skip]
 const TYPES: &[(&str, &str, &[&str])] = &[

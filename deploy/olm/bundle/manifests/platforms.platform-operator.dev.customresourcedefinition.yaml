@@ -877,11 +877,12 @@ spec:
                               type: string
                             objectStore:
                               description: 'The ObjectStore that holds the archive.
-                                Unset: `backup.objectStore`.'
+                                Unset: the one that it was written to, or `backup.objectStore`.'
                               type: string
                             source:
-                              description: 'The name of the Cluster whose archive
-                                is read. Unset: the Cluster that is being replaced.'
+                              description: 'The server name of the archive to read.
+                                Unset: this database''s archive that holds `targetTime`,
+                                or its latest.'
                               type: string
                             targetTime:
                               description: 'Stop at this moment, in RFC 3339. Unset:
@@ -901,9 +902,10 @@ spec:
                           description: The volumes' StorageClass. Fixed at creation.
                           type: string
                         version:
-                          description: 'The tag of CloudNativePG''s PostgreSQL image,
-                            such as `17` or `"17.5"`. Unset: the operator''s default
-                            at creation, which then stays.'
+                          description: 'The version of CloudNativePG''s PostgreSQL
+                            image, such as `17` or `"17.5"`, or its whole tag. A later
+                            major version is an offline, one-way upgrade. Unset: the
+                            operator''s default at creation, which then stays.'
                           x-kubernetes-int-or-string: true
                       type: object
                       x-kubernetes-validations:
