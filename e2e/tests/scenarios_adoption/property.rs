@@ -99,14 +99,6 @@ fn kafka(random: &mut Rng, name: &str) -> Case {
     Case { objects: vec![pool, kafka], body: yaml("kafka: {}") }
 }
 
-/// A spec without our annotations, which some operators are given there to copy to their pods.
-fn without_ours(spec: &Value) -> Value {
-    let Some(fields) = spec.as_object() else { return spec.clone() };
-    let theirs = fields.iter().filter(|(key, _)| !key.starts_with("platform-operator.dev/"));
-    let rest = theirs.map(|(key, value)| (key, value, without_ours(value)));
-    rest.filter(|(_, value, rest)| *value == rest || *rest != json!({})).map(|(key, _, rest)| (key, rest)).collect()
-}
-
 #[test]
 fn adoption_changes_nothing_that_the_spec_leaves_unset() {
     let setting = |name, default| std::env::var(name).map_or(default, |it| it.parse().unwrap());

@@ -20,8 +20,9 @@ fn a_kafka_keeps_its_listeners_its_settings_and_its_brokers() {
     let kafka = object("kafka.strimzi.io/v1", "Kafka", "bus", spec);
     kubectl_apply(&s, &[pool("controllers", "controller"), pool("brokers", "broker"), kafka]);
     s.wait("Kafka/bus", &|it| it.is("Ready"));
-    let specs =
-        || ["Kafka/bus", "KafkaNodePool/controllers", "KafkaNodePool/brokers"].map(|id| s.get(id)["spec"].take());
+    let specs = || {
+        ["Kafka/bus", "KafkaNodePool/controllers", "KafkaNodePool/brokers"].map(|id| without_ours(&s.get(id)["spec"]))
+    };
     let before = specs();
 
     let pools = |brokers: &str| {

@@ -60,3 +60,11 @@ pub fn changed_fields(plan: &Value) -> Vec<&str> {
     let fields = plan.items("/changes").iter().flat_map(|change| change.items("/fields"));
     fields.map(|field| field.text("/path")).filter(|path| !path.contains("platform-operator.dev/")).collect()
 }
+
+/// A spec without our annotations, which some operators are given there to copy to their pods.
+pub fn without_ours(spec: &Value) -> Value {
+    let Some(fields) = spec.as_object() else { return spec.clone() };
+    let theirs = fields.iter().filter(|(key, _)| !key.starts_with("platform-operator.dev/"));
+    let rest = theirs.map(|(key, value)| (key, value, without_ours(value)));
+    rest.filter(|(_, value, rest)| *value == rest || *rest != json!({})).map(|(key, _, rest)| (key, rest)).collect()
+}

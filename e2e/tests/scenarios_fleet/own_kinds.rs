@@ -209,17 +209,17 @@ fn what_the_api_server_refuses_is_reported_in_its_words() {
 #[test]
 fn an_instance_does_not_undo_a_retry_on_its_platform() {
     let f = start();
-    serve(&f, &spec("Kiln", "1.0.0", "{size: {type: integer, default: 2}}"));
-    try_instance(&f, "Kiln", "a", "{}").unwrap();
+    serve(&f, &spec("Forge", "1.0.0", "{size: {type: integer, default: 2}}"));
+    try_instance(&f, "Forge", "a", "{}").unwrap();
     let retry = |platform: &Value| platform["metadata"]["annotations"]["platform-operator.dev/retry"].clone();
-    f.patch("Kiln/a", "metadata: {annotations: {platform-operator.dev/retry: first}}");
+    f.patch("Forge/a", "metadata: {annotations: {platform-operator.dev/retry: first}}");
     f.wait("Platform/a", &|platform| retry(platform) == "first");
 
     f.existing_platform("a").annotate("retry", "second");
-    try_instance(&f, "Kiln", "a", "size: 3").unwrap();
+    try_instance(&f, "Forge", "a", "size: 3").unwrap();
     let edited = f.wait("Platform/a", &|platform| platform["spec"]["parameters"]["size"] == 3);
     assert_eq!(retry(&edited), "second");
 
-    f.patch("Kiln/a", "metadata: {annotations: {platform-operator.dev/retry: third}}");
+    f.patch("Forge/a", "metadata: {annotations: {platform-operator.dev/retry: third}}");
     f.wait("Platform/a", &|platform| retry(platform) == "third");
 }

@@ -188,6 +188,7 @@ fn a_failed_upgrade_is_explained_by_its_pod_and_can_be_retried() {
     asked(&s, SOURCE, &|| p.change("cache: {helm: {version: 2.0.0}}"));
     flux_reports(&s, SOURCE, Flux::Succeeded);
     deploy(&s, "valkey:2-crash");
+    p.step_says("cache.release", "*", "of pod cache-");
     flux_reports(&s, RELEASE, Flux::GaveUp("timeout waiting for the Deployment"));
     p.step_says("cache.release", "Failed", "of pod cache-");
     assert_mentions(&s.cli("why p").stdout, &["Pod cache-", "kubectl platform retry p"]);

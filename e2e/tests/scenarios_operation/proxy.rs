@@ -47,7 +47,7 @@ fn tunnel(mut client: TcpStream, port: u16) -> io::Result<()> {
 /// A copy of a kubeconfig with a server that only the proxy can reach.
 fn behind_the_proxy(s: &Scenario, kubeconfig: &Path) -> String {
     let mut config: Value = serde_json::from_slice(&fs::read(kubeconfig).unwrap()).unwrap();
-    let cluster = json!({"server": format!("https://{HOST}:6443"), "tls-server-name": "localhost"});
+    let cluster = json!({"server": format!("https://{HOST}:6443"), "tls-server-name": "kubernetes"});
     merge(&mut config["clusters"][0]["cluster"], &cluster);
     s.file("kubeconfig", &config.to_string())
 }
@@ -62,7 +62,8 @@ fn both_connect(s: &Scenario, [controller, admin]: [&str; 2], environment: &[(&s
     };
     let log = scratch("proxy").unwrap().join("log");
     let mut run = command("platform-operator", controller);
-    let _running = Process::spawn(run.args(["run", "--watch-namespace", &s.namespace]), &log).unwrap();
+    let mut running = Process::spawn(run.args(["run", "--watch-namespace", &s.namespace]), &log).unwrap();
+    running.started("the controller", &|it| it.log().contains("controller started")).unwrap();
     s.platform("acme", "components: [{name: map, resource: {apiVersion: v1, kind: ConfigMap}}]").ready();
     assert_mentions(&Output::of(command("kubectl-platform", admin).arg("list")).unwrap().ok(), &["acme"]);
 }

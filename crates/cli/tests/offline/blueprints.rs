@@ -146,7 +146,8 @@ fn a_null_that_kubectl_would_drop_draws_a_warning() {
 
 #[test]
 fn a_blueprint_is_warned_of_a_field_that_has_no_effect() {
-    let void = BLUEPRINT.replace("image: shop,", "image: shop, restartOnSecretChange: false,");
-    assert_problems(&void, &[(14, "this has no effect")]);
+    let void = BLUEPRINT.replace("image: shop,", "image: shop, autoscale: {max: 3},");
+    let void = void.replace(", replicas: '${params.replicas}'", "");
+    assert_problems(&void, &[(14, "this never scales")]);
     assert_eq!(run("validate -f -", void).code, 0);
 }
