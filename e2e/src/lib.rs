@@ -10,10 +10,12 @@ mod controller;
 pub mod crds;
 mod platform;
 pub mod process;
+pub mod real_cluster;
 mod scenario;
 mod snapshot;
 mod stand_ins;
 mod value;
+mod webhook;
 
 pub use serde_json::{Value, json};
 
@@ -26,4 +28,4 @@ pub use self::scenario::{Policy, Scenario, Setup};
 pub use self::snapshot::Snapshot;
 pub use self::stand_ins::StandIns;
 pub use self::value::{Fields, assert_includes, assert_mentions, documents, fits, includes, merge, yaml};
-pub mod real_cluster;
+pub use self::webhook::Webhook;

@@ -6,8 +6,6 @@ use std::ops::Deref;
 use platform_e2e::process::{Output, Process};
 use platform_e2e::*;
 
-use crate::webhook::Webhook;
-
 /// The label by which a controller for all namespaces keeps to the objects of its own table.
 pub const TABLE: &str = "example.com/table";
 

@@ -1,15 +1,6 @@
 //! `why` names the webhook or policy that stops a write.
 
-use std::io::{BufRead, BufReader, Read, Write};
-use std::net::{TcpListener, TcpStream};
-use std::path::Path;
-use std::sync::Arc;
-
-use base64::prelude::*;
 use platform_e2e::*;
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use rustls::{ServerConfig, ServerConnection, StreamOwned};
 
 use crate::support::*;
 
@@ -40,40 +31,6 @@ fn create_once_refused(s: &Scenario) {
     s.platform("acme", MAP);
 }
 
-/// Serves a webhook that refuses everything, and gives its `clientConfig`. The test API server's certificate is for
-/// loopback, so it serves here too.
-fn refusing_webhook(s: &Scenario, message: &'static str) -> Value {
-    let kubeconfig = yaml(&std::fs::read_to_string(&s.kubeconfig).unwrap());
-    let file = Path::new(kubeconfig.text("/clusters/0/cluster/certificate-authority"));
-    let chain = CertificateDer::pem_file_iter(file).unwrap().map(Result::unwrap).collect();
-    let key = PrivateKeyDer::from_pem_file(file.with_extension("key")).unwrap();
-    #[allow(deprecated, reason = "ring is the one provider that the workspace builds")]
-    let config = ServerConfig::builder_with_provider(rustls::crypto::ring::default_provider().into());
-    let config = config.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
-    let config = Arc::new(config.with_single_cert(chain, key).unwrap());
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let url = format!("https://{}", listener.local_addr().unwrap());
-    std::thread::spawn(move || {
-        for socket in listener.incoming().flatten() {
-            let stream = StreamOwned::new(ServerConnection::new(config.clone()).unwrap(), socket);
-            std::thread::spawn(move || refuse(stream, message));
-        }
-    });
-    json!({"url": url, "caBundle": BASE64_STANDARD.encode(std::fs::read(file).unwrap())})
-}
-
-fn refuse(mut stream: StreamOwned<ServerConnection, TcpStream>, message: &str) -> anyhow::Result<()> {
-    let mut request = BufReader::new(&mut stream);
-    request.by_ref().lines().map_while(Result::ok).find(String::is_empty);
-    let mut review = serde_json::Deserializer::from_reader(request).into_iter::<Value>().next().transpose()?;
-    let review = review.get_or_insert_default();
-    review["response"] = json!({"uid": review["request"]["uid"], "allowed": false, "status": {"message": message}});
-    let body = review.to_string();
-    let head = "HTTP/1.1 200 OK\r\ncontent-type: application/json\r\nconnection: close";
-    write!(stream, "{head}\r\ncontent-length: {}\r\n\r\n{body}", body.len())?;
-    Ok(stream.flush()?)
-}
-
 #[test]
 fn a_webhook_that_is_down() {
     let s = Scenario::start();
@@ -85,7 +42,9 @@ fn a_webhook_that_is_down() {
 #[test]
 fn a_webhook_that_refuses() {
     let s = Scenario::start();
-    register_webhook(&s, refusing_webhook(&s, "name an owner\x1b[2J"));
+    let webhook = Webhook::new(&s, |_| Err("name an owner\x1b[2J")).unwrap();
+    webhook.start();
+    register_webhook(&s, webhook.client_config);
     create_once_refused(&s);
     let why = explains(&s, "acme", "name an owner", &["AdmissionRefused", "gate.example.com"]);
     assert!(!why.contains('\x1b'), "{why:?}");

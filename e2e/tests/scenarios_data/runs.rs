@@ -37,8 +37,9 @@ fn garble(_: &Scenario, p: &Platform) {
 
 #[test]
 fn no_mishap_or_pair_of_them_runs_a_job_again() {
+    type Mishap = fn(&Scenario, &Platform);
     let s = Scenario::start();
-    let cases: [(&str, &[fn(&Scenario, &Platform)]); 8] = [
+    let cases: [(&str, &[Mishap]); 8] = [
         ("cleaned-replaced", &[clean_up, kubectl_replace]),
         ("cleaned-restored", &[clean_up, restore]),
         ("cleaned-garbled", &[clean_up, garble]),

@@ -69,7 +69,7 @@ pub fn data() -> Table {
             .shows("HookNotRun", "Mend the spec")
             .take_back()
             .ends_without("Platform/NAME")
-            .until("the job to have run", |it| it.writes().of(&it.fill("Job/NAME-export")).len() > 0),
+            .until("the job to have run", |it| !it.writes().of(&it.fill("Job/NAME-export")).is_empty()),
         unrunnable_hook()
             .shows("HookNotRun", "`approve --skip-wait`")
             .run("kubectl platform approve NAME --skip-wait export")

@@ -32,11 +32,11 @@ fn release_with(version: &str, components: &str, fields: &str) -> String {
 /// A case that starts once its Platform runs version 1.0.0.
 #[track_caller]
 pub fn rolled_out(fields: &str) -> Case {
-    case().publish(&release("1.0.0", fields)).platform(CUSTOMER).ready().is_stable()
+    case().publish(&release("1.0.0", fields)).platform(CUSTOMER).ready().stable()
 }
 
 impl Case {
-    fn is_stable(self) -> Self {
+    fn stable(self) -> Self {
         self.has("Blueprint/NAME", "status: {progress: 1/1}")
     }
 
@@ -68,7 +68,7 @@ pub fn rollouts() -> Table {
             .publish(&release_with("1.0.0", &widget("1.0.0"), ""))
             .platform(CUSTOMER)
             .ready()
-            .is_stable()
+            .stable()
             .hold(MIGRATION)
             .publish(&release_with("1.1.0", &failing, ROLLBACK))
             .has("Job/NAME-migrate", "{}")
@@ -95,7 +95,7 @@ pub fn rollouts() -> Table {
             .publish(&release_with("1.0.0", &disk("1Gi"), ""))
             .platform(CUSTOMER)
             .ready()
-            .is_stable()
+            .stable()
             .publish(&release_with("1.1.0", &failing, ROLLBACK))
     };
     Table::of([
