@@ -14,7 +14,7 @@ use crate::compile::{Compiled, MAX_STEPS, Node};
 use crate::expr::{Budget, Data};
 use crate::kube::{Path, scalar_text};
 use crate::model::Stated;
-use crate::model::{Body, Kinds, Problem, Reason, Step, UNKNOWN};
+use crate::model::{Body, Kinds, Problem, Reason, Role, Step, UNKNOWN};
 
 /// Dependents list the steps of a component with more than this many as `<component>.*`, to keep status small.
 const LISTED_STEPS: usize = 12;
@@ -54,8 +54,12 @@ impl Renderer<'_, '_> {
         let inherited: Vec<String> = component.depends_on.iter().flat_map(|other| self.listed(*other)).collect();
         let steps = &mut self.out.steps;
         for index in start..steps.len() {
-            let own: Vec<String> = steps[index].after.iter().map(|(other, _)| steps[*other].name.clone()).collect();
-            steps[index].depends_on = if own.is_empty() { inherited.clone() } else { own };
+            let mut names: Vec<String> = steps[index].after.iter().map(|(it, _)| steps[*it].name.clone()).collect();
+            // A running Job can outlast the steps of its backups, and must still hold up its database's deletion.
+            if names.is_empty() || steps[index].desired().is_some_and(|it| matches!(it.role, Role::Job(_))) {
+                names.extend_from_slice(&inherited);
+            }
+            steps[index].depends_on = names;
         }
         if let Some(group) = self.out.groups.last_mut() {
             group.steps.end = steps.len();

@@ -2,6 +2,7 @@
 
 use platform_api::{PlatformStatus, names};
 use platform_engine::access::Access;
+use platform_engine::kube::digest;
 use platform_engine::ledger::Ledger;
 use platform_engine::plan::{self, Failure, FailureKind, Memory, Op, Write};
 use platform_engine::render::Inputs;
@@ -48,6 +49,9 @@ impl Run {
     fn try_pass(&mut self) -> Result<Activity, Stop> {
         let reads = self.cluster.reads.get();
         let access = Access { any_kind: true, ..Access::default() };
+        if let Some(release) = self.spec.release_json() {
+            self.platform.status.get_or_insert_default().target_revision = Some(digest::of(&release));
+        }
         let (platform, now) = (&self.platform, self.cluster.now);
         let params = Value::Object(platform.spec.parameters.0.clone());
         let inputs = Inputs { platform, params: &params, view: &self.cluster, access: &access, now };
@@ -105,7 +109,10 @@ impl Run {
         let inputs = Inputs { platform, params: &params, view: &self.cluster, access, now };
         let next = plan::plan(self.program.as_ref().map_err(Vec::as_slice), inputs, &mut self.memory.clone());
         let answered = std::mem::take(&mut self.cluster.answered);
-        let delayed = Vec::from_iter(next.writes.iter().map(|it| &it.target.key).filter(|it| !answered.contains(it)));
+        // Nothing waits for the TTL of a finished Job, so that may come with the operator's answer.
+        let sets_ttl = |patch: &Value| patch["spec"]["ttlSecondsAfterFinished"].is_number();
+        let urgent = next.writes.iter().filter(|it| !matches!(&it.op, Op::Patch { patch, .. } if sets_ttl(patch)));
+        let delayed = Vec::from_iter(urgent.map(|it| &it.target.key).filter(|it| !answered.contains(it)));
         ensure(delayed.is_empty(), Check::ShortCut, || format!("writing {answered:?} would have delayed {delayed:?}"))
     }
 

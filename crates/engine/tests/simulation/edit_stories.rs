@@ -162,3 +162,33 @@ fn an_adoption_that_decides_a_when_does_not_delay_pruning() -> Result<(), Violat
     run.change(2, |it| it.enabled = false);
     run.settle()
 }
+
+#[test]
+fn a_patch_to_existing_holds_in_an_edit_with_a_typo() -> Result<(), Violation> {
+    let mut run = unstarted([disposable_widget()]);
+    run.spec.blueprint = Some([(0, run.spec.component_json(0))].into());
+    run.publish();
+    run.settle()?;
+    run.spec.invalid = true;
+    run.change(0, |it| it.provided = true);
+    run.begin_deletion();
+    run.finish_deletion()?;
+    assert!(run.cluster.live(&key(WIDGET, "acme-c0")).is_some());
+    Ok(())
+}
+
+#[test]
+fn a_running_job_keeps_the_database_that_it_backed_up() -> Result<(), Violation> {
+    let job = Component { needs: [0].into(), backups: true, ..Component::plain(Type::JobOnChange) };
+    let mut run = unstarted([Component { policy: Some(Policy::Delete), ..database() }, job]);
+    while run.cluster.live(&key(kinds::JOB, "acme-c1")).is_none() {
+        run.round()?;
+    }
+    run.change(1, |it| (it.needs, it.version) = ([].into(), 1));
+    (0..3).try_for_each(|_| run.pass().map(drop))?;
+    run.spec.components.remove(&0);
+    run.publish();
+    (0..3).try_for_each(|_| run.pass().map(drop))?;
+    assert!(run.cluster.live(&key(kinds::CLUSTER, "acme-c0")).is_some_and(|it| !it.is_terminating()));
+    Ok(())
+}

@@ -42,7 +42,9 @@ impl<'a> Policies<'a> {
         let components = match program {
             Some(program) => program.components.iter().map(|it| it.stated.clone()).collect(),
             None => {
-                let patches = platform.spec.patches.iter().filter(|it| it.patch.0.contains_key("deletionPolicy"));
+                let patches = platform.spec.patches.iter();
+                let patches =
+                    patches.filter(|it| it.patch.0.keys().any(|key| key == "deletionPolicy" || key == "existing"));
                 let patched = patches.map(|it| {
                     let mut component = Value::Object(it.patch.0.clone());
                     component["name"] = it.component.as_str().into();

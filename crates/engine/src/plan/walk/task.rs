@@ -56,6 +56,14 @@ pub fn start(writer: &mut Writer, run: &Run) -> Permit<Outcome> {
     recall_from_status(writer, run);
     // With its UID in status, every pass would spend a request on confirming that the object is gone.
     writer.forget_object();
+    let job = ObjectKey::new(kinds::JOB, &writer.key().namespace, &run.job);
+    // A backup is planned before its job, whose step has yet to note a run that has just completed.
+    if !is_job(writer)
+        && let Seen::Present(job) = writer.pass.view.child(&job)
+        && job.is("Complete")
+    {
+        writer.pass.note_end(&job, writer.pass.own_record(&job).as_ref());
+    }
     let name = name_in_ledger(writer, run);
     if is_done(writer, run) {
         writer.pass.ledger.failed.remove(&name);
@@ -69,7 +77,6 @@ pub fn start(writer: &mut Writer, run: &Run) -> Permit<Outcome> {
         }
     }
     if !is_job(writer) {
-        let job = ObjectKey::new(kinds::JOB, &writer.key().namespace, &run.job);
         require_no_active_run(writer.pass, &job)?;
     }
     writer.pass_gate(None)?;

@@ -16,12 +16,13 @@ pub struct Restores {
     came_up: BTreeSet<ObjectKey>,
     /// For each database, the Clusters that may have its latest data, with their archives: the last one that status
     /// showed as Ready, and those that have been in the spec and up since.
-    in_use: BTreeMap<Instance, BTreeMap<ObjectKey, String>>,
+    in_use: BTreeMap<Instance, BTreeMap<ObjectKey, Option<String>>>,
 }
 
-/// The name under which a Cluster writes to its object store.
-fn archive_of(database: &Object) -> String {
-    database.at("/spec/plugins/0/parameters/serverName").as_str().unwrap_or(database.name()).into()
+/// The name under which a Cluster writes to its object store, if it has one.
+fn archive_of(database: &Object) -> Option<String> {
+    let plugin = database.items("/spec/plugins").first()?;
+    Some(plugin["parameters"]["serverName"].as_str().unwrap_or(database.name()).into())
 }
 
 impl Restores {
@@ -58,7 +59,8 @@ impl Restores {
         ensure(recovers == restore_of(&key).is_some(), Check::Restore, || format!("{key} has the wrong bootstrap"))?;
         let Some(in_use) = self.in_use.get(&Instance::of(&key)).filter(|_| recovers) else { return Ok(()) };
         let source = database.text("/spec/externalClusters/0/plugin/parameters/serverName");
-        ensure(in_use.values().any(|archive| archive == source), Check::Restore, || {
+        // A database without an archive cannot be restored, whichever one is read.
+        ensure(in_use.values().any(|archive| archive.as_ref().is_none_or(|it| it == source)), Check::Restore, || {
             format!("{key} reads the archive {source}, but the data is in {:?}", Vec::from_iter(in_use.values()))
         })
     }
