@@ -50,7 +50,10 @@ impl Run {
         let reads = self.cluster.reads.get();
         let access = Access { any_kind: true, ..Access::default() };
         if let Some(release) = self.spec.release_json() {
-            self.platform.status.get_or_insert_default().target_revision = Some(digest::of(&release));
+            let status = self.platform.status.get_or_insert_default();
+            status.target_revision = Some(digest::of(&release));
+            let is_unread = self.spec.invalid && status.revision != status.target_revision;
+            self.oracle.is_revision_unread |= is_unread && self.platform.metadata.deletion_timestamp.is_some();
         }
         let (platform, now) = (&self.platform, self.cluster.now);
         let params = Value::Object(platform.spec.parameters.0.clone());

@@ -184,11 +184,18 @@ fn a_running_job_keeps_the_database_that_it_backed_up() -> Result<(), Violation>
     while run.cluster.live(&key(kinds::JOB, "acme-c1")).is_none() {
         run.round()?;
     }
+    // The operators do nothing, so the Job runs on.
+    let plan = |run: &mut Run| {
+        (0..5).try_for_each(|_| {
+            run.cluster.catch_up();
+            run.pass().map(drop)
+        })
+    };
     run.change(1, |it| (it.needs, it.version) = ([].into(), 1));
-    (0..3).try_for_each(|_| run.pass().map(drop))?;
+    plan(&mut run)?;
     run.spec.components.remove(&0);
     run.publish();
-    (0..3).try_for_each(|_| run.pass().map(drop))?;
+    plan(&mut run)?;
     assert!(run.cluster.live(&key(kinds::CLUSTER, "acme-c0")).is_some_and(|it| !it.is_terminating()));
     Ok(())
 }

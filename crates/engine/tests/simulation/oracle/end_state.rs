@@ -137,7 +137,7 @@ impl Oracle {
             self.has_depended_on(component_of(other), instance.id) && self.may_stay(other, occasion, spec, cluster)
         };
         !type_.is_job()
-            && (type_.holds_data() && (is_kept || outlasts_edit)
+            && (type_.holds_data() && (is_kept || outlasts_edit || self.is_revision_unread)
                 || self.ever_provided.contains(&instance.id)
                 || cluster.children().any(|it| is_needed_by(&it.key())))
     }

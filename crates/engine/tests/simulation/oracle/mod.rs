@@ -116,6 +116,8 @@ pub struct Oracle {
     pub lost: BTreeSet<ObjectKey>,
     /// The components that have at some time been provided by someone else.
     ever_provided: BTreeSet<Id>,
+    /// The teardown has met a new revision that does not compile, and that may say `Retain` of anything.
+    pub is_revision_unread: bool,
     pub data: data::Data,
     pub adoptions: adoptions::Adoptions,
     pub jobs: jobs::Jobs,
