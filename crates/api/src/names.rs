@@ -41,3 +41,5 @@ pub const RETRY: &str = "platform-operator.dev/retry";
 pub const SKIP_WAIT: &str = "platform-operator.dev/skip-wait";
 /// Annotation that we keep on a Platform when controllers are sharded: which of them writes for it.
 pub const SHARD: &str = "platform-operator.dev/controller";
+/// Annotation on a child that is or may drive a Platform: how deep it is nested, and how wide its level is.
+pub const NESTING: &str = "platform-operator.dev/nesting";

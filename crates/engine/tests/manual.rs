@@ -1,8 +1,9 @@
-//! docs/troubleshooting.md agrees with the table of reasons. `UPDATE_MANUAL=1` rewrites the columns that come from it.
+//! The manual agrees with the code. `UPDATE_MANUAL=1` rewrites the columns that come from the table of reasons.
 
 use std::collections::BTreeSet;
 use std::{env, fs};
 
+use platform_engine::kube::limits;
 use platform_engine::model::{Reason, Severity};
 
 const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/troubleshooting.md");
@@ -55,5 +56,27 @@ fn troubleshooting_has_every_reason_as_the_table_has_it() {
     }
     for (written, expected) in page.lines().zip(expected.lines()) {
         assert_eq!(written, expected, "run this test with UPDATE_MANUAL=1");
+    }
+}
+
+#[test]
+fn the_page_of_limits_has_each_as_the_code_does() {
+    let page = include_str!("../../../docs/limits.md").replace(',', "");
+    let (kibibytes, mebibytes) = (|bytes: usize| format!("{} KiB", bytes / 1024), limits::mebibytes);
+    let rows = [
+        ("Cost of one expression", limits::EXPRESSION_COST.to_string()),
+        ("Cost of the pass", limits::PASS_COST.to_string()),
+        ("Memory of what it renders", mebibytes(limits::RENDERED_MEMORY)),
+        ("Memory of the objects that it reads", mebibytes(limits::READ_MEMORY)),
+        ("Memory of one object", mebibytes(limits::OBJECT_MEMORY)),
+        ("Nesting of maps and lists", limits::DEPTH.to_string()),
+        ("Expressions", limits::EXPRESSIONS.to_string()),
+        ("Length of all expressions", kibibytes(limits::EXPRESSION_TEXT)),
+        ("Spec and status together", kibibytes(limits::STORED_OBJECT)),
+        ("Levels of Platforms below one", limits::NESTING.to_string()),
+        ("Platforms on one of those levels", limits::NESTED_PLATFORMS.to_string()),
+    ];
+    for (name, value) in rows {
+        assert!(page.contains(&format!("| {name} | {value} ")), "docs/limits.md lacks {name}: {value}");
     }
 }

@@ -11,7 +11,8 @@ use parking_lot::Mutex;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use platform_api::names;
 use platform_engine::kube::kinds::PLATFORM;
-use platform_engine::kube::{ApiInfo, Kind, Object, ObjectKey, items, suggest, text};
+use platform_engine::kube::unreadable::{self, Page, Unreadable};
+use platform_engine::kube::{ApiInfo, Kind, Object, ObjectKey, suggest, text};
 use platform_engine::model::Trial;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -93,9 +94,20 @@ impl Cluster {
     }
 
     fn send(&self, method: Method, url: &str, content_type: &str, body: &Value) -> Result<Value> {
+        self.parsed(method, url, (content_type, body), unreadable::parse)
+    }
+
+    fn parsed<T>(
+        &self,
+        method: Method,
+        url: &str,
+        (content_type, body): (&str, &Value),
+        parse: impl FnOnce(&str) -> serde_json::Result<T>,
+    ) -> Result<T> {
         let request = http::Request::builder().method(method).uri(url).header("content-type", content_type);
         let body = if body.is_null() { Vec::new() } else { body.to_string().into() };
-        self.call(self.client.request(request.body(body)?))
+        let request = request.body(body)?;
+        self.call(async { parse(&self.client.request_text(request).await?).map_err(kube::Error::SerdeError) })
     }
 
     /// The JSON at a URL; `None` if there is nothing.
@@ -110,7 +122,10 @@ impl Cluster {
     /// The OpenAPI document of a group's version.
     pub(crate) fn openapi(&self, group: &str, version: &str) -> Result<Arc<Value>> {
         let url = format!("/openapi/v3{}", root(group, version));
-        cached(&self.openapi, &url, || Ok(Arc::new(self.fetch(&url)?.unwrap_or_default())))
+        cached(&self.openapi, &url, || {
+            let document = self.parsed(Method::GET, &url, (JSON, &Value::Null), |text| serde_json::from_str(text));
+            Ok(Arc::new(found(document)?.unwrap_or_default()))
+        })
     }
 
     /// What an API group serves; `None` if the cluster has no such group.
@@ -167,14 +182,17 @@ impl Cluster {
         let url = format!("{url}?limit=500&labelSelector={}&fieldSelector={}", escape(labels), escape(fields));
         let (mut objects, mut token) = (Vec::new(), String::new());
         loop {
-            let page = self.fetch(&format!("{url}&continue={}", escape(&token)))?.unwrap_or_default();
+            let url = format!("{url}&continue={}", escape(&token));
+            let page = found(
+                self.parsed(Method::GET, &url, (JSON, &Value::Null), |text| unreadable::parse_list(text, |it| it)),
+            )?;
+            let Page { api_version, items, next } = page.unwrap_or_default();
             // The items in a list of a built-in kind have no apiVersion or kind.
-            objects.extend(items(&page, "/items").iter().filter_map(Value::as_object).cloned().map(|mut object| {
-                object.insert("apiVersion".into(), page["apiVersion"].clone());
-                object.insert("kind".into(), kind.name.as_ref().into());
-                Object::from(Value::Object(object))
+            objects.extend(items.into_iter().filter(Value::is_object).map(|mut object| {
+                (object["apiVersion"], object["kind"]) = (api_version.as_str().into(), kind.name.as_ref().into());
+                Object::from(object)
             }));
-            text(&page, "/metadata/continue").clone_into(&mut token);
+            token = next;
             if token.is_empty() {
                 return Ok(objects);
             }
@@ -189,6 +207,9 @@ impl Cluster {
     }
 
     pub(crate) fn replace(&self, key: &ObjectKey, object: &Value) -> Result<Value> {
+        if let Some(Unreadable { field, why }) = Unreadable::of(object) {
+            bail!("cannot read {field} of {key}, and writing it back would lose that: {why}");
+        }
         self.send(Method::PUT, &(self.url(key, None)? + "?fieldManager=kubectl-platform"), JSON, object)
     }
 

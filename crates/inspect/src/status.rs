@@ -77,7 +77,9 @@ impl<S: DeserializeOwned + Default> Live<S> {
 
     /// Whether the retry annotation has a value other than the one that the controller last handled.
     pub(crate) fn has_new_retry(&self, handled: &Option<String>) -> bool {
-        self.object.annotation(names::RETRY).is_some_and(|retry| Some(retry) != handled.as_deref())
+        self.object
+            .annotation(names::RETRY)
+            .is_some_and(|retry| Some(platform_engine::model::ledger::retry_token(retry)) != *handled)
     }
 }
 

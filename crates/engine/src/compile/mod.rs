@@ -3,11 +3,13 @@
 //! Compiling needs neither a cluster nor the Platform's name or parameters, so Platforms with the same components
 //! can share one program.
 
+mod extent;
 mod graph;
 mod node;
 mod shape;
 
 use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
 
 use platform_api::{COMPONENT_TYPES, PlatformSpec, RESERVED_NAMES};
 use serde_json::Value;
@@ -16,7 +18,7 @@ pub(crate) use self::node::{Expression, Node};
 pub use self::shape::Shape;
 pub(crate) use self::shape::check_schema;
 use crate::expr::Reference;
-use crate::kube::{Path, naming, nearest, suggest};
+use crate::kube::{Path, limits, naming, nearest, suggest};
 use crate::model::StatedPolicy;
 use crate::model::{Problem, Reason};
 
@@ -84,7 +86,7 @@ pub(crate) struct Compiled {
     /// Places in [`Program::components`].
     pub depends_on: Vec<usize>,
     /// The references that other components and the outputs make to this one.
-    pub referenced: Vec<(Path, Reference)>,
+    pub referenced: Vec<(Arc<Path>, Reference)>,
 }
 
 #[derive(Debug)]
@@ -92,6 +94,13 @@ pub(crate) struct CompiledOutput {
     pub name: String,
     pub path: Path,
     pub value: Node,
+}
+
+impl Program {
+    /// How many components it has.
+    pub fn component_count(&self) -> usize {
+        self.components.len()
+    }
 }
 
 impl Compiled {
@@ -107,6 +116,7 @@ pub(crate) fn run(types: &[Signature], source: &Source) -> Result<Program, Vec<P
         let message = format!("there are more than {MAX_STEPS} components; split the Platform");
         return Err(vec![Problem::new(Reason::TooManySteps, Path::of("spec.components"), message)]);
     }
+    extent::check(source).map_err(|problem| vec![problem])?;
     let mut problems = Vec::new();
     let mut components = Vec::new();
     let mut written = Vec::new();
@@ -128,9 +138,9 @@ pub(crate) fn run(types: &[Signature], source: &Source) -> Result<Program, Vec<P
     let outputs = source.outputs.iter().map(|(name, path, value)| {
         let mut found = Vec::new();
         let value = Node::parse(value, &mut Path::default(), &mut found);
-        for expression in value.expressions() {
-            found.extend(expression.references().iter().filter_map(|it| scope.check(expression, it, None).err()));
-        }
+        let references = value.expressions().into_iter().flat_map(|it| it.references().iter().map(move |r| (it, r)));
+        let faults = references.filter_map(|(expression, it)| scope.check(expression, it, None).err());
+        found.extend(faults.take(limits::PROBLEMS.saturating_sub(problems.len())));
         problems.extend(found.into_iter().map(|problem| problem.under(path)));
         CompiledOutput { name: name.clone(), path: path.clone(), value }
     });
@@ -139,9 +149,12 @@ pub(crate) fn run(types: &[Signature], source: &Source) -> Result<Program, Vec<P
     let in_components = components.iter().map(|component| (&component.path, component.expressions()));
     let mut referenced = vec![Vec::new(); components.len()];
     for (parent, expressions) in in_components.chain(outputs.iter().map(|it| (&it.path, it.value.expressions()))) {
-        for (expression, reference) in expressions.iter().flat_map(|it| it.references().iter().map(move |r| (it, r))) {
-            if let Some(target) = scope.variables.get(&reference.root) {
-                referenced[*target].push((parent.join(&expression.path.0), reference.clone()));
+        for expression in expressions {
+            let path = Arc::new(parent.join(&expression.path.0));
+            for reference in expression.references() {
+                if let Some(target) = scope.variables.get(&reference.root) {
+                    referenced[*target].push((path.clone(), reference.clone()));
+                }
             }
         }
     }
@@ -184,7 +197,7 @@ fn parse(types: &[Signature], path: &Path, raw: &Value, problems: &mut Vec<Probl
 
     let mut found = Vec::new();
     let mut fields = raw.as_object()?.clone();
-    let [when, for_each, ready_when, failed_when] = ["when", "forEach", "readyWhen", "failedWhen"].map(|field| {
+    let [when, for_each, ready_when, failed_when] = extent::BARE_FIELDS.map(|field| {
         let value = fields.remove(field).filter(|value| !value.is_null())?;
         Some(Node::parse_bare(&value, Path::of(field), &mut found))
     });
@@ -219,7 +232,7 @@ struct Scope<'a> {
 impl Scope<'_> {
     /// The components that one depends on, each with the field that says so.
     fn edges(&self, component: &Compiled, raw: &Value, problems: &mut Vec<Problem>) -> Vec<(usize, Path)> {
-        let mut edges = Vec::new();
+        let (mut edges, mut referred_to) = (Vec::new(), BTreeSet::new());
         for field in ["dependsOn", "job.backupFirst"] {
             let list = component.path.join(&Path::of(field).0);
             let names = field.split('.').fold(raw, |value, key| &value[key]);
@@ -230,6 +243,7 @@ impl Scope<'_> {
                 let name = name.as_str().unwrap_or_default();
                 match self.variables.get(&variable(name)) {
                     Some(other) => edges.push((*other, list.index(index))),
+                    None if problems.len() >= limits::PROBLEMS => {}
                     None => {
                         let known: BTreeSet<_> = self.variables.keys().map(|it| it.replace('_', "-")).collect();
                         let hint = suggest(name, known.iter().map(String::as_str));
@@ -241,11 +255,13 @@ impl Scope<'_> {
         }
         for expression in component.expressions() {
             for reference in expression.references() {
-                if let Some(other) = self.variables.get(&reference.root) {
+                if let Some(other) = self.variables.get(&reference.root).filter(|it| referred_to.insert(**it)) {
                     edges.push((*other, component.path.join(&expression.path.0)));
                 }
-                let checked = self.check(expression, reference, Some(component));
-                problems.extend(checked.err().map(|problem| problem.under(&component.path)));
+                if problems.len() < limits::PROBLEMS {
+                    let checked = self.check(expression, reference, Some(component));
+                    problems.extend(checked.err().map(|problem| problem.under(&component.path)));
+                }
             }
         }
         edges

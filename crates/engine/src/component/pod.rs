@@ -107,28 +107,32 @@ impl Pod<'_> {
     }
 
     /// Puts each variable after those that it names as `$(NAME)`, and otherwise keeps the order.
-    fn in_order_of_use(&self, mut waiting: Vec<Value>, context: &Context) -> Vec<Value> {
-        let names = |user: &Value, other: &Value| {
-            // `$$` is an escaped dollar sign, and a variable that names itself means the image's or `envFrom`'s value.
-            let value = text(user, "/value");
-            let reference = || format!("$({})", text(other, "/name"));
-            value.contains("$(")
-                && user["name"] != other["name"]
-                && value.split("$$").any(|it| it.contains(&reference()))
-        };
-        let mut sorted = Vec::with_capacity(waiting.len());
-        while let Some(first) = waiting.first() {
-            let is_free =
-                |user: &Value| !text(user, "/value").contains("$(") || !waiting.iter().any(|it| names(user, it));
-            let Some(next) = waiting.iter().position(is_free) else {
-                let message =
-                    "variables name each other in a circle, so the kubelet cannot expand this; break the circle";
-                context.warn(self.path.key("env").key(text(first, "/name")), message);
-                break;
-            };
-            sorted.push(waiting.remove(next));
+    fn in_order_of_use(&self, mut variables: Vec<Value>, context: &Context) -> Vec<Value> {
+        let places: BTreeMap<&str, usize> =
+            variables.iter().enumerate().map(|(at, it)| (text(it, "/name"), at)).collect();
+        let (mut users, mut unmet) = (vec![Vec::new(); variables.len()], Vec::new());
+        for (user, variable) in variables.iter().enumerate() {
+            // A variable that names itself means the image's or `envFrom`'s value.
+            let named =
+                named_in(text(variable, "/value")).filter_map(|name| places.get(name)).filter(|it| **it != user);
+            unmet.push(named.map(|other| users[*other].push(user)).count());
         }
-        [sorted, waiting].concat()
+        let mut free: BTreeSet<usize> = (0..variables.len()).filter(|at| unmet[*at] == 0).collect();
+        let mut sorted = Vec::with_capacity(variables.len());
+        while let Some(next) = free.pop_first() {
+            sorted.push(variables[next].take());
+            for user in &users[next] {
+                unmet[*user] -= 1;
+                free.extend((unmet[*user] == 0).then_some(*user));
+            }
+        }
+        variables.retain(|it| !it.is_null());
+        if let Some(first) = variables.first() {
+            let message = "variables name each other in a circle, so the kubelet cannot expand this; break the circle";
+            context.warn(self.path.key("env").key(text(first, "/name")), message);
+        }
+        sorted.append(&mut variables);
+        sorted
     }
 
     /// Each file is mounted by itself, so that it hides nothing else in its directory. Text is part of the pod
@@ -179,4 +183,10 @@ impl Pod<'_> {
         });
         handles.chain(written).collect::<BTreeSet<_>>().into_iter().collect()
     }
+}
+
+/// The variables that a text names as `$(NAME)`. `$$` is an escaped dollar sign.
+fn named_in(text: &str) -> impl Iterator<Item = &str> {
+    let closed = text.split("$$").flat_map(|part| part.split_inclusive(')')).filter_map(|it| it.strip_suffix(')'));
+    closed.flat_map(|part| part.match_indices("$(").map(move |(at, opening)| &part[at + opening.len()..]))
 }

@@ -1,6 +1,7 @@
 //! Evaluates an expression's tree. Every step and every copy is charged to the budget. Maps are visited in the order
 //! of their keys. A reference to a secret can be selected and passed on, but reaches no operator or function.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 
 use cel::Value;
@@ -10,11 +11,11 @@ use super::escape::unescape;
 use super::functions::{self, LoopKind, Style};
 use super::syntax::{Base, Item, Loop, Node, Path};
 use super::value::{self, Cursor, as_optional, present, refuse_secrets, type_name, weight};
-use super::{Budget, Data, Error, EvalError, excerpt};
+use super::{Budget, Data, Error, EvalError, Variables, excerpt, matching};
 
 type Outcome<T = Value> = Result<T, EvalError>;
 
-pub(super) fn evaluate(tree: &Node, scope: &dyn Fn(&str) -> Option<Data>, budget: &mut Budget) -> Outcome {
+pub(super) fn evaluate(tree: &Node, scope: &Variables, budget: &mut Budget) -> Outcome {
     budget.start_expression();
     Walk { scope, budget, free: Vec::new(), bound: Vec::new(), subject: None }.node(tree)
 }
@@ -25,11 +26,11 @@ pub(super) fn evaluate_rule(tree: &Node, subject: &Value, budget: &mut Budget) -
     Walk { scope: &|_| None, budget, free: Vec::new(), bound: Vec::new(), subject: Some(subject) }.node(tree)
 }
 
-struct Walk<'a> {
-    scope: &'a dyn Fn(&str) -> Option<Data>,
+struct Walk<'a, 'v> {
+    scope: &'a Variables<'v>,
     budget: &'a mut Budget,
     /// Variables looked up so far: the scope may build a large map each time it is asked.
-    free: Vec<(&'a str, Option<Data>)>,
+    free: Vec<(&'a str, Option<Cow<'v, Data>>)>,
     bound: Vec<Value>,
     /// `self`, in a schema's rule.
     subject: Option<&'a Value>,
@@ -41,7 +42,7 @@ enum Wanted {
     Presence,
 }
 
-impl<'a> Walk<'a> {
+impl<'a> Walk<'a, '_> {
     fn node(&mut self, node: &'a Node) -> Outcome {
         self.budget.charge(1)?;
         match node {
@@ -115,6 +116,9 @@ impl<'a> Walk<'a> {
             _ => {}
         }
         args.iter().try_for_each(|arg| self.admit(arg))?;
+        if let ("matches", [Value::String(text), Value::String(pattern)]) = (function, &args[..]) {
+            return matching::matches(text, pattern, self.budget).map(Value::Bool);
+        }
         self.budget.charge(functions::surcharge(function, &args))?;
         let result = functions::apply(function, style, args)?;
         self.budget.charge(weight(&result))?;
@@ -136,7 +140,11 @@ impl<'a> Walk<'a> {
                 if !self.free.iter().any(|(known, _)| known == name) {
                     self.free.push((name, (self.scope)(name)));
                 }
-                self.free.iter().find(|(known, _)| known == name).and_then(|(_, data)| data.as_ref()).map(Cursor::Data)
+                self.free
+                    .iter()
+                    .find(|(known, _)| known == name)
+                    .and_then(|(_, data)| data.as_deref())
+                    .map(Cursor::Data)
             }
         };
         // Once a key is optional, so is the rest of the path.

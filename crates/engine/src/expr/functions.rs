@@ -106,10 +106,6 @@ pub(super) fn surcharge(function: &str, args: &[Value]) -> usize {
             product(text.matches(old.as_str()).count(), new.len())
         }
         ("indexOf" | "lastIndexOf", [Value::String(text), Value::String(part), ..]) => product(text.len(), part.len()),
-        // The pattern is compiled on every call, and counted repetition is what makes that slow.
-        ("matches", [Value::String(text), Value::String(pattern)]) => {
-            (200 + 2000 * pattern.matches('{').count()).saturating_add(product(text.len(), pattern.len()))
-        }
         _ => 4,
     }
 }

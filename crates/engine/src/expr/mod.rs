@@ -9,6 +9,8 @@ mod escape;
 mod eval;
 pub(crate) mod format;
 mod functions;
+mod matching;
+mod pattern;
 mod references;
 pub(crate) mod rule;
 mod scan;
@@ -19,13 +21,14 @@ mod types;
 pub mod validate;
 mod value;
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::Serialize;
 use serde_json::Value;
 
-pub use self::budget::Budget;
+pub use self::budget::{Budget, Share};
 use self::scan::Segment;
 use self::syntax::Node;
 use crate::kube::Object;
@@ -54,6 +57,9 @@ pub enum Data {
     /// A list that may hold secret references.
     List(Vec<Data>),
 }
+
+/// Gives the value of a variable.
+type Variables<'a> = dyn Fn(&str) -> Option<Cow<'a, Data>> + 'a;
 
 /// A use of a free variable.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -168,10 +174,10 @@ impl Template {
 
     /// Evaluates the template; `scope` gives the value of a variable.
     pub fn evaluate(&self, scope: &dyn Fn(&str) -> Option<Data>, budget: &mut Budget) -> Result<Rendered, Error> {
-        self.run(scope, budget).map_err(|fault| fault.error)
+        self.run(&|name| scope(name).map(Cow::Owned), budget).map_err(|fault| fault.error)
     }
 
-    pub(crate) fn run(&self, scope: &dyn Fn(&str) -> Option<Data>, budget: &mut Budget) -> Result<Rendered, EvalError> {
+    pub(crate) fn run(&self, scope: &Variables, budget: &mut Budget) -> Result<Rendered, EvalError> {
         let mut pieces = Vec::new();
         for part in &self.parts {
             let (source, tree) = match part {
@@ -201,6 +207,15 @@ impl Template {
             _ => Rendered::Secret(pieces),
         })
     }
+}
+
+/// The length of each expression in a text, without parsing any.
+pub(crate) fn lengths(text: &str) -> Vec<usize> {
+    let segments = if text.contains("${") { scan::segments(text).unwrap_or_default() } else { Vec::new() };
+    segments
+        .iter()
+        .filter_map(|it| if let Segment::Expression(source) = it { Some(source.len()) } else { None })
+        .collect()
 }
 
 /// An evaluation's error, and whether any other value of the same type would have met it too.

@@ -11,7 +11,7 @@ use super::escape::{escape, unescape};
 use super::format::Format;
 use super::functions::{self, LoopKind, Style};
 use super::syntax::{Base, Loop, Node, Path};
-use super::{Budget, value};
+use super::{Budget, matching, value};
 use crate::kube::schema::{INT_OR_STRING, KEEPS_UNKNOWN};
 use crate::kube::{suggest, text};
 
@@ -218,7 +218,13 @@ impl<'a> Inference<'a> {
             samples.filter(|it| function != "dyn" && self.budget.charge(functions::surcharge(function, it)).is_ok());
         let Some(samples) = samples else { return Ok(Type::given_by(function)) };
         let has_own_pattern = function == "matches" && matches!(args.last(), Some(Node::Constant(_)));
-        match functions::apply(function, style, samples) {
+        let result = match (function, &samples[..]) {
+            ("matches", [Value::String(text), Value::String(source)]) => {
+                matching::matches(text, source, &mut self.budget).map(Value::Bool)
+            }
+            _ => functions::apply(function, style, samples),
+        };
+        match result {
             Ok(result) => Ok(Type::of_value(&result)),
             Err(fault) if fault.is_type_error || has_own_pattern => Err(fault.error.to_string()),
             Err(_) => Ok(Type::given_by(function)),

@@ -5,14 +5,18 @@ use std::cell::RefCell;
 use std::collections::{BTreeSet, HashMap};
 use std::rc::Rc;
 
-use regex::Regex;
 use serde_json::{Map, Value};
 
 use super::rule::{Rule, Subject};
-use super::{Budget, Error, excerpt};
+use super::{Budget, Error, excerpt, matching};
 use crate::kube::schema::{INT_OR_STRING, KEEPS_UNKNOWN, RULES, field_of};
-use crate::kube::{Path, items, nearest, suggest, text};
+use crate::kube::{Path, items, limits, nearest, size, suggest, text};
 use crate::model::UNKNOWN;
+
+/// What parsing a rule costs.
+pub(crate) fn parsing_cost(rule: &str) -> usize {
+    if rule.is_empty() { 0 } else { 1500 + 40 * rule.len() }
+}
 
 /// One way in which a value breaks its schema.
 #[derive(Debug)]
@@ -25,10 +29,9 @@ pub struct Fault {
     pub in_key: bool,
 }
 
-/// Holds compiled patterns and rules, which repeat for every item of a list.
+/// Holds compiled rules, which repeat for every item of a list.
 #[derive(Default)]
 pub struct Checker {
-    patterns: RefCell<HashMap<String, Option<Regex>>>,
     rules: RefCell<HashMap<String, Option<Rc<Rule>>>>,
     authority: Authority,
 }
@@ -49,21 +52,29 @@ impl Checker {
         Self { authority: Authority::Ourselves, ..Self::default() }
     }
 
-    fn rule(&self, source: &Value) -> Option<Rc<Rule>> {
+    fn rule(&self, source: &Value, budget: &mut Budget) -> Option<Rc<Rule>> {
         let (source, mut rules) = (source.as_str()?, self.rules.borrow_mut());
+        if !rules.contains_key(source) && !budget.work(parsing_cost(source)) {
+            return None;
+        }
         rules.entry(source.to_owned()).or_insert_with(|| Rule::parse(source).ok().map(Rc::new)).clone()
     }
 
     /// The faults of a settled value that stands at `path`. A value that is not known yet may stand for any.
     pub fn check(&self, value: &Value, schema: &Value, path: &Path) -> Vec<Fault> {
-        let mut walk = Walk { checker: self, budget: &RefCell::default(), faults: Vec::new(), open: false };
+        self.check_within(value, schema, path, &mut Budget::default())
+    }
+
+    /// As [`Self::check`]. Once the budget has run out, the faults are incomplete.
+    pub(crate) fn check_within(&self, value: &Value, schema: &Value, path: &Path, budget: &mut Budget) -> Vec<Fault> {
+        let mut walk = Walk { checker: self, budget, faults: Vec::new(), open: false };
         walk.value(value, schema, path);
         walk.faults
     }
 
     /// The faults of a settled manifest, by the schema of its CRD.
     pub fn check_manifest(&self, manifest: &Value, schema: &Value) -> Vec<Fault> {
-        let mut walk = Walk { checker: self, budget: &RefCell::default(), faults: Vec::new(), open: false };
+        let mut walk = Walk { checker: self, budget: &mut Budget::default(), faults: Vec::new(), open: false };
         let mut body = manifest.as_object().cloned().unwrap_or_default();
         // The server checks these itself, whatever the schema says.
         body.retain(|key, _| !["apiVersion", "kind", "metadata", "status"].contains(&key.as_str()));
@@ -76,7 +87,7 @@ impl Checker {
 
 struct Walk<'a> {
     checker: &'a Checker,
-    budget: &'a RefCell<Budget>,
+    budget: &'a mut Budget,
     faults: Vec<Fault>,
     /// Inside `anyOf` and its kin, which only constrain the fields that they name.
     open: bool,
@@ -84,12 +95,27 @@ struct Walk<'a> {
 
 impl Walk<'_> {
     fn fault(&mut self, path: &Path, message: impl Into<String>) {
-        self.faults.push(Fault { path: path.clone(), message: message.into(), in_key: false });
+        self.add(Fault { path: path.clone(), message: message.into(), in_key: false });
+    }
+
+    fn add(&mut self, fault: Fault) {
+        self.budget.hold(fault.path.size() + fault.message.len());
+        self.faults.push(fault);
+    }
+
+    /// Whether to go on, with work of some cost.
+    fn affords(&mut self, cost: usize) -> bool {
+        self.faults.len() < limits::PROBLEMS && self.budget.work(cost)
     }
 
     fn value(&mut self, value: &Value, schema: &Value, path: &Path) {
         let unknown = value.as_str().is_some_and(|text| text.contains(UNKNOWN));
         if !schema.is_object() || unknown || value.is_null() && schema["nullable"] == true {
+            return;
+        }
+        let listed = |keyword: &str| schema[keyword].as_array().map_or(0, Vec::len);
+        let text = path.size() + value.as_str().map_or(0, str::len);
+        if !self.affords(4 + text / 64 + listed("enum") + listed("required")) {
             return;
         }
         if let Some(message) = mistyped(value, schema) {
@@ -109,7 +135,8 @@ impl Walk<'_> {
         }
         // A misspelt field would also break the rules that ask for it; one message is enough.
         let has_rules = [RULES, "allOf", "anyOf", "oneOf", "not"].iter().any(|keyword| schema.get(keyword).is_some());
-        if has_rules && self.faults.len() == before && !value.to_string().contains(UNKNOWN) {
+        let is_due = has_rules && self.faults.len() == before && self.affords(size::of(value).bytes / 64);
+        if is_due && !value.to_string().contains(UNKNOWN) {
             self.alternatives(value, schema, path);
             self.rules(value, schema, path);
         }
@@ -143,9 +170,11 @@ impl Walk<'_> {
     fn string(&mut self, value: &str, schema: &Value, path: &Path) {
         self.bounds(value.chars().count(), schema, ["minLength", "maxLength"], "characters", path);
         let Some(pattern) = schema["pattern"].as_str() else { return };
-        let mut patterns = self.checker.patterns.borrow_mut();
-        let regex = patterns.entry(pattern.to_owned()).or_insert_with(|| Regex::new(pattern).ok());
-        if regex.as_ref().is_some_and(|regex| !regex.is_match(value)) {
+        self.budget.start_expression();
+        let matches = matching::matches(value, pattern, self.budget).map_err(|fault| fault.error);
+        if let (Err(error), Authority::Ourselves) = (&matches, self.checker.authority) {
+            self.fault(path, format!("this cannot be checked against its pattern: {error}"));
+        } else if matches == Ok(false) {
             let wanted = match pattern {
                 _ if pattern.contains("[KMGTPE]i") => "be a quantity such as 10Gi or 500m".to_owned(),
                 _ if pattern.contains("([0-9]+h)?") => "be a duration such as 90s, 10m or 1h30m".to_owned(),
@@ -164,6 +193,9 @@ impl Walk<'_> {
         let is_set = schema["x-kubernetes-list-type"] == "set" || schema["uniqueItems"] == true;
         let mut seen = BTreeSet::new();
         for (index, item) in list.iter().enumerate() {
+            if !self.affords(1 + keys.len() + path.size() / 64) {
+                return;
+            }
             let identity: Vec<_> = keys.iter().filter_map(|key| item.get(key)).map(Value::to_string).collect();
             if !identity.is_empty() && !seen.insert(identity.clone()) {
                 let message = format!("another item already has the {} {}", keys.join(" and "), identity.join(", "));
@@ -181,6 +213,9 @@ impl Walk<'_> {
         let open = self.open || schema[KEEPS_UNKNOWN] == true || schema["x-kubernetes-embedded-resource"] == true;
         let mut suggested = Vec::new();
         for (key, value) in fields {
+            if !self.affords(1 + path.size() / 64) {
+                return;
+            }
             match field_of(schema, key) {
                 Some(field) => self.value(value, field, &path.key(key)),
                 None if open => {}
@@ -193,7 +228,7 @@ impl Walk<'_> {
                         home.map_or_else(|| suggest(key, names()), |(home, _)| format!("; it belongs under `{home}`"));
                     suggested.extend(nearest(key, names()).filter(|_| home.is_none()));
                     let message = format!("unknown field `{key}`{hint}");
-                    self.faults.push(Fault { path: path.key(key), message, in_key: true });
+                    self.add(Fault { path: path.key(key), message, in_key: true });
                 }
             }
         }
@@ -204,17 +239,20 @@ impl Walk<'_> {
         }
     }
 
+    fn faults_of(&mut self, value: &Value, branch: &Value, path: &Path) -> Vec<Fault> {
+        let mut walk = Walk { checker: self.checker, budget: self.budget, faults: Vec::new(), open: true };
+        walk.value(value, branch, path);
+        walk.faults
+    }
+
     fn alternatives(&mut self, value: &Value, schema: &Value, path: &Path) {
-        let Self { checker, budget, .. } = *self;
-        let faults_of = |branch: &Value| {
-            let mut walk = Walk { checker, budget, faults: Vec::new(), open: true };
-            walk.value(value, branch, path);
-            walk.faults
-        };
-        self.faults.extend(items(schema, "/allOf").iter().flat_map(faults_of));
+        for branch in items(schema, "/allOf") {
+            let faults = self.faults_of(value, branch, path);
+            self.faults.extend(faults);
+        }
         for (keyword, count) in [("anyOf", "at least one"), ("oneOf", "exactly one")] {
             let Some(branches) = schema[keyword].as_array() else { continue };
-            let faults: Vec<_> = branches.iter().map(faults_of).collect();
+            let faults: Vec<_> = branches.iter().map(|branch| self.faults_of(value, branch, path)).collect();
             let fitting = faults.iter().filter(|faults| faults.is_empty()).count();
             if fitting == 0 {
                 let ways: Vec<_> = faults.iter().filter_map(|it| Some(it.first()?.message.as_str())).collect();
@@ -223,7 +261,7 @@ impl Walk<'_> {
                 self.fault(path, format!("this must fit {count} of the schema's {keyword}, and fits {fitting}"));
             }
         }
-        if schema.get("not").is_some_and(|branch| faults_of(branch).is_empty()) {
+        if schema.get("not").is_some_and(|branch| self.faults_of(value, branch, path).is_empty()) {
             self.fault(path, format!("this must not fit {}", schema["not"]));
         }
     }
@@ -231,15 +269,17 @@ impl Walk<'_> {
     /// The schema's CEL rules. One that needs the old object, or a function only the server has, is left to it.
     fn rules(&mut self, value: &Value, schema: &Value, path: &Path) {
         let Some(entries) = schema[RULES].as_array() else { return };
-        let (subject, budget) = (Subject::new(value, schema), &mut *self.budget.borrow_mut());
+        let subject = Subject::new(value, schema);
         for entry in entries {
-            let Some(rule) = self.checker.rule(&entry["rule"]) else { continue };
+            let Some(rule) = self.checker.rule(&entry["rule"], self.budget).filter(|_| self.affords(1)) else {
+                continue;
+            };
             let source = text(entry, "/rule").trim();
-            match rule.holds(&subject, budget) {
+            match rule.holds(&subject, self.budget) {
                 Ok(true) => {}
                 Ok(false) => {
-                    let computed = self.checker.rule(&entry["messageExpression"]);
-                    let message = computed.and_then(|it| it.message(&subject, budget));
+                    let computed = self.checker.rule(&entry["messageExpression"], self.budget);
+                    let message = computed.and_then(|it| it.message(&subject, self.budget));
                     let message = message.or_else(|| entry["message"].as_str().map(str::to_owned));
                     let field = field_path(text(entry, "/fieldPath")).fold(path.clone(), |path, key| path.key(key));
                     self.fault(&field, message.unwrap_or_else(|| format!("this breaks the rule {source}")));

@@ -6,6 +6,7 @@ pub mod edit;
 pub mod field;
 pub mod fixed_view;
 pub mod kinds;
+pub mod limits;
 pub mod managed_fields;
 pub mod merge;
 pub mod naming;
@@ -14,7 +15,9 @@ mod path;
 pub mod quantity;
 pub mod schema;
 pub mod secret;
+pub mod size;
 pub(crate) mod time;
+pub mod unreadable;
 pub mod view;
 
 pub use self::fixed_view::FixedView;

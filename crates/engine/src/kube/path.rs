@@ -36,6 +36,11 @@ impl Path {
         Self([&self.0, more].concat())
     }
 
+    /// About the memory that it takes.
+    pub(crate) fn size(&self) -> usize {
+        (0..self.0.len()).map(|depth| size_of::<Segment>() + self.key_at(depth).len()).sum()
+    }
+
     /// The key at a depth; empty for an index or past the end.
     pub fn key_at(&self, depth: usize) -> &str {
         match self.0.get(depth) {
@@ -60,7 +65,9 @@ impl fmt::Display for Path {
 /// The known name that an unknown one is most likely a typo of.
 pub(crate) fn nearest<'a>(unknown: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let unknown: String = unknown.to_lowercase().chars().take(100).collect();
-    let distances = known.into_iter().map(|name| (strsim::damerau_levenshtein(&unknown, &name.to_lowercase()), name));
+    // Comparing is slow, and names that differ much in length cannot be close.
+    let known = known.into_iter().filter(|name| name.len() <= 2 * unknown.len() + 2);
+    let distances = known.map(|name| (strsim::damerau_levenshtein(&unknown, &name.to_lowercase()), name));
     let close = distances.filter(|(distance, name)| *distance <= (name.len() / 3).max(1));
     close.min_by_key(|(distance, _)| *distance).map(|(_, name)| name)
 }

@@ -2,6 +2,8 @@
 
 use serde_json::Value;
 
+use super::{limits, size};
+
 /// The keyword that lets an object hold fields which its schema does not name.
 pub const KEEPS_UNKNOWN: &str = "x-kubernetes-preserve-unknown-fields";
 /// The keyword that lets a value be a string or a whole number.
@@ -14,20 +16,31 @@ pub(crate) fn field_of<'a>(schema: &'a Value, key: &str) -> Option<&'a Value> {
     schema["properties"].get(key).or(schema.get("additionalProperties").filter(|other| **other != false))
 }
 
-/// Drops nulls and fills in defaults, as the API server does before it validates or stores.
+/// Drops nulls and fills in defaults, as the API server does before it validates or stores. It adds no more defaults
+/// than a pass may hold.
 pub fn settle(value: &mut Value, schema: &Value) {
+    let mut added = 0;
+    settle_while(value, schema, &mut |bytes| {
+        added += bytes;
+        added <= limits::RENDERED_MEMORY
+    });
+}
+
+/// As [`settle`], for as long as `may_take` grants the memory. A default for the items of a long list can take any amount.
+pub(crate) fn settle_while(value: &mut Value, schema: &Value, may_take: &mut dyn FnMut(usize) -> bool) {
     match value {
-        Value::Array(list) => list.iter_mut().for_each(|item| settle(item, &schema["items"])),
-        Value::Object(fields) => {
+        Value::Array(list) => list.iter_mut().for_each(|item| settle_while(item, &schema["items"], may_take)),
+        Value::Object(fields) if may_take(schema["properties"].as_object().map_or(0, serde_json::Map::len)) => {
             fields
                 .retain(|key, value| !value.is_null() || field_of(schema, key).is_none_or(|it| it["nullable"] == true));
             for (key, field) in schema["properties"].as_object().into_iter().flatten() {
-                if let Some(default) = field.get("default") {
-                    fields.entry(key).or_insert_with(|| default.clone());
-                }
+                let default = field.get("default").filter(|_| !fields.contains_key(key));
+                let first = if fields.is_empty() { size::MAP } else { 0 };
+                let default = default.filter(|it| may_take(first + size::ENTRY + key.len() + size::of(it).bytes));
+                fields.extend(default.map(|it| (key.clone(), it.clone())));
             }
             for (key, value) in fields {
-                field_of(schema, key).into_iter().for_each(|field| settle(value, field));
+                field_of(schema, key).into_iter().for_each(|field| settle_while(value, field, may_take));
             }
         }
         Value::Number(number) if schema["type"] == "integer" && number.is_f64() => {

@@ -85,6 +85,12 @@ pub trait View {
     /// Any object, whoever made it. A Secret comes with digests in place of its values.
     fn get(&self, key: &ObjectKey) -> Seen;
 
+    /// An object that only serves to judge the Platform's own, such as a StorageClass. The Platform's account needs no
+    /// right to it, so it must never reach an expression.
+    fn evidence(&self, key: &ObjectKey) -> Seen {
+        self.get(key)
+    }
+
     /// An object as the API server has it now, past every cache. Each call costs a request.
     fn read(&self, key: &ObjectKey) -> Seen;
 
@@ -100,6 +106,9 @@ pub trait View {
     fn schema(&self, _kind: &Kind, _version: &str) -> Option<Arc<Value>> {
         Some(Arc::new(Value::Null))
     }
+
+    /// Says which component the next questions are for, by its place in dependency order; `None` for the whole Platform.
+    fn focus(&self, _component: Option<usize>) {}
 
     /// Why questions about a kind go unanswered, if a lookup has failed.
     fn trouble(&self, _kind: &Kind) -> Option<Trouble> {
@@ -135,6 +144,6 @@ impl dyn View + '_ {
     }
 
     pub(crate) fn storage_class(&self, name: &str) -> Seen {
-        if name.is_empty() { Seen::Absent } else { self.get(&ObjectKey::new(kinds::STORAGE_CLASS, "", name)) }
+        if name.is_empty() { Seen::Absent } else { self.evidence(&ObjectKey::new(kinds::STORAGE_CLASS, "", name)) }
     }
 }

@@ -9,7 +9,7 @@ use platform_api::{Platform, names};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::kube::{Kind, ObjectKey, naming};
+use crate::kube::{Kind, ObjectKey, digest, naming};
 
 /// How many values of `runKey` are remembered for each job.
 const RUN_KEYS: usize = 32;
@@ -237,6 +237,11 @@ pub fn namespace(platform: &Platform) -> &str {
 /// One of a Platform's annotations.
 pub fn annotation<'a>(platform: &'a Platform, key: &str) -> Option<&'a str> {
     platform.metadata.annotations.as_ref()?.get(key).map(String::as_str)
+}
+
+/// A value of the retry annotation as status and records keep it. One that would crowd them is replaced by its digest.
+pub fn retry_token(value: &str) -> String {
+    if value.len() > 1024 { digest::of_bytes(value) } else { value.into() }
 }
 
 /// Whether the value of an annotation such as `approve` lists a token.

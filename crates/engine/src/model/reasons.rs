@@ -15,6 +15,8 @@ reasons! {
         NameCollision => Failed, Stalled, Validate, "Rename one, or set `objectName`";
         InvalidPatch => Failed, Stalled, Validate, "Correct `patches`";
         TooManySteps => Failed, Stalled, Validate, "Split the Platform";
+        TooLarge => Failed, Stalled, Validate, "Follow the message; see [limits](limits.md)";
+        StatusTooLarge | NestedTooDeep => Failed, Stalled, NoCommand, "Follow the message; see [limits](limits.md)";
     }
     UnsafeChange {
         StorageShrink | StorageNotExpandable | StorageClassChange | StorageTypeChange | VolumeRemoval | BootstrapChange
@@ -40,6 +42,9 @@ reasons! {
         InvalidObject => Failed, Stalled, Plan, "Mend the component, and preview the result";
         ImmutableField => Failed, Stalled, Plan, "Take the change back, or set `recreate: true` on a component without data";
         FieldConflict => Degraded, Blocked, Describe, "Stop it, or list the field in `ignoreFields`";
+        WriteLoop => Degraded, Blocked, Describe, "Remove the reference that its own writes change";
+        Unreadable => Failed, Stalled, Describe, "Mend the field named, or delete the object";
+        CannotStore => Failed, Stalled, Describe, "Follow the message";
     }
     Missing {
         NotFound => Progressing, Blocked, NoCommand, "Create it, or correct its name in the component";

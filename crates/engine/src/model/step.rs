@@ -8,6 +8,7 @@ use platform_api::{Adopt, DeletionPolicy, ObjectRef, Platform, Retention, StepSt
 use serde_json::Value;
 
 use super::ledger::{self, RunId};
+use super::nesting::Nesting;
 use super::record::SecretKey;
 use super::verdict::Objection;
 use crate::kube::{Kind, Object, ObjectKey, digest};
@@ -140,6 +141,8 @@ pub struct Desired {
     pub(crate) objection: Option<Objection>,
     /// What the ledger notes of the object while its step is Ready.
     pub(crate) memo: Option<Value>,
+    /// Where it stands, if it is or may drive a Platform. It is outside the manifest, so a change of it causes no write.
+    pub(crate) nesting: Option<Nesting>,
     pub(crate) digest: OnceLock<String>,
 }
 

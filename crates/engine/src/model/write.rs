@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use platform_api::{Phase, Platform, PlatformStatus};
 use serde_json::Value;
 
-use super::{Kinds, State, Target, key_of};
+use super::{Kinds, Ledger, State, Target, key_of, ledger};
 use crate::kube::managed_fields::Takeover;
-use crate::kube::{Object, View};
+use crate::kube::{Object, View, kinds};
 
 /// The intent of every deletion.
 pub(crate) const DELETE: &str = "delete";
@@ -32,7 +32,7 @@ pub struct Write {
     pub takeover: Option<Takeover>,
     /// An Event to publish once it has succeeded.
     pub note: Option<Note>,
-    /// It deletes the object of a step that is leaving the inventory.
+    /// Status must say beforehand that its step is leaving the inventory.
     pub leaves: bool,
     /// Nothing else can be written until this write's object is Ready by its kind's own rule.
     pub(crate) awaited: bool,
@@ -147,9 +147,12 @@ impl Write {
         }
     }
 
-    /// Whether the plan's status must be stored first: the stored one does not yet list this object as ours, so a
-    /// crash after the write would leak it; or does not say that it is leaving, so its absence would look like a loss.
+    /// Whether the plan's status must be stored first: nothing stored yet leads to this object, so a crash after the
+    /// write would leak it; or status does not say that it is leaving, so its absence would look like a loss.
     pub fn needs_inventory(&self, platform: &Platform, stored: Option<&PlatformStatus>) -> bool {
+        if !self.leaves && stored.is_none_or(|status| status.steps.is_empty()) && self.is_found_by_ledger(platform) {
+            return false;
+        }
         let steps = stored.iter().flat_map(|status| &status.steps);
         let mut ours = steps.filter(|step| step.retention.is_some());
         let listed = |step: &platform_api::StepStatus| {
@@ -161,5 +164,14 @@ impl Write {
             true => !ours.any(|step| listed(step) && step.phase == Phase::Deleting),
             false => self.manifest().is_some() && !ours.any(listed),
         }
+    }
+
+    /// While status lists no step, the inventory is rebuilt from the records on the objects of the ledger's kinds.
+    fn is_found_by_ledger(&self, platform: &Platform) -> bool {
+        let places = Ledger::of(platform).kinds;
+        // No watch shows a Platform's Secrets, and its account need not have the right to list them.
+        let lists_secrets = || places.iter().any(|place| place.split('/').next() == Some(&kinds::SECRET.name));
+        places.contains(&Ledger::place(&self.target.key, ledger::namespace(platform)))
+            && !(platform.spec.service_account_name.is_some() && lists_secrets())
     }
 }

@@ -1,11 +1,12 @@
 //! What the planner remembers between passes and can afford to forget.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 use platform_api::{Applied, Phase, Platform, PlatformStatus, StepStatus};
-use serde_json::Value;
 
+use super::loops::Loops;
 use crate::kube::time::{later, whole_seconds};
 use crate::kube::{Object, ObjectKey};
 use crate::model::{Failure, FailureKind, Op, Target, Write};
@@ -19,6 +20,7 @@ pub struct Memory {
     objects: HashMap<ObjectKey, ObjectMemory>,
     /// By step: the loss of data that the last pass asked a person to accept.
     pub(super) risks: BTreeMap<String, String>,
+    pub(super) loops: Loops,
     has_begun: bool,
 }
 
@@ -56,9 +58,16 @@ pub(super) struct FailedWrite {
 /// The spec that is running while a new one waits. If the object is deleted meanwhile, this is what we put back.
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct PreviousSpec {
-    pub applied: Value,
-    /// The new spec when it was last looked at.
-    pub waiting: Option<Value>,
+    /// As JSON: a wait can be long, and a parsed manifest takes many times the memory.
+    pub applied: Arc<str>,
+    pub waiting: Option<WaitingSpec>,
+}
+
+/// A workload's new spec when it was last looked at.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct WaitingSpec {
+    pub release: String,
+    pub replicas: Option<i64>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -118,6 +127,9 @@ impl Memory {
 
     /// Forgets the objects that a status no longer lists, so that memory does not grow with a Platform's history.
     pub(super) fn forget_unlisted(&mut self, status: &PlatformStatus) {
+        if status.is("Ready") {
+            self.loops.settle();
+        }
         if self.objects.is_empty() {
             return;
         }
@@ -132,6 +144,7 @@ impl Memory {
 
     /// Forgets failures and field conflicts, so that everything is tried again at once.
     pub(super) fn reset_backoff(&mut self) {
+        self.loops.clear();
         for remembered in self.objects.values_mut() {
             (remembered.failed, remembered.repairs) = (None, None);
         }
@@ -147,6 +160,7 @@ impl Memory {
         conflict: Option<String>,
         now: Timestamp,
     ) {
+        self.loops.count(status, write, now);
         let remembered = self.entry(&write.target.key);
         // The write's precondition held, so no earlier write can have landed without our knowing.
         (remembered.failed, remembered.unanswered, remembered.may_have_unrecorded_write) = Default::default();

@@ -5,8 +5,10 @@ use platform_api::{Phase, Platform, StepStatus, names};
 
 use super::memory::Memory;
 use super::outcome::{Outcome, Permit};
+use crate::expr::Budget;
 use crate::kube::time::later;
-use crate::kube::{Kind, Object, ObjectKey, Seen, Served, View, digest, kinds};
+use crate::kube::unreadable::Legible;
+use crate::kube::{Kind, Object, ObjectKey, Seen, Served, View, digest, kinds, size};
 use crate::model::ledger::FailedRun;
 use crate::model::{ANY_OPERATOR, Access, Cause, Kinds, Ledger, Note, Op, Problem, Reason, Record, Write, ledger};
 use crate::render::Inputs;
@@ -15,6 +17,8 @@ pub struct Pass<'a> {
     pub kinds: &'a dyn Kinds,
     pub platform: &'a Platform,
     pub view: &'a dyn View,
+    legible: &'a Legible<'a>,
+    pub budget: &'a mut Budget,
     access: &'a Access,
     pub now: Timestamp,
     pub memory: &'a mut Memory,
@@ -26,22 +30,54 @@ pub struct Pass<'a> {
     pub wake_at: Option<Timestamp>,
     /// The retry annotation has a new value.
     pub retrying: bool,
+    /// The retry annotation, as status keeps it.
+    pub retry_token: Option<String>,
+    /// The memory of the manifests in `writes`.
+    written: usize,
 }
 
 /// The condition that a Platform has once its deletion hooks are over and its objects are being removed.
 pub const DELETING: &str = "Deleting";
 
+/// Once one plan's manifests take this much memory, further writes wait for the next plan.
+const WRITES_MEMORY: usize = 4 << 20;
+
 impl<'a> Pass<'a> {
-    pub fn new(kinds: &'a dyn Kinds, inputs: Inputs<'a>, memory: &'a mut Memory) -> Self {
-        let Inputs { platform, view, now, access, .. } = inputs;
+    pub fn new(
+        kinds: &'a dyn Kinds,
+        inputs: Inputs<'a>,
+        legible: &'a Legible<'a>,
+        memory: &'a mut Memory,
+        budget: &'a mut Budget,
+    ) -> Self {
+        let (Inputs { platform, now, access, .. }, view) = (inputs, legible);
         let handled = platform.status.as_ref().and_then(|status| status.last_handled_retry.as_deref());
-        let retrying = ledger::annotation(platform, names::RETRY).is_some_and(|retry| Some(retry) != handled);
+        let retry_token = ledger::annotation(platform, names::RETRY).map(ledger::retry_token);
+        let retrying = retry_token.is_some() && retry_token.as_deref() != handled;
         if retrying {
             memory.reset_backoff();
         }
         memory.risks.clear();
-        let (ledger, (writes, notes, warnings)) = (Ledger::recall(platform), Default::default());
-        Self { kinds, platform, view, access, now, memory, ledger, writes, notes, warnings, wake_at: None, retrying }
+        memory.loops.begin(platform, now);
+        let (ledger, (writes, written, notes, warnings, wake_at)) = (Ledger::recall(platform), Default::default());
+        Self {
+            kinds,
+            platform,
+            view,
+            legible,
+            budget,
+            access,
+            now,
+            memory,
+            ledger,
+            writes,
+            notes,
+            warnings,
+            wake_at,
+            retrying,
+            retry_token,
+            written,
+        }
     }
 
     pub fn is_deleting(&self) -> bool {
@@ -62,8 +98,9 @@ impl<'a> Pass<'a> {
         self.requeue_at(later(self.now, (age / 2).clamp(SignedDuration::from_secs(5), SignedDuration::from_mins(2))));
     }
 
-    pub fn retry_token(&self) -> Option<&'a str> {
-        ledger::annotation(self.platform, names::RETRY)
+    /// The view in which an unreadable object has at least its metadata, which is enough to delete it.
+    pub fn partial_view(&self) -> &'a dyn View {
+        self.legible.partial
     }
 
     pub fn skips_wait(&self, component: &str) -> bool {
@@ -105,6 +142,14 @@ impl<'a> Pass<'a> {
         if self.platform.spec.suspend {
             return Outcome::new(Reason::Suspended, format!("not {verb} {key} while spec.suspend is set"));
         }
+        if let Some((component, until)) = self.memory.loops.pause(self.platform, &write, self.now) {
+            let message = format!(
+                "backing off from {key}: {component} is written again and again with no edit; remove the reference \
+                 that its own writes change"
+            );
+            self.requeue_at(until);
+            return Outcome::new(Reason::WriteLoop, message);
+        }
         let failed = self.memory.get(key).and_then(|it| it.failed.clone()).filter(|it| it.intent == write.intent);
         let outcome = match &failed {
             Some(failed) => Outcome::of_failure(&failed.failure, &write.op),
@@ -112,13 +157,20 @@ impl<'a> Pass<'a> {
         };
         match failed {
             Some(failed) if failed.retry_at > self.now => self.requeue_at(failed.retry_at),
-            _ => self.writes.push(write),
+            _ if self.written > WRITES_MEMORY => self.requeue_at(self.now),
+            _ => {
+                self.written += write.manifest().map_or(0, |manifest| size::of(manifest).bytes);
+                self.writes.push(write);
+            }
         }
         outcome
     }
 
     /// The outcome of a step whose question about a kind the view cannot answer.
     pub fn cannot_read(&mut self, kind: &Kind) -> Outcome {
+        if let Some(message) = self.legible.unreadable(kind).filter(|_| self.partial_view().trouble(kind).is_none()) {
+            return Outcome::new(Reason::Unreadable, message);
+        }
         self.poll(None);
         match self.view.trouble(kind) {
             Some(trouble) if trouble.forbidden => Outcome::new(Reason::Forbidden, trouble.message),
@@ -150,7 +202,11 @@ impl<'a> Pass<'a> {
 
     /// Reads a child from the cache, or from the API server if the cache disagrees with our own last write.
     pub fn observe(&self, key: &ObjectKey, status: &StepStatus) -> Seen {
-        let (uid, seen) = (uid_of(status), self.view.child(key));
+        Self::observe_in(self.view, key, status)
+    }
+
+    pub fn observe_in(view: &dyn View, key: &ObjectKey, status: &StepStatus) -> Seen {
+        let (uid, seen) = (uid_of(status), view.child(key));
         let may_be_stale = match (&seen, &status.applied) {
             // The watch selects by our label, so a child that has lost the label looks deleted.
             (Seen::Absent, _) => uid.is_some(),
@@ -161,7 +217,7 @@ impl<'a> Pass<'a> {
             }
             _ => false,
         };
-        if may_be_stale { self.view.read(key) } else { seen }
+        if may_be_stale { view.read(key) } else { seen }
     }
 
     /// An object's record, if it names this Platform.

@@ -29,14 +29,11 @@ pub fn is_hibernated(manifest: &Value) -> bool {
     !edit::get(manifest, HIBERNATED).is_null()
 }
 
-/// Whether two manifests of a workload differ in nothing but their replica count and their secrets stamp.
-pub fn same_release(a: &Value, b: &Value) -> bool {
-    let release = |manifest: &Value| {
-        let mut manifest = manifest.clone();
-        [REPLICAS, SECRETS_STAMP].iter().for_each(|field| drop(edit::take(&mut manifest, field)));
-        manifest
-    };
-    release(a) == release(b)
+/// A digest of a workload's manifest, without its replica count and its secrets stamp.
+pub fn release_of(manifest: &Value) -> String {
+    let mut manifest = manifest.clone();
+    [REPLICAS, SECRETS_STAMP].iter().for_each(|field| drop(edit::take(&mut manifest, field)));
+    digest::of(&manifest)
 }
 
 /// A manifest that could be applied, and the record that goes with it.
@@ -91,7 +88,7 @@ impl<'a> Payload<'a> {
             Role::Generated(keys) => record.keys = keys.keys().cloned().collect(),
             Role::Job(run) | Role::Backup(run) => {
                 record.run = Some(run.id.text());
-                record.retry = pass.retry_token().map(Into::into);
+                record.retry = pass.retry_token.clone();
             }
             Role::Plain | Role::Restored | Role::App(_) => {}
         }
@@ -181,6 +178,9 @@ impl<'a> Payload<'a> {
         let keeps_copy = self.desired.target.key.kind != kinds::SECRET && self.record.run.is_none();
         if keeps_copy && copy.len() <= LAST_APPLIED_LIMIT {
             edit::set(&mut manifest, &["metadata", "annotations", names::LAST_APPLIED], copy);
+        }
+        if let Some(nesting) = self.desired.nesting {
+            edit::set(&mut manifest, &["metadata", "annotations", names::NESTING], nesting.to_string());
         }
         edit::set(&mut manifest, &["metadata", "annotations", names::RECORD], json!(self.record).to_string());
         manifest

@@ -249,7 +249,8 @@ impl World {
     /// Runs one stage in place of a whole pass.
     pub fn stage<T>(mut self, run: impl FnOnce(Pass, &Rendering) -> T) -> T {
         self.with_inputs(|program, inputs, memory| {
-            run(Pass::new(&*BUILT_IN.kinds, inputs, memory), &BUILT_IN.render(program, inputs).unwrap())
+            let (view, budget) = (&crate::kube::unreadable::Legible::new(inputs.view), &mut Default::default());
+            run(Pass::new(&*BUILT_IN.kinds, inputs, view, memory, budget), &BUILT_IN.render(program, inputs).unwrap())
         })
     }
 

@@ -1,5 +1,6 @@
 //! What every generated object gets: overrides, its place, labels, pod settings and a retention.
 
+use std::ops::Range;
 use std::sync::OnceLock;
 
 use platform_api::{Component, DeletionPolicy, Retention, names};
@@ -122,8 +123,9 @@ pub fn body(context: &Context, type_name: &str, draft: Draft) -> Result<Body, Pr
     }
     let retention = retention(context, draft.holds, &draft.role, &key.kind);
     let Draft { role, objection, memo, .. } = draft;
-    let (removes, digest) = (patch, OnceLock::new());
-    let desired = Desired { target, manifest, retention, ignore, role, unset, removes, objection, memo, digest };
+    let (removes, nesting, digest) = (patch, None, OnceLock::new());
+    let desired =
+        Desired { target, manifest, retention, ignore, role, unset, removes, objection, memo, nesting, digest };
     Ok(Body::Write(desired.into()))
 }
 
@@ -192,8 +194,8 @@ fn retention(context: &Context, holds: Holds, role: &Role, kind: &Kind) -> Reten
 
 /// Adds the hashes by which readiness can tell that an operator has seen our spec. They go on by kind, so an object
 /// given as a `resource` gets them too.
-pub fn stamp(kinds: &dyn Kinds, steps: &mut [Step]) {
-    for index in 0..steps.len() {
+pub fn stamp(kinds: &dyn Kinds, steps: &mut [Step], places: Range<usize>) {
+    for index in places {
         let stamp = steps[index].desired().and_then(|it| kinds.handler(&it.target.key.kind).stamp(it, steps));
         if let (Some(Stamp { path, hash }), Body::Write(desired)) = (stamp, &mut steps[index].body) {
             edit::set(Desired::manifest_mut(desired), path, hash);

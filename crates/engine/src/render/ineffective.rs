@@ -1,12 +1,14 @@
 //! Flagging the fields that any type of component has, where they would have no effect.
 
+use std::collections::HashSet;
+
 use platform_api::{DeletionPolicy, Platform, StepStatus, names};
 use serde_json::json;
 
 use super::context::Context;
 use crate::compile::Program;
 use crate::expr::format;
-use crate::kube::Path;
+use crate::kube::{Path, limits};
 use crate::model::{Problem, Reason, Role, Step};
 
 pub fn check(context: &Context, steps: &[Step]) {
@@ -64,12 +66,10 @@ pub fn of_platform(program: &Program, platform: &Platform) -> Vec<Problem> {
     if spec.blueprint.is_none() && !spec.parameters.0.is_empty() {
         let of_outputs = program.outputs.iter().flat_map(|output| output.value.expressions());
         let expressions = program.components.iter().flat_map(|it| it.expressions()).chain(of_outputs);
-        let read: Vec<_> = expressions.flat_map(|it| it.references()).filter(|it| it.root == "params").collect();
-        for name in spec.parameters.0.keys() {
-            if !read.iter().any(|reference| reference.path.first().is_none_or(|first| first == name)) {
-                warn("spec.parameters", name, "no expression reads it");
-            }
-        }
+        let references = expressions.flat_map(|it| it.references()).filter(|it| it.root == "params");
+        let read: HashSet<Option<&String>> = references.map(|it| it.path.first()).collect();
+        let unread = spec.parameters.0.keys().filter(|name| !read.contains(&None) && !read.contains(&Some(name)));
+        unread.take(limits::PROBLEMS).for_each(|name| warn("spec.parameters", name, "no expression reads it"));
     }
     if let Some(schema) = &program.formats {
         warnings.extend(format::misfits(&json!(spec.parameters), schema, &Path::of("spec.parameters")));

@@ -5,21 +5,25 @@
 //! component has, the component is incomplete, and nothing of it may be pruned.
 
 mod adoption;
+mod again;
 mod checks;
 mod context;
 mod draft;
 mod finish;
 mod ineffective;
+mod nesting;
 mod outputs;
 mod renderer;
 mod rendering;
 mod rules;
 mod schema_defaults;
 pub(crate) mod scope;
+mod tab;
 mod unit;
 
 use serde_json::Value;
 
+pub(crate) use self::again::Detached;
 pub(crate) use self::checks::*;
 pub(crate) use self::context::{Context, Origin, Pinned};
 pub(crate) use self::draft::*;
@@ -29,7 +33,7 @@ use self::scope::Scope;
 use crate::compile;
 use crate::compile::{MAX_STEPS, Program, Shape, Signature, Source};
 use crate::expr::Budget;
-use crate::kube::{Path, naming};
+use crate::kube::{Path, limits, naming, size};
 use crate::model::{Kinds, Problem, Reason};
 
 /// A component type.
@@ -62,31 +66,46 @@ impl Registry {
 
     /// Expands a program, or returns all that is wrong with it.
     pub fn render<'a>(&self, program: &'a Program, inputs: Inputs) -> Result<Rendering<'a>, Vec<Problem>> {
+        self.render_within(program, inputs, &mut Budget::default())
+    }
+
+    /// As [`Self::render`], drawing on a budget.
+    pub(crate) fn render_within<'a>(
+        &self,
+        program: &'a Program,
+        inputs: Inputs,
+        budget: &mut Budget,
+    ) -> Result<Rendering<'a>, Vec<Problem>> {
+        budget.hold(size::of(inputs.params).bytes);
+        budget.check(|| Path::of("spec.parameters")).map_err(|problem| vec![problem])?;
         let scope = Scope::new(program, inputs.platform, inputs.params);
-        let (groups, steps, outputs, output_errors, stated) = Default::default();
-        let warnings = ineffective::of_platform(program, inputs.platform);
-        let out = Rendering { groups, steps, outputs, warnings, output_errors, stated, scope };
+        let mut out =
+            Rendering { warnings: ineffective::of_platform(program, inputs.platform), ..Rendering::empty(scope) };
         let (kinds, problems) = (&*self.kinds, check_platform(inputs));
-        let mut renderer = Renderer { kinds, inputs, out, budget: Budget::default(), problems };
+        let mut renderer = Renderer { kinds, inputs, out: &mut out, budget, problems };
         for component in &program.components {
             let Some(type_) = self.types.iter().find(|it| it.name == component.type_.name) else {
                 return Err(vec![Problem::invalid(component.path.clone(), "this registry has no such component type")]);
             };
             renderer.component(component, type_);
+            renderer.budget.check(|| component.path.clone()).map_err(|problem| vec![problem])?;
             if renderer.out.steps.len() > MAX_STEPS {
-                let message = format!("this brings the Platform to more than {MAX_STEPS} steps; split it");
-                return Err(vec![Problem::new(Reason::TooManySteps, component.path.clone(), message)]);
+                return Err(vec![unit::too_many_steps().under(&component.path)]);
             }
         }
         renderer.outputs();
         renderer.try_rules();
+        renderer.budget.check(Path::default).map_err(|problem| vec![problem])?;
         renderer.check_collisions();
-        let Renderer { mut out, mut problems, .. } = renderer;
+        let mut problems = renderer.problems;
+        problems.extend(nesting::mark(inputs.platform, &mut out).err());
         if !problems.is_empty() {
             problems.dedup();
+            problems.truncate(limits::PROBLEMS);
             return Err(problems);
         }
-        finish::stamp(kinds, &mut out.steps);
+        let all = 0..out.steps.len();
+        finish::stamp(kinds, &mut out.steps, all);
         Ok(out)
     }
 }

@@ -1,10 +1,14 @@
 //! Evaluating a Platform's `outputs`, and finding those that can never have a value.
 
+use std::collections::BTreeMap;
+use std::mem::swap;
+
 use super::renderer::Renderer;
 use super::rendering::Output;
 use super::scope::{Binding, Locals, data};
+use super::tab::check_depth;
 use crate::compile::CompiledOutput;
-use crate::kube::{Path, kinds};
+use crate::kube::{Path, kinds, size};
 use crate::model::{Problem, Reason, Step};
 
 const LARGEST: usize = 16 * 1024;
@@ -12,7 +16,12 @@ const LARGEST: usize = 16 * 1024;
 impl Renderer<'_, '_> {
     pub fn outputs(&mut self) {
         for output in &self.out.scope.program.outputs {
-            let evaluated = self.out.scope.evaluate(&output.value, Locals::default(), &mut self.budget);
+            let evaluated = self.out.scope.evaluate(&output.value, Locals::default(), self.budget);
+            self.budget.hold(size_of::<Output>() + output.name.len());
+            if self.budget.check(|| output.path.clone()).is_err() {
+                return;
+            }
+            self.problems.extend(check_depth(size::of(&evaluated.value), || output.path.clone()).err());
             self.problems.extend(evaluated.problems.into_iter().map(|problem| problem.under(&output.path)));
             if evaluated.value.to_string().len() > LARGEST {
                 let message = "an output may be 16 KiB at most; select the fields that are needed";
@@ -29,8 +38,7 @@ impl Renderer<'_, '_> {
 
     /// The error of an output that reads nothing live but the `data` of our own ConfigMaps, which is known beforehand.
     fn certain_failure(&mut self, output: &CompiledOutput) -> Option<Problem> {
-        let scope = &self.out.scope;
-        let mut bindings = scope.bindings.clone();
+        let (scope, mut known) = (&self.out.scope, BTreeMap::new());
         for reference in output.value.expressions().into_iter().flat_map(|it| it.references()) {
             let Some(&group) = scope.program.variables.get(&reference.root).filter(|it| scope.is_live(**it)) else {
                 continue;
@@ -40,11 +48,14 @@ impl Renderer<'_, '_> {
             let desired = self.out.steps.get(self.out.groups[group].steps.start).filter(is_all_ours)?.desired()?;
             let is_known = desired.target.key.kind == kinds::CONFIG_MAP && desired.manifest["data"].is_object();
             reference.path.first().filter(|field| *field == "data" && is_known && desired.ignore.is_empty())?;
-            bindings[group] = Binding::Known { data: data(desired.manifest.clone()), live: true };
+            self.budget.work(size::of(&desired.manifest).bytes / 64).then_some(())?;
+            known.insert(group, Binding::Known { data: data(desired.manifest.clone()), live: true });
         }
-        let live = std::mem::replace(&mut self.out.scope.bindings, bindings);
-        let evaluated = self.out.scope.evaluate(&output.value, Locals::default(), &mut self.budget);
-        self.out.scope.bindings = live;
+        let mut exchange =
+            |bindings: &mut [Binding]| known.iter_mut().for_each(|(at, it)| swap(it, &mut bindings[*at]));
+        exchange(&mut self.out.scope.bindings);
+        let evaluated = self.out.scope.evaluate(&output.value, Locals::default(), self.budget);
+        exchange(&mut self.out.scope.bindings);
         evaluated.unknown.into_iter().next().map(|unknown| failure(output, unknown))
     }
 }

@@ -9,10 +9,11 @@ use super::Type;
 use super::draft::Outputs;
 use super::rendering::{Group, Inputs, Rendering};
 use super::scope::{Binding, Locals};
+use super::tab::Tab;
 use super::unit::{Expanded, Item, Unit};
 use crate::compile::{Compiled, MAX_STEPS, Node};
 use crate::expr::{Budget, Data};
-use crate::kube::{Path, scalar_text};
+use crate::kube::{Path, limits, scalar_text, size};
 use crate::model::Stated;
 use crate::model::{Body, Kinds, Problem, Reason, Role, Step, UNKNOWN};
 
@@ -22,13 +23,14 @@ const LISTED_STEPS: usize = 12;
 pub(super) struct Renderer<'a, 'i> {
     pub kinds: &'i dyn Kinds,
     pub inputs: Inputs<'i>,
-    pub out: Rendering<'a>,
-    pub budget: Budget,
+    pub out: &'i mut Rendering<'a>,
+    pub budget: &'i mut Budget,
     pub problems: Vec<Problem>,
 }
 
 impl Renderer<'_, '_> {
     pub fn component(&mut self, component: &Compiled, type_: &Type) {
+        self.inputs.view.focus(Some(self.out.groups.len()));
         let start = self.out.steps.len();
         let deciders = [&component.when, &component.for_each].into_iter().flatten();
         let decided_by = deciders.flat_map(|node| self.out.scope.reads(node));
@@ -40,7 +42,7 @@ impl Renderer<'_, '_> {
             decided_by: decided_by.filter(|other| self.out.scope.is_live(*other)).collect(),
             complete: true,
         });
-        let policy = self.out.scope.evaluate(&component.deletion_policy, Locals::default(), &mut self.budget);
+        let policy = self.out.scope.evaluate(&component.deletion_policy, Locals::default(), self.budget);
         let mut stated = component.stated.clone();
         stated.policy = if policy.problems.is_empty() { Stated::of(&policy.value) } else { Stated::Unknown };
         self.out.stated.push(stated);
@@ -59,12 +61,14 @@ impl Renderer<'_, '_> {
             if names.is_empty() || steps[index].desired().is_some_and(|it| matches!(it.role, Role::Job(_))) {
                 names.extend_from_slice(&inherited);
             }
+            self.budget.hold(names.iter().map(|name| size::VALUE + name.len()).sum());
             steps[index].depends_on = names;
         }
         if let Some(group) = self.out.groups.last_mut() {
             group.steps.end = steps.len();
             group.complete &= !steps[start..].iter().any(|step| matches!(step.body, Body::Undecided));
         }
+        self.inputs.view.focus(None);
     }
 
     fn listed(&self, group: usize) -> Vec<String> {
@@ -99,7 +103,7 @@ impl Renderer<'_, '_> {
         }
         let (mut outputs, mut any_live, mut pending) = (BTreeMap::new(), false, false);
         for item in items {
-            if self.out.steps.len() > MAX_STEPS {
+            if self.out.steps.len() > MAX_STEPS || self.budget.is_spent() {
                 break;
             }
             match self.unit(Unit { item: Some(&item), ..whole }) {
@@ -121,11 +125,16 @@ impl Renderer<'_, '_> {
         if let Some(binding) = compiled.when.as_ref().and_then(|when| self.unless(unit, when, locals)) {
             return binding;
         }
-        let mut evaluated = self.out.scope.evaluate(&compiled.body, locals, &mut self.budget);
+        let held_before = self.budget.held();
+        let mut evaluated = self.out.scope.evaluate(&compiled.body, locals, self.budget);
+        if self.budget.is_spent() {
+            return Binding::Pending;
+        }
         let waiting = evaluated.unknown.first().map(|(path, why)| format!("{path}: {why}"));
         let mut problems = std::mem::take(&mut evaluated.problems);
         if problems.is_empty() && evaluated.unknown.iter().all(|(path, _)| leaves_identity_alone(path)) {
-            match unit.expand(self.kinds, self.inputs, &self.out, evaluated, waiting.as_deref()) {
+            let mut tab = Tab { prepaid: self.budget.held() - held_before, budget: self.budget, path: &compiled.path };
+            match unit.expand(self.kinds, self.inputs, self.out, evaluated, waiting.as_deref(), &mut tab) {
                 Ok(expanded) => return self.add(unit, expanded),
                 // The placeholder for an unknown value has failed a check that the real value may pass.
                 Err(problem) if waiting.is_some() && problem.message.contains(UNKNOWN) => {}
@@ -145,7 +154,8 @@ impl Renderer<'_, '_> {
         };
         for warning in expanded.warnings.into_iter().map(|it| it.under(&unit.compiled.path)) {
             // Each item of a `forEach` would repeat it.
-            if !self.out.warnings.iter().rev().any(|known| known.path == warning.path && unit.item.is_some()) {
+            let is_repeated = || unit.item.is_some() && self.out.warnings.iter().any(|it| it.path == warning.path);
+            if self.out.warnings.len() < limits::PROBLEMS && !is_repeated() {
                 self.out.warnings.push(warning);
             }
         }
@@ -161,7 +171,7 @@ impl Renderer<'_, '_> {
 
     /// Evaluates a field that must be known in full, or says why it is not.
     fn value(&mut self, component: &Compiled, node: &Node, locals: Locals) -> Result<Value, String> {
-        let evaluated = self.out.scope.evaluate(node, locals, &mut self.budget);
+        let evaluated = self.out.scope.evaluate(node, locals, self.budget);
         if !evaluated.problems.is_empty() {
             self.problems.extend(evaluated.problems.into_iter().map(|problem| problem.under(&component.path)));
             return Err(String::new());

@@ -44,7 +44,12 @@ pub struct Rendering<'a> {
     pub(crate) scope: Scope<'a>,
 }
 
-impl Rendering<'_> {
+impl<'a> Rendering<'a> {
+    pub(super) fn empty(scope: Scope<'a>) -> Self {
+        let (groups, steps, outputs, warnings, output_errors, stated) = Default::default();
+        Self { groups, steps, outputs, warnings, output_errors, stated, scope }
+    }
+
     /// The main step of the component that a step in status belongs to, if the spec still has that component.
     pub(crate) fn main_step_of(&self, entry: &StepStatus) -> Option<&Step> {
         let same = |step: &Step| step.unit() == entry.unit() || step.rules.former_unit.as_deref() == Some(entry.unit());

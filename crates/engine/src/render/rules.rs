@@ -4,14 +4,14 @@ use serde_json::{Value, json};
 
 use super::renderer::Renderer;
 use super::scope::{Locals, data};
-use crate::expr::{Budget, Data};
+use crate::expr::Data;
 use crate::model::{Problem, Reason, Step};
 
 impl Renderer<'_, '_> {
     /// Tries each `readyWhen` and `failedWhen` on its manifest. One of the wrong type would otherwise show only once the
     /// object exists.
     pub fn try_rules(&mut self) {
-        let (out, budget) = (&mut self.out, &mut Budget::default());
+        let (out, budget) = (&mut *self.out, &mut *self.budget);
         for (component, group) in out.scope.program.components.iter().zip(&out.groups) {
             let rules = [("readyWhen", &component.ready_when), ("failedWhen", &component.failed_when)];
             for (field, rule) in rules.into_iter().filter_map(|(field, rule)| Some((field, rule.as_ref()?))) {
@@ -20,6 +20,9 @@ impl Renderer<'_, '_> {
                 let this = data(main.desired().map_or(json!({}), |it| it.manifest.clone()));
                 let each = main.rules.each.clone().map(Data::Json);
                 let tried = out.scope.evaluate(rule, Locals { each: each.as_ref(), this: Some(&this) }, budget);
+                if budget.check(|| component.path.key(field)).is_err() {
+                    return;
+                }
                 let is_whole = tried.problems.is_empty() && tried.unknown.is_empty();
                 let why = match (tried.problems.into_iter().find(|it| it.is_type_error), tried.value) {
                     (Some(problem), _) => problem.message,

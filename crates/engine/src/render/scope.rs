@@ -1,5 +1,6 @@
 //! Evaluating a component's fields against what is known so far.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
@@ -9,7 +10,7 @@ use serde_json::{Map, Value, json};
 use super::draft::Composed;
 use crate::compile::{Expression, Node, Program};
 use crate::expr::{Budget, Data, Error, EvalError, Piece, Rendered};
-use crate::kube::Path;
+use crate::kube::{Path, size};
 use crate::model::{Problem, Reason, SecretKey, UNKNOWN, ledger};
 
 /// What a component's name stands for.
@@ -91,7 +92,13 @@ struct Evaluation<'a> {
 
 impl Evaluation<'_> {
     fn node(&mut self, node: &Node) -> Value {
+        let own_size = match node {
+            Node::Literal(value) => size::of(value).bytes,
+            Node::Expression(_) | Node::List(_) => size::VALUE,
+            Node::Map(_) => size::MAP,
+        };
         match node {
+            _ if !self.budget.hold(own_size) => Value::Null,
             Node::Literal(value) => value.clone(),
             Node::Expression(expression) => self.expression(expression, None),
             Node::List(items) => items.iter().filter_map(|item| self.present(item, None)).collect(),
@@ -122,6 +129,9 @@ impl Evaluation<'_> {
 
     fn expression(&mut self, expression: &Expression, key: Option<&str>) -> Value {
         let Self { scope, locals, .. } = *self;
+        if !self.budget.work(expression.references().len()) {
+            return Value::Null;
+        }
         let bindings: HashMap<&str, &Binding> = expression
             .references()
             .iter()
@@ -133,20 +143,23 @@ impl Evaluation<'_> {
             return self.unknown(expression, format!("`{root}` does not exist yet"));
         }
         let lookup = |root: &str| match root {
-            "platform" => Some(scope.platform.clone()),
-            "params" => Some(scope.params.clone()),
-            "each" => locals.each.cloned(),
-            "self" => locals.this.cloned(),
+            "platform" => Some(&scope.platform),
+            "params" => Some(&scope.params),
+            "each" => locals.each,
+            "self" => locals.this,
             _ => match bindings.get(root) {
-                Some(Binding::Known { data, .. }) => Some(data.clone()),
+                Some(Binding::Known { data, .. }) => Some(data),
                 _ => None,
             },
         };
         let reads_live = first(|binding| matches!(binding, Binding::Known { live: true, .. })).is_some()
             || expression.references().iter().any(|reference| reference.root == "self");
         let problem = |reason, message: String| Problem::new(reason, expression.path.clone(), message);
-        let problem = match (expression.template.run(&lookup, self.budget), key) {
-            (Ok(Rendered::Value(value)), _) => return value,
+        let problem = match (expression.template.run(&|root| lookup(root).map(Cow::Borrowed), self.budget), key) {
+            (Ok(Rendered::Value(value)), _) => {
+                self.budget.hold(size::of(&value).bytes);
+                return value;
+            }
             (Ok(Rendered::Secret(pieces)), Some(key)) if expression.takes_secrets() => {
                 let resolve = |piece: Piece| match &piece {
                     Piece::Secret(key) => scope.composed.get(key).cloned().unwrap_or_else(|| Ok(vec![piece])),
@@ -156,6 +169,7 @@ impl Evaluation<'_> {
                     Ok(pieces) => pieces.concat(),
                     Err(why) => return self.unknown(expression, why),
                 };
+                self.budget.hold(size::stored(&pieces) + pieces.len() * size_of::<Piece>());
                 self.found.secrets.insert((expression.path.key_at(1).into(), key.into()), pieces);
                 return "".into();
             }
@@ -180,11 +194,13 @@ impl Evaluation<'_> {
                 }
             }
         };
+        self.budget.hold(size_of::<Problem>() + 2 * problem.path.size() + problem.message.len());
         self.found.problems.push(problem);
         Value::Null
     }
 
     fn unknown(&mut self, expression: &Expression, why: String) -> Value {
+        self.budget.hold(size::ENTRY + expression.path.size() + why.len());
         self.found.unknown.push((expression.path.clone(), why));
         UNKNOWN.into()
     }

@@ -9,11 +9,12 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::context::Context;
-use super::draft::{Composed, Outputs};
+use super::draft::{Composed, Intent, Outputs};
 use super::rendering::{Inputs, Rendering};
 use super::scope::{Binding, Evaluated, data};
+use super::tab::Tab;
 use super::{Type, finish, ineffective, schema_defaults};
-use crate::compile::{Compiled, check_schema};
+use crate::compile::{Compiled, MAX_STEPS, check_schema};
 use crate::expr::{Data, Reference};
 use crate::kube::{ObjectKey, Path, Seen, Segment, Served, digest, edit, kinds, naming, suggest};
 use crate::model::{Kinds, Problem, Reason, Rules, SecretKey, Step, Target, ledger};
@@ -60,11 +61,13 @@ impl Unit<'_> {
         earlier: &Rendering,
         Evaluated { mut value, secrets, .. }: Evaluated,
         waiting: Option<&str>,
+        tab: &mut Tab,
     ) -> Result<Expanded, Problem> {
         // A null in an override removes a field; anywhere else it only leaves one unset.
         let overrides = edit::take(&mut value, &["overrides"]).filter(|overrides| !overrides.is_null());
         edit::drop_nulls(&mut value);
         overrides.into_iter().for_each(|overrides| edit::set(&mut value, &["overrides"], overrides));
+        tab.expanding(&value, self.type_.name)?;
         let component = typed(&value)?;
         let (unit, suffix) = (self.name(), &self.suffix());
         let context = Context {
@@ -90,12 +93,18 @@ impl Unit<'_> {
             each: self.item.map(|item| item.each.clone()),
         });
         let expansion = (self.type_.expand)(&context)?;
+        if expansion.drafts.len() > MAX_STEPS {
+            return Err(too_many_steps());
+        }
         finish::check_step_names(&component, &expansion.drafts)?;
 
         let start = earlier.steps.len();
         let mut steps = Vec::new();
         for draft in expansion.drafts {
-            steps.push(Step {
+            if let Intent::Write(manifest) = &draft.intent {
+                tab.finishing(manifest, context.override_of(&draft.name), &inputs.platform.spec)?;
+            }
+            let step = Step {
                 name: format!("{unit}.{}", draft.name),
                 group: earlier.scope.bindings.len(),
                 after: draft.after.iter().map(|(other, wait)| (start + other, *wait)).collect(),
@@ -104,7 +113,9 @@ impl Unit<'_> {
                 body: finish::body(&context, self.type_.name, draft)?,
                 waiting: None,
                 rules: rules.clone(),
-            });
+            };
+            step.desired().map_or(Ok(()), |desired| tab.add(desired, self.type_.name))?;
+            steps.push(step);
         }
         if let (Outputs::Live, Some(target)) =
             (&expansion.outputs, steps.iter().find(|it| it.main).and_then(Step::target))
@@ -128,13 +139,10 @@ impl Unit<'_> {
     }
 
     /// The references that others make to a component, with their paths made relative to this item of it.
-    fn references(&self) -> Vec<(Path, Reference)> {
-        let mut found = self.compiled.referenced.clone();
-        if let Some(item) = self.item {
-            found.retain(|(_, reference)| reference.path.first() == Some(&item.key));
-            found.iter_mut().for_each(|(_, reference)| drop(reference.path.remove(0)));
-        }
-        found
+    fn references(&self) -> Vec<(Arc<Path>, Reference)> {
+        let Some(item) = self.item else { return self.compiled.referenced.clone() };
+        let to_item = self.compiled.referenced.iter().filter(|(_, it)| it.path.first() == Some(&item.key));
+        to_item.map(|(path, it)| (path.clone(), Reference { path: it.path[1..].to_vec(), ..it.clone() })).collect()
     }
 
     /// The main object as the cluster has it; `None` until it exists, or if nothing refers to it.
@@ -177,7 +185,8 @@ impl Unit<'_> {
             [&compiled.ready_when, &compiled.failed_when].into_iter().flatten().flat_map(|it| it.expressions())
         {
             let own = expression.references().iter().filter(|reference| reference.root == "self");
-            references.extend(own.map(|reference| (compiled.path.join(&expression.path.0), reference.clone())));
+            let path = Arc::new(compiled.path.join(&expression.path.0));
+            references.extend(own.map(|reference| (path.clone(), reference.clone())));
         }
         let kind = &target.key.kind;
         if *kind == kinds::SECRET && target.key.namespace != context.namespace() {
@@ -192,7 +201,10 @@ impl Unit<'_> {
                 );
                 let message =
                     format!("a pod cannot read Secret {name} of namespace {namespace}, only those of its own; {fix}");
-                return Err(Problem { absolute: true, ..Problem::new(Reason::SecretMisplaced, path.clone(), message) });
+                return Err(Problem {
+                    absolute: true,
+                    ..Problem::new(Reason::SecretMisplaced, Path::clone(path), message)
+                });
             }
         }
         // A Secret gives its keys as outputs, not its fields.
@@ -206,10 +218,17 @@ impl Unit<'_> {
             return Ok(());
         };
         references.into_iter().try_for_each(|(path, reference)| {
-            check_schema(&schema, &reference)
-                .map_err(|message| Problem { absolute: true, ..Problem::new(Reason::UnknownReference, path, message) })
+            check_schema(&schema, &reference).map_err(|message| Problem {
+                absolute: true,
+                ..Problem::new(Reason::UnknownReference, Path::clone(&path), message)
+            })
         })
     }
+}
+
+pub fn too_many_steps() -> Problem {
+    let message = format!("this brings the Platform to more than {MAX_STEPS} steps; split it");
+    Problem::new(Reason::TooManySteps, Path::default(), message)
 }
 
 fn timeout(component: &Component) -> Result<Option<jiff::SignedDuration>, Problem> {

@@ -1,6 +1,7 @@
 //! From a spec to manifests.
 
 mod fields;
+mod limits;
 
 use std::collections::BTreeMap;
 

@@ -41,7 +41,10 @@ impl Run {
         self.cluster.distrusted.retain(|key| !distrusted.contains(key));
         match result {
             Ok(activity) => Ok(activity),
-            Err(Stop::Interrupted) => Ok(Activity::Busy),
+            Err(Stop::Interrupted) => {
+                self.partial = Default::default();
+                Ok(Activity::Busy)
+            }
             Err(Stop::Violated(violation)) => Err(violation),
         }
     }
@@ -59,7 +62,11 @@ impl Run {
         let params = Value::Object(platform.spec.parameters.0.clone());
         let inputs = Inputs { platform, params: &params, view: &self.cluster, access: &access, now };
         let program = self.program.as_ref().map_err(Vec::as_slice);
-        let plan = plan::plan(program, inputs, &mut self.memory);
+        let planned = self.partial.plan(program, inputs, &self.cluster, &mut self.memory);
+        let (plan, could_be_partial) = planned.map_err(Stop::Violated)?;
+        if could_be_partial {
+            self.coverage.count("partial pass");
+        }
         self.oracle.planning(&self.spec, &self.cluster);
         let mut status = plan.status;
         status.ledger.take_if(|_| self.sabotage == Some(Sabotage::LedgerIsLost));
@@ -207,6 +214,7 @@ impl Run {
     pub fn crash(&mut self) {
         self.log("crash", String::new());
         (self.memory, self.platform.status) = (Memory::default(), self.stored.clone());
+        self.partial = Default::default();
         self.cluster.distrusted.clear();
         self.cluster.catch_up();
     }

@@ -21,6 +21,7 @@ pub const REQUIRED: &[&str] = &[
     "crash",
     "restore",
     "awaited",
+    "partial pass",
     "forEach: added item created",
     "forEach: removed item deleted",
     "forEach: reordered at rest",

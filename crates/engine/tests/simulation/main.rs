@@ -23,6 +23,7 @@ mod names;
 mod operators;
 mod oracle;
 mod outsiders;
+mod partial;
 mod run;
 mod sabotage;
 mod spec;

@@ -19,6 +19,7 @@ use crate::generate;
 use crate::names::NAMESPACE;
 use crate::operators::{self, Behaviour};
 use crate::oracle::{self, Check, Oracle, Violation, ensure};
+use crate::partial::Partial;
 use crate::sabotage::Sabotage;
 use crate::spec::{Spec, Type};
 
@@ -60,6 +61,7 @@ pub struct Run {
     pub released: bool,
     pub cluster: Cluster,
     pub memory: Memory,
+    pub partial: Partial,
     pub oracle: Oracle,
     /// One line for each thing that has happened.
     pub story: Vec<String>,
@@ -99,6 +101,7 @@ impl Run {
             released: false,
             cluster: Cluster::new(),
             memory: Memory::default(),
+            partial: Partial::default(),
             story: Vec::new(),
             coverage: Coverage::default(),
             export: None,

@@ -17,5 +17,5 @@ pub mod version;
 
 pub use self::check::{Review, check, review};
 pub use self::follow::{AWAITING_BLUEPRINT, Choice, current_revision, enter, follow};
-pub use self::parameters::parameters;
+pub use self::parameters::{parameters, parameters_within};
 pub use self::source::{BLUEPRINT_ROOT, is_plain, source, standalone};

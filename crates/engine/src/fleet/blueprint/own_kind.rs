@@ -10,8 +10,8 @@ use serde_json::{Map, Value, json};
 use crate::expr::validate::{Checker, Fault};
 use crate::fleet::kstatus::State;
 use crate::kube::schema::{self, KEEPS_UNKNOWN, RULES};
-use crate::kube::{Kind, Path, at, digest, edit, text};
-use crate::model::{Problem, Reason};
+use crate::kube::{Kind, Path, at, digest, edit, limits, text};
+use crate::model::{Nesting, Problem, Reason};
 
 /// The one version at which an own kind is served.
 pub const VERSION: &str = "v1alpha1";
@@ -203,7 +203,7 @@ pub fn breakage(
         let message = format!("this would break {kind} {namespace}/{name} at {path} ({message}); {fix}");
         Some(Problem::new(Reason::SchemaBreaksInstances, Path::of("spec.schema"), message))
     });
-    broken.collect()
+    broken.take(limits::PROBLEMS).collect()
 }
 
 /// Whether a GitOps tool tracks its objects by this label. Copied to the Platform, it would make that tool prune it.
@@ -240,6 +240,10 @@ pub fn platform(blueprint: &str, instance: &Value) -> Value {
         if let Some(value) = metadata["annotations"].get(annotation) {
             platform["metadata"]["annotations"][annotation] = value.clone();
         }
+    }
+    let nesting = Nesting::in_annotations(|key| metadata["annotations"][key].as_str());
+    if nesting.level > 0 {
+        platform["metadata"]["annotations"][names::NESTING] = nesting.to_string().into();
     }
     annotate_digest(&mut platform);
     platform

@@ -1,11 +1,12 @@
 //! Checking a Blueprint's `schema`: that a CRD could have it, and that each of its keywords has an effect.
 
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 use super::parameters::problems;
+use crate::expr::Budget;
 use crate::expr::format::{FORMATS, Format, misfits};
 use crate::expr::rule::Rule;
-use crate::expr::validate::{Checker, field_path};
+use crate::expr::validate::{Checker, field_path, parsing_cost};
 use crate::kube::schema::{self, INT_OR_STRING, KEEPS_UNKNOWN, RULES};
 use crate::kube::{Path, edit, items, nearest, suggest, text};
 use crate::model::{Problem, Reason};
@@ -37,6 +38,14 @@ pub(super) struct Findings {
 
 /// Checks that a schema is one that a CRD could have, and that its defaults fit it.
 pub(super) fn check(schema: &Value, path: &Path) -> Findings {
+    let mut budget = Budget::default();
+    if !charge(schema, &mut budget) {
+        let message = "the schema's defaults, rules and patterns take too much to check; write fewer or smaller ones";
+        return Findings {
+            problems: vec![Problem::new(Reason::TooLarge, path.clone(), message)],
+            warnings: Vec::new(),
+        };
+    }
     let mut validator =
         SchemaValidator { checker: Checker::for_parameters(), problems: Vec::new(), warnings: Vec::new() };
     validator.node(schema, path, 0, Role::Structural);
@@ -44,6 +53,25 @@ pub(super) fn check(schema: &Value, path: &Path) -> Findings {
         validator.problem(&path.key("type"), "parameters are a map; set this to object");
     }
     Findings { problems: validator.problems, warnings: validator.warnings }
+}
+
+/// Charges for what checking a schema and using it will take, and says whether the budget covers that.
+fn charge(schema: &Value, budget: &mut Budget) -> bool {
+    let checker = Checker::default();
+    if let Some(mut default) = schema.get("default").cloned() {
+        schema::settle_while(&mut default, schema, &mut |bytes| budget.hold(bytes));
+        checker.check_within(&default, schema, &Path::default(), budget);
+    }
+    if let Some(pattern) = schema.get("pattern") {
+        checker.check_within(&"".into(), &json!({"pattern": pattern}), &Path::default(), budget);
+    }
+    let rules =
+        items(schema, &format!("/{RULES}")).iter().flat_map(|it| [text(it, "/rule"), text(it, "/messageExpression")]);
+    let fields = schema["properties"].as_object().into_iter().flat_map(Map::values);
+    let single = ["items", "additionalProperties", "not"].into_iter().filter_map(|keyword| schema.get(keyword));
+    let branches = ["/allOf", "/anyOf", "/oneOf"].into_iter().flat_map(|keyword| items(schema, keyword));
+    budget.work(rules.map(parsing_cost).sum())
+        && fields.chain(single).chain(branches).all(|inner| charge(inner, budget))
 }
 
 /// The two kinds of node in a CRD's schema.
@@ -153,7 +181,7 @@ impl SchemaValidator {
                 }
             }
         }
-        if keywords.get("pattern").and_then(Value::as_str).is_some_and(|it| regex::Regex::new(it).is_err()) {
+        if keywords.get("pattern").and_then(Value::as_str).is_some_and(|it| regex_syntax::parse(it).is_err()) {
             self.problem(&path.key("pattern"), "this is not a regular expression in RE2's syntax");
         }
     }

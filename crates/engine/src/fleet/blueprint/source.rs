@@ -4,8 +4,9 @@ use platform_api::{PlatformSpec, Release};
 use serde_json::Value;
 
 use crate::compile::Source;
-use crate::kube::merge::{Place, merge};
-use crate::kube::{Path, suggest};
+use crate::expr::Budget;
+use crate::kube::merge::{Place, merge, merge_effort};
+use crate::kube::{Path, limits, size, suggest};
 use crate::model::{Problem, Reason};
 
 /// The first key of a path that leads into the Blueprint rather than into the Platform.
@@ -39,8 +40,11 @@ pub fn standalone(spec: &PlatformSpec) -> Result<Source, Vec<Problem>> {
 /// What to compile for a Platform on a release.
 pub fn source(release: &Release, spec: &PlatformSpec) -> Result<Source, Vec<Problem>> {
     let mut source = of_release(release, &Path::of(BLUEPRINT_ROOT).key("spec"));
-    let mut problems = Vec::new();
+    let (mut problems, mut budget) = (Vec::new(), Budget::default());
     for (index, entry) in spec.patches.iter().enumerate() {
+        if problems.len() >= limits::PROBLEMS {
+            break;
+        }
         let path = Path::of("spec.patches").index(index);
         let Some((at, component)) = source.components.iter_mut().find(|(_, it)| it["name"] == entry.component) else {
             let hint = suggest(&entry.component, release.components.iter().filter_map(|it| it.0.get("name")?.as_str()));
@@ -52,7 +56,12 @@ pub fn source(release: &Release, spec: &PlatformSpec) -> Result<Source, Vec<Prob
             let message = "a patch cannot rename a component; to name its object, set objectName";
             problems.push(Problem::new(Reason::InvalidPatch, path.key("patch").key("name"), message));
         }
-        merge(component, &Value::Object(entry.patch.0.clone()), Place::COMPONENT);
+        let patch = Value::Object(entry.patch.0.clone());
+        if !budget.work(merge_effort(component, &patch) / 8 + size::of(component).bytes / 1024) {
+            let message = "the patches take too much work to merge; write fewer or smaller ones";
+            return Err(vec![Problem::new(Reason::TooLarge, path, message)]);
+        }
+        merge(component, &patch, Place::COMPONENT);
         // The component was checked without the patch, so report any problem in it at the patch.
         *at = path.key("patch");
     }

@@ -4,7 +4,7 @@
 //! one choice: another value of an enum, the other boolean, an item in an empty list. A made-up value may well be a bad
 //! one, so where one is involved only type errors are reported, and only the warnings that do not rest on it.
 
-use std::cell::LazyCell;
+use std::cell::{Cell, LazyCell};
 use std::collections::BTreeSet;
 
 use jiff::Timestamp;
@@ -14,8 +14,8 @@ use serde_json::{Value, json};
 use super::schema::Findings;
 use crate::BUILT_IN;
 use crate::compile::{Expression, Program};
-use crate::expr::Reference;
 use crate::expr::validate::Checker;
+use crate::expr::{Budget, Reference};
 use crate::kube::{FixedView, Path, edit, items, schema};
 use crate::model::{Access, Problem, Reason};
 use crate::render::Inputs;
@@ -23,22 +23,29 @@ use crate::render::Inputs;
 /// Bounds the work for one Blueprint: the trials together render about this many components.
 const EFFORT: usize = 2000;
 
+/// No further trial starts once they have together taken this many whole budgets.
+const ALL_TRIALS: f64 = 3.0;
 /// A made-up name or text.
 const EXAMPLE: &str = "example";
 
 pub(super) fn run(program: &Program, schema: Option<&Value>) -> Findings {
-    let mut choices = Choices::default();
+    let (mut choices, spent) = (Choices::default(), &Cell::new(0.0));
     let first = schema.map_or_else(|| json!({}), |schema| choices.fill(None, schema, &[]));
-    let trial = Trial { program, schema, params: first.clone(), made_up: choices.made_up.clone() };
+    let trial = Trial { program, schema, spent, params: first.clone(), made_up: choices.made_up.clone() };
     let mut found = trial.findings();
     found.problems.retain(|it| is_type_error(it) || trial.made_up_in(&it.path).is_empty());
 
     let Some(declared) = schema else { return found };
     let checker = Checker::default();
-    let faults = |params: &Value| checker.check(params, declared, &Path::default()).len();
+    let faults = |params: &Value| {
+        metered(spent, |budget| checker.check_within(params, declared, &Path::default(), budget).len())
+    };
     let tolerated = faults(&first);
     for (path, value) in choices.others.iter().take(EFFORT / program.components.len().max(1)) {
-        let mut trial = Trial { program, schema, params: first.clone(), made_up: choices.made_up.clone() };
+        if spent.get() > ALL_TRIALS {
+            break;
+        }
+        let mut trial = Trial { program, schema, spent, params: first.clone(), made_up: choices.made_up.clone() };
         edit::set(&mut trial.params, &path.iter().map(String::as_str).collect::<Vec<_>>(), value.clone());
         trial.made_up.extend(path.first().filter(|_| value.is_array() || value.is_object()).cloned());
         if faults(&trial.params) > tolerated {
@@ -62,6 +69,8 @@ pub(super) fn run(program: &Program, schema: Option<&Value>) -> Findings {
 struct Trial<'a> {
     program: &'a Program,
     schema: Option<&'a Value>,
+    /// See [`metered`].
+    spent: &'a Cell<f64>,
     params: Value,
     /// The top-level parameters that hold a made-up value.
     made_up: BTreeSet<String>,
@@ -70,8 +79,8 @@ struct Trial<'a> {
 impl Trial<'_> {
     /// Every problem, and the warnings that would hold with real values in place of the made-up ones.
     fn findings(&self) -> Findings {
-        let mut found = attempt(self.program, &self.params);
-        let without_optional = LazyCell::new(|| attempt(self.program, &self.without_optional()));
+        let mut found = self.attempt(&self.params);
+        let without_optional = LazyCell::new(|| self.attempt(&self.without_optional()));
         found.warnings.retain(|warning| {
             let made_up = self.made_up_in(&warning.path);
             let overlaps = |it: &Path| it.0.starts_with(&warning.path.0) || warning.path.0.starts_with(&it.0);
@@ -81,6 +90,17 @@ impl Trial<'_> {
             made_up.is_empty() || !is_about_one && stays()
         });
         found
+    }
+
+    fn attempt(&self, params: &Value) -> Findings {
+        // With an account every kind is allowed: what a Platform may touch is that Platform's business.
+        let spec = PlatformSpec { service_account_name: Some(EXAMPLE.into()), ..PlatformSpec::default() };
+        let (platform, view, access) = (&Platform::new(EXAMPLE, spec), &FixedView::default(), &Access::default());
+        let inputs = Inputs { platform, params, view, access, now: Timestamp::UNIX_EPOCH };
+        match metered(self.spent, |budget| BUILT_IN.render_within(self.program, inputs, budget)) {
+            Ok(rendering) => Findings { warnings: rendering.warnings, ..Findings::default() },
+            Err(problems) => Findings { problems, ..Findings::default() },
+        }
     }
 
     /// The parameters without the made-up ones that a Platform need not set.
@@ -118,14 +138,12 @@ fn is_type_error(problem: &Problem) -> bool {
     problem.is_type_error || problem.reason == Reason::SecretMisplaced
 }
 
-fn attempt(program: &Program, params: &Value) -> Findings {
-    // With an account every kind is allowed: what a Platform may touch is that Platform's business.
-    let spec = PlatformSpec { service_account_name: Some(EXAMPLE.into()), ..PlatformSpec::default() };
-    let (platform, view, access) = (&Platform::new(EXAMPLE, spec), &FixedView::default(), &Access::default());
-    match BUILT_IN.render(program, Inputs { platform, params, view, access, now: Timestamp::UNIX_EPOCH }) {
-        Ok(rendering) => Findings { warnings: rendering.warnings, ..Findings::default() },
-        Err(problems) => Findings { problems, ..Findings::default() },
-    }
+/// Does some work with a budget of its own, and adds to `spent` how much of that it took.
+fn metered<T>(spent: &Cell<f64>, work: impl FnOnce(&mut Budget) -> T) -> T {
+    let mut budget = Budget::default();
+    let result = work(&mut budget);
+    spent.set(spent.get() + budget.fraction());
+    result
 }
 
 #[derive(Default)]

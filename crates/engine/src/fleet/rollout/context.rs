@@ -67,8 +67,8 @@ impl<'a> Context<'a> {
     pub fn new(inputs: Inputs<'a>, previous: &'a BlueprintStatus) -> Option<Self> {
         let target = inputs.revision.ok().or(previous.revision.as_deref())?;
         let is_new_target = previous.revision.as_deref() != Some(target);
-        let retry = inputs.blueprint.annotations().get(names::RETRY);
-        let retry_requested = retry.is_some() && retry != previous.last_handled_retry.as_ref();
+        let retry = inputs.blueprint.annotations().get(names::RETRY).map(|it| ledger::retry_token(it));
+        let retry_requested = retry.is_some() && retry != previous.last_handled_retry;
         // After a restore only the revisions' annotations say which is stable. A first revision is stable at once.
         let stored_stable = previous.stable_revision.as_deref().filter(|name| inputs.revisions.get(name).is_some());
         let stable = stored_stable.or(inputs.revisions.last_proved()).unwrap_or(target);

@@ -10,10 +10,15 @@ use super::state::MemberPhase::{Failed, Moving, Updated, Waiting};
 use super::state::MemberState;
 use super::state::Priority::{AlreadyMoving, BrokenByRelease, Healthy};
 use super::waves::Progress;
+use crate::kube::limits::STORED_OBJECT;
+use crate::kube::size;
 use crate::kube::time::later;
 
 /// The longest that `status.moves` gets, failed moves included, so that the Blueprint stays small enough to store.
 const MAX_MOVES: usize = 1500;
+/// The most that one move takes in etcd, and that the rest of a Blueprint's status does.
+const MOVE_SIZE: usize = 400;
+const REST_OF_STATUS: usize = 192 * 1024;
 
 pub fn carry_over(cx: &Context) -> Vec<Move> {
     let stored: HashMap<&str, &Move> = cx.previous.moves.iter().map(|it| (it.platform.as_str(), it)).collect();
@@ -53,7 +58,10 @@ fn update_timeout(cx: &Context, active: &mut Move, member: &Member) {
 }
 
 pub fn start_next(cx: &Context, progress: &mut Progress) {
-    let room = &mut MAX_MOVES.saturating_sub(progress.count(|it| it.active_move.is_some()));
+    let blueprint = cx.inputs.blueprint;
+    let free = STORED_OBJECT.saturating_sub(REST_OF_STATUS + size::stored(&(&blueprint.metadata, &blueprint.spec)));
+    let room =
+        &mut (free / MOVE_SIZE).clamp(1, MAX_MOVES).saturating_sub(progress.count(|it| it.active_move.is_some()));
     if !cx.has_candidate() {
         // The desired revision is stable, so Platforms that are broken or mid-change may skip the budget: moving cannot
         // make them worse.

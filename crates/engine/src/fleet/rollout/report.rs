@@ -13,7 +13,7 @@ use super::waves::Progress;
 use crate::fleet::blueprint::own_kind::qualified;
 use crate::fleet::kstatus::State::{Ready, Reconciling, Stalled};
 use crate::fleet::kstatus::Summary;
-use crate::model::{Problem, Reason, condition};
+use crate::model::{Problem, Reason, clean, condition, ledger};
 use crate::plan::WARNING;
 
 /// The longest that `status.failures` and `status.skipped` get.
@@ -53,13 +53,21 @@ pub fn status(cx: &Context, progress: &Progress, at_verdict: Option<&Progress>) 
         stable_revision: Some(cx.stable.into()),
         progress: format!("{}/{}", sum(|wave| wave.updated), sum(|wave| wave.total)),
         waves,
-        failures,
-        skipped: list_skipped(cx, progress),
+        failures: shortened(failures),
+        skipped: shortened(list_skipped(cx, progress)),
         rolled_back: cx.rolled_back,
         status_lost: cx.status_lost,
         moves: progress.moves(),
         ..conditions(cx.inputs, cx.previous, Some(summary))
     }
+}
+
+/// A finding quotes a Platform's spec and status, whose texts may have any length.
+fn shortened(findings: Vec<Finding>) -> Vec<Finding> {
+    findings
+        .into_iter()
+        .map(|it| Finding { reason: clean(&it.reason, 64), message: clean(&it.message, 512), ..it })
+        .collect()
 }
 
 fn list_failures(progress: &Progress) -> Vec<Finding> {
@@ -190,7 +198,7 @@ pub fn conditions(inputs: Inputs, previous: &BlueprintStatus, rollout: Option<Su
     BlueprintStatus {
         observed_generation: generation,
         conditions: kstatus.into_iter().chain([valid]).chain(served).collect(),
-        last_handled_retry: inputs.blueprint.annotations().get(RETRY).cloned(),
+        last_handled_retry: inputs.blueprint.annotations().get(RETRY).map(|it| ledger::retry_token(it)),
         api: inputs.served.and_then(|served| match served {
             Served::Yes(api) | Served::Soon(api) => Some(api.clone()),
             Served::No(..) => previous.api.clone(),

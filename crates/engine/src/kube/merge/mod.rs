@@ -8,6 +8,7 @@ use serde_json::{Map, Value, json};
 
 use super::object::{Kind, items};
 use super::schema::field_of;
+use super::size;
 
 const DIRECTIVE: &str = "$patch";
 
@@ -223,6 +224,29 @@ pub(crate) fn unknown_directive(patch: &Value) -> Option<&Value> {
     let own = patch.get(DIRECTIVE).filter(|it| *it != "delete" && *it != "replace");
     let mut below = patch.as_object().into_iter().flat_map(Map::values).chain(patch.as_array().into_iter().flatten());
     own.or_else(|| below.find_map(unknown_directive))
+}
+
+/// How many items [`merge`] may compare with each other. Finding an item in a list takes a search.
+pub(crate) fn merge_effort(document: &Value, patch: &Value) -> usize {
+    fn listed(patch: &Value) -> usize {
+        let own = patch.as_array().into_iter().flatten().filter(|item| item.is_object()).map(|item| 1 + listed(item));
+        own.chain(patch.as_object().into_iter().flat_map(Map::values).map(listed)).sum()
+    }
+    match listed(patch) {
+        0 => 0,
+        items => items.saturating_mul(size::of(document).longest_list),
+    }
+}
+
+/// The same for [`removals`], with a live object that is like the manifest.
+pub(crate) fn removal_effort(manifest: &Value, place: Place) -> usize {
+    match manifest {
+        Value::Object(fields) => fields.iter().map(|(key, value)| removal_effort(value, place.below(key))).sum(),
+        Value::Array(list) if !place.list_keys().is_empty() => {
+            list.iter().map(|item| list.len() + removal_effort(item, place.item())).sum()
+        }
+        _ => 0,
+    }
 }
 
 /// Merges a patch into a document.

@@ -4,7 +4,7 @@
 
 use std::collections::HashMap;
 
-use super::inventory::Diff;
+use super::inventory::{Diff, Inventory};
 use super::outcome::{Entry, Outcome};
 use super::pass::Pass;
 use super::payload::for_update;
@@ -24,6 +24,10 @@ pub struct Refusals {
 }
 
 impl Refusals {
+    pub fn is_empty(&self) -> bool {
+        self.steps.is_empty() && self.platform.is_none()
+    }
+
     pub fn on(&self, step: &str) -> Option<Outcome> {
         self.steps.get(step).or(self.platform.as_ref()).cloned()
     }
@@ -73,6 +77,15 @@ pub fn check(pass: &mut Pass, rendering: &Rendering, diff: &mut Diff) -> Refusal
         }
     }
     refusals
+}
+
+/// Whether a step passes without a look at the cluster, in a Platform that drops nothing.
+pub fn has_no_say(pass: &mut Pass, rendering: &Rendering, step: &Step, before: &Inventory, entry: &mut Entry) -> bool {
+    step.desired().is_none_or(|desired| {
+        let key = &desired.target.key;
+        let is_unguarded = !pass.kinds.traits(&key.kind).guarded && desired.objection.is_none();
+        is_unguarded && check_replacement(pass, rendering, step, before.of_object(key), &[], entry).is_none()
+    })
 }
 
 /// Asks the kind's handler about a creation, an update or an adoption.

@@ -3,7 +3,7 @@
 //! Status lists the dependencies of the newest spec. An object whose new spec is held back, or has not rolled out,
 //! still relies on those of the old one. Its record has them, and also outlives a lost status.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use platform_api::{Phase, StepStatus};
 
@@ -11,11 +11,6 @@ use crate::kube::{Seen, Served};
 use crate::model::Target;
 use crate::plan::pass::Pass;
 use crate::plan::pass::stem;
-
-/// Whether one step depends on another.
-pub fn uses(user: &StepStatus, step: &StepStatus) -> bool {
-    user.depends_on.iter().any(|name| name == stem(step) || step.is_named_by(name))
-}
 
 /// A step's object cannot be read now, so it may be using any other.
 pub struct Unreadable;
@@ -25,9 +20,9 @@ pub fn add_recorded(pass: &Pass, step: &mut StepStatus) -> Result<(), Unreadable
     let in_reach =
         |Target { key, .. }: &Target| pass.may_touch(key).is_ok() && pass.view.served(&key.kind) != Served::Missing;
     let Some(Target { key, .. }) = Target::owned_by(step, pass.platform).filter(in_reach) else { return Ok(()) };
-    let seen = match pass.view.child(&key) {
+    let seen = match pass.partial_view().child(&key) {
         // We no longer write to a retained object, so its cached record cannot be out of date.
-        Seen::Present(_) if step.phase != Phase::Retained => pass.observe(&key, step),
+        Seen::Present(_) if step.phase != Phase::Retained => Pass::observe_in(pass.partial_view(), &key, step),
         seen => seen,
     };
     let record = seen.object().and_then(|live| pass.own_record(live));
@@ -36,27 +31,37 @@ pub fn add_recorded(pass: &Pass, step: &mut StepStatus) -> Result<(), Unreadable
 }
 
 pub fn add(step: &mut StepStatus, edges: impl IntoIterator<Item = String>) {
-    for name in edges {
-        if !step.depends_on.contains(&name) {
-            step.depends_on.push(name);
-        }
+    let mut known: HashSet<String> = step.depends_on.iter().cloned().collect();
+    step.depends_on.extend(edges.into_iter().filter(|name| known.insert(name.clone())));
+}
+
+/// The places of the steps that each step depends on, in rising order.
+pub fn used_by_each(steps: &[StepStatus]) -> Vec<Vec<usize>> {
+    let mut places: HashMap<String, Vec<usize>> = HashMap::new();
+    for (place, step) in steps.iter().enumerate() {
+        names_of(step).into_iter().for_each(|name| places.entry(name).or_default().push(place));
     }
+    let used =
+        |step: &StepStatus| BTreeSet::from_iter(step.depends_on.iter().filter_map(|it| places.get(it)).flatten());
+    steps.iter().map(|step| used(step).into_iter().copied().collect()).collect()
+}
+
+/// The names by which others may depend on a step.
+fn names_of(step: &StepStatus) -> [String; 3] {
+    [step.name.clone(), stem(step).into(), format!("{}.*", step.component())]
 }
 
 /// Puts each step after those that it uses. Old and new dependencies together may form a cycle,
 /// which is broken at an arbitrary edge.
 pub fn in_order(steps: Vec<StepStatus>) -> Vec<StepStatus> {
-    fn visit(index: usize, rest: &mut [Option<StepStatus>], sorted: &mut Vec<StepStatus>) {
+    fn visit(index: usize, used: &[Vec<usize>], rest: &mut [Option<StepStatus>], sorted: &mut Vec<StepStatus>) {
         let Some(step) = rest[index].take() else { return };
-        for other in 0..rest.len() {
-            if rest[other].as_ref().is_some_and(|other| uses(&step, other)) {
-                visit(other, rest, sorted);
-            }
-        }
+        used[index].iter().for_each(|other| visit(*other, used, rest, sorted));
         sorted.push(step);
     }
+    let used = used_by_each(&steps);
     let (mut rest, mut sorted) = (steps.into_iter().map(Some).collect::<Vec<_>>(), Vec::new());
-    (0..rest.len()).for_each(|index| visit(index, &mut rest, &mut sorted));
+    (0..rest.len()).for_each(|index| visit(index, &used, &mut rest, &mut sorted));
     sorted
 }
 
@@ -66,7 +71,7 @@ pub struct NeededBy(HashMap<String, String>);
 
 impl NeededBy {
     pub fn get(&self, step: &StepStatus) -> Option<String> {
-        [&step.name, stem(step), &format!("{}.*", step.component())].iter().find_map(|name| self.0.get(*name)).cloned()
+        names_of(step).iter().find_map(|name| self.0.get(name)).cloned()
     }
 
     /// Notes that all of a step's dependencies are needed by `user`.

@@ -42,7 +42,7 @@ fn rebuild(pass: &Pass) -> Option<Vec<StepStatus>> {
         places.filter(|(kind, namespace)| pass.may_touch(&ObjectKey::new(kind.clone(), namespace, "")).is_ok());
     // Ask about every kind before giving up on one, so that the view learns them all in one round.
     let found: Vec<_> = places
-        .map(|(kind, namespace)| pass.view.labelled(kind, namespace, names::PLATFORM, ledger::name(platform)))
+        .map(|(kind, namespace)| pass.partial_view().labelled(kind, namespace, names::PLATFORM, ledger::name(platform)))
         .collect();
     let mut steps = Vec::new();
     for object in found.into_iter().collect::<Option<Vec<_>>>()?.into_iter().flatten() {
@@ -124,11 +124,12 @@ fn dropped(pass: &Pass, stored: &[StepStatus], rendering: &Rendering) -> Vec<Ste
     let mut names: HashSet<String> = rendering.steps.iter().map(|step| step.name.clone()).collect();
     let policies = LazyCell::new(|| Policies::rendered(rendering));
     let users = LazyCell::new(|| {
-        let read = |mut step| (edges::add_recorded(pass, &mut step), step);
-        stored.iter().cloned().map(read).collect::<Vec<_>>()
+        let mut steps = stored.to_vec();
+        let read: Vec<_> = steps.iter_mut().map(|step| edges::add_recorded(pass, step)).collect();
+        read.into_iter().zip(edges::used_by_each(&steps)).zip(stored).collect::<Vec<_>>()
     });
     let mut dropped = Vec::new();
-    for step in stored {
+    for (place, step) in stored.iter().enumerate() {
         let is_wanted = match Target::owned_by(step, pass.platform) {
             Some(target) => wanted.contains(&target.key),
             // A step with no object of ours still counts: its dependencies order the deletion of those around it.
@@ -140,9 +141,9 @@ fn dropped(pass: &Pass, stored: &[StepStatus], rendering: &Rendering) -> Vec<Ste
         let mut entry = StepStatus { approval: None, ..step.clone() };
         policies.settle(pass, &mut entry);
         entry.former_dependents.get_or_insert_with(|| {
-            let users = users.iter().filter(|(read, user)| read.is_err() || edges::uses(user, step));
+            let users = users.iter().filter(|((read, used), _)| read.is_err() || used.binary_search(&place).is_ok());
             let components: BTreeSet<&str> =
-                users.map(|(_, user)| user).chain([step]).map(|it| it.component()).collect();
+                users.map(|(_, user)| *user).chain([step]).map(|it| it.component()).collect();
             components.into_iter().map(Into::into).collect()
         });
         if let Some(object) = entry.object.as_ref().filter(|_| names.contains(&step.name)) {

@@ -6,7 +6,7 @@ use super::*;
 const PRUNE: Table = Table(|mut pass, rendering| {
     let mut diff = inventory::diff(&pass, stored(&pass), rendering);
     let refusals = guard::check(&mut pass, rendering, &mut diff);
-    let unready = walk::run(&mut pass, rendering, &refusals, &mut diff.entries);
+    let unready = walk::run(&mut pass, rendering, &refusals, &mut diff.entries).unready();
     pass.writes.clear();
     let leaving = run(&mut pass, rendering, diff.dropped, &refusals, &unready);
     lines(&pass, &leaving)

@@ -20,15 +20,15 @@ pub enum Progress {
     NeedsDependencyDeleted(Outcome),
 }
 
-/// `doomed` holds every step whose object is to be deleted.
-pub fn run(pass: &mut Pass, step: &StepStatus, consent: &Consent, doomed: &[&StepStatus]) -> Progress {
+/// `doomed` holds every step whose object is to be deleted. `has_hooks` says that the Platform has `BeforeDelete` jobs.
+pub fn run(pass: &mut Pass, step: &StepStatus, consent: &Consent, doomed: &[&StepStatus], has_hooks: bool) -> Progress {
     let key = consent.object();
     let (view, handler) = (pass.view, pass.kinds.handler(&key.kind));
     let seen = match (view.served(&key.kind), pass.may_touch(key)) {
         (Served::Missing, _) => return Progress::Gone,
         (_, Err(message)) => return going(Outcome::new(Reason::NotAllowed, message)),
         (Served::Unknown, _) => Seen::Unknown,
-        _ => view.confirmed_child(key),
+        _ => pass.partial_view().confirmed_child(key),
     };
     let live = match seen {
         Seen::Unknown => return going(pass.cannot_read(&key.kind)),
@@ -57,11 +57,15 @@ pub fn run(pass: &mut Pass, step: &StepStatus, consent: &Consent, doomed: &[&Ste
         return if is_stuck { Progress::NeedsDependencyDeleted(outcome) } else { Progress::Going(outcome) };
     }
     let first = handler.before_delete(&live, &|kind| own_objects(pass, doomed, kind), view);
+    // A deleted Platform makes nothing again. So after a crash it must know that it has begun only if it would run a
+    // hook without this object, or has to clean up after it.
+    let has_leftovers = handler.traits(&key.kind).guarded || step.retention.is_some_and(|it| it.data);
+    let leaves = !pass.is_deleting() || has_hooks || has_leftovers;
     going(clean_up(pass, &step.name, Some(consent), first).unwrap_or_else(|| {
         let note = (!pass.is_deleting()).then(|| Note::normal(Reason::Pruned, format!("{}: deleted {key}", step.name)));
         pass.memory.update(key, |it| it.previous = None);
         safety::deletion(pass, &step.name, &live, Ground::Unwanted(consent))
-            .map_or_else(identity, |write| pass.request(Write { note, leaves: true, ..write }))
+            .map_or_else(identity, |write| pass.request(Write { note, leaves, ..write }))
     }))
 }
 
@@ -75,7 +79,7 @@ fn own_objects(pass: &Pass, steps: &[&StepStatus], kind: &Kind) -> Found {
     let mut found = Vec::new();
     for step in steps {
         let Some(target) = Target::owned_by(step, pass.platform).filter(|it| it.key.kind == *kind) else { continue };
-        match pass.view.child(&target.key) {
+        match pass.partial_view().child(&target.key) {
             Seen::Unknown => return None,
             Seen::Present(live) if pass.owns(&live, Record::of(&live).as_ref(), step) => found.push(live),
             Seen::Present(_) | Seen::Absent => {}

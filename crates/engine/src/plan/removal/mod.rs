@@ -3,6 +3,8 @@
 mod delete;
 mod retention;
 
+use std::collections::BTreeSet;
+
 use platform_api::{Phase, StepStatus};
 
 use self::delete::Progress;
@@ -47,6 +49,7 @@ pub fn sweep(
     let steps = edges::in_order(steps);
     let dispositions = retention::dispositions(pass, &steps, policies);
     let doomed = to_delete(&steps, &dispositions);
+    let has_hooks = policies.hooks().next().is_some() || !pass.ledger.hooks.is_empty();
     let mut needed_by = NeededBy::default();
     // `None` for a step that leaves the inventory.
     let mut outcomes = vec![None; steps.len()];
@@ -73,7 +76,7 @@ pub fn sweep(
                     waiting(format!("waiting until {name} can be read"))
                 });
                 let progress = match wait(step).or(for_user).or(for_unreadable) {
-                    None => delete::run(pass, step, consent, &doomed),
+                    None => delete::run(pass, step, consent, &doomed, has_hooks),
                     Some(outcome) if step.phase != Phase::Deleting => Progress::Going(outcome),
                     // The deletion may have been sent. If status forgot that, the absence would look like a loss.
                     Some(outcome) => Progress::Going(outcome.in_phase(Phase::Deleting)),
@@ -96,17 +99,19 @@ pub fn sweep(
 /// The steps that stay take over the dependencies of those that leave. Otherwise order and retention would be lost
 /// between the two ends of a chain when its middle goes.
 fn remaining(steps: Vec<StepStatus>, outcomes: Vec<Option<Outcome>>) -> Vec<Entry> {
-    let (mut gone, mut entries) = (Vec::new(), Vec::new());
-    for (mut step, outcome) in steps.into_iter().zip(outcomes) {
-        let through = gone.iter().filter(|gone| edges::uses(&step, gone));
-        let through: Vec<_> = through.flat_map(|gone| gone.depends_on.clone()).collect();
-        edges::add(&mut step, through);
-        match outcome {
-            Some(outcome) => entries.push(Entry { outcome, ..Entry::of(step) }),
-            None => gone.push(step),
+    let used = edges::used_by_each(&steps);
+    let kept = outcomes.iter().enumerate().filter_map(|(index, outcome)| Some((index, outcome.clone()?)));
+    let entry = |(index, outcome): (usize, Outcome)| {
+        let (mut status, mut through, mut next) = (steps[index].clone(), BTreeSet::new(), vec![index]);
+        while let Some(user) = next.pop() {
+            let gone = used[user].iter().filter(|other| **other < user && outcomes[**other].is_none());
+            next.extend(gone.filter(|other| through.insert(**other)));
         }
-    }
-    entries
+        let inherited: BTreeSet<&String> = through.iter().flat_map(|gone| &steps[*gone].depends_on).collect();
+        edges::add(&mut status, inherited.into_iter().cloned());
+        Entry { outcome, ..Entry::of(status) }
+    };
+    kept.map(entry).collect()
 }
 
 #[cfg(test)]

@@ -77,7 +77,7 @@ fn keep_containers(pass: &Pass, steps: &[StepStatus], policies: &Policies, dispo
 /// `Some` while that write is under way. One that has failed holds nothing up.
 pub fn record_retention(pass: &mut Pass, step: &StepStatus, key: &ObjectKey) -> Option<Outcome> {
     let retention = step.retention.filter(|_| pass.may_touch(key).is_ok())?;
-    let seen = pass.view.child(key);
+    let seen = pass.partial_view().child(key);
     let live = seen.object().filter(|live| !live.is_terminating())?;
     let record = pass.own_record(live).filter(|record| is_safer(retention, record.retention))?;
     let patch =
@@ -91,7 +91,7 @@ fn may_exist(pass: &Pass, step: &StepStatus, key: &ObjectKey) -> bool {
         return false;
     }
     pass.may_touch(key).is_err()
-        || match pass.view.confirmed_child(key) {
+        || match pass.partial_view().confirmed_child(key) {
             Seen::Present(live) => pass.owns(&live, Record::of(&live).as_ref(), step),
             Seen::Absent => false,
             Seen::Unknown => true,

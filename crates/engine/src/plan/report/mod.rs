@@ -1,5 +1,6 @@
 //! Last stage: from outcomes to status, by kstatus' conventions, and to the ledger.
 
+mod fit;
 mod ledger;
 
 use std::cmp::Reverse;
@@ -8,6 +9,7 @@ use std::collections::{BTreeMap, HashMap};
 use jiff::Timestamp;
 use platform_api::{Any, Condition, ConditionStatus, Phase, PlatformStatus, StepStatus};
 
+pub use self::fit::fit;
 use super::outcome::{BACKUP_HEALTHY, Entry, Outcome, Unready};
 use super::pass::{DELETING, Pass};
 use super::safety;
@@ -63,6 +65,22 @@ pub fn invalid(pass: Pass, steps: Vec<StepStatus>, problems: &[Problem]) -> Plan
     held(pass, steps, &outcome)
 }
 
+/// The status to store when the API server refuses a Platform's ledger or its new status: the `stored` one, Stalled, and
+/// as small as it can be without losing the inventory.
+pub fn unwritable(stored: &PlatformStatus, generation: i64, error: &str, now: Timestamp) -> PlatformStatus {
+    let message = format!("the API server refuses a write to this Platform: {error}");
+    let own = |(type_, holds): (&str, bool)| {
+        let why = (Reason::CannotStore.as_str(), if type_ == "Reconciling" { "" } else { &*message });
+        condition(stored.condition(type_), (type_, holds.into()), why, generation, now)
+    };
+    let deleting = stored.condition(DELETING).map(|it| Condition { observed_generation: generation, ..it.clone() });
+    let conditions = [("Ready", false), ("Reconciling", false), ("Stalled", true)].map(own).into_iter().chain(deleting);
+    let mut status =
+        PlatformStatus { observed_generation: generation, conditions: conditions.collect(), ..stored.clone() };
+    status.steps.iter_mut().flat_map(|step| &mut step.conditions).for_each(|it| it.message = clean(&it.message, 64));
+    status
+}
+
 fn first_few<'a>(mut problems: impl Iterator<Item = &'a Problem>) -> String {
     let mut shown: Vec<String> = problems.by_ref().take(3).map(Problem::to_string).collect();
     shown.extend(Some(problems.count()).filter(|more| *more > 0).map(|more| format!("and {more} more")));
@@ -76,7 +94,7 @@ pub fn teardown(mut pass: Pass, progress: Teardown) -> Plan {
         Teardown::Abandoned(steps) => steps,
         Teardown::Removing(entries) => {
             if let Some(outcome) = most_severe(entries.iter().rev()) {
-                let mut status = summary(&pass, step_statuses(&pass, entries), &outcome);
+                let mut status = summary(&pass, all_statuses(&pass, entries), &outcome);
                 status.progress.clear();
                 status.conditions.push(own_condition(&pass, DELETING, true, (Reason::Deleting.as_str(), "")));
                 return finish(pass, status);
@@ -86,7 +104,7 @@ pub fn teardown(mut pass: Pass, progress: Teardown) -> Plan {
             if !kept.is_empty() {
                 pass.notes.push(Note::normal(Reason::Retained, format!("left in place: {}", kept.join(", "))));
             }
-            step_statuses(&pass, entries)
+            all_statuses(&pass, entries)
         }
     };
     let status = summary(&pass, steps, &Outcome::new(Reason::Deleting, "letting go"));
@@ -109,7 +127,7 @@ pub fn living(mut pass: Pass, rendering: &Rendering, entries: Vec<Entry>, unread
     let warning = warning_condition(&mut pass, rendering, unready);
     let components = component_conditions(&pass, rendering, &entries);
 
-    let mut status = summary(&pass, step_statuses(&pass, entries), &outcome);
+    let mut status = summary(&pass, all_statuses(&pass, entries), &outcome);
     status.conditions.extend(backups.into_iter().chain(warning).chain(components));
     status.progress = format!("{ready}/{total}");
     status.outputs = outputs(rendering, unready, &status.outputs);
@@ -227,8 +245,14 @@ fn message_limit(steps: usize) -> usize {
     (ALL_MESSAGES_LIMIT / steps.max(1)).min(MESSAGE_LIMIT)
 }
 
-fn step_statuses(pass: &Pass, entries: Vec<Entry>) -> Vec<StepStatus> {
-    let limit = message_limit(entries.len());
+fn all_statuses(pass: &Pass, entries: Vec<Entry>) -> Vec<StepStatus> {
+    let total = entries.len();
+    step_statuses(pass, entries, total)
+}
+
+/// `total` is the number of the Platform's steps.
+pub fn step_statuses(pass: &Pass, entries: Vec<Entry>, total: usize) -> Vec<StepStatus> {
+    let limit = message_limit(total);
     entries.into_iter().map(|entry| entry.into_status(pass.generation(), pass.now, limit)).collect()
 }
 
@@ -257,7 +281,7 @@ fn summary(pass: &Pass, steps: Vec<StepStatus>, outcome: &Outcome) -> PlatformSt
         outputs: before.map(|it| it.outputs.clone()).unwrap_or_default(),
         revision: before.and_then(|it| it.revision.clone()),
         target_revision: before.and_then(|it| it.target_revision.clone()),
-        last_handled_retry: pass.retry_token().map(Into::into),
+        last_handled_retry: pass.retry_token.clone(),
         ledger: None,
     }
 }

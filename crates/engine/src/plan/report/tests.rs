@@ -15,7 +15,7 @@ fn report(mut pass: Pass, rendering: &Rendering) -> Plan {
     }
     let mut diff = inventory::diff(&pass, stored, rendering);
     let refusals = guard::check(&mut pass, rendering, &mut diff);
-    let unready = walk::run(&mut pass, rendering, &refusals, &mut diff.entries);
+    let unready = walk::run(&mut pass, rendering, &refusals, &mut diff.entries).unready();
     let leaving = prune::run(&mut pass, rendering, diff.dropped, &refusals, &unready);
     living(pass, rendering, diff.entries.into_iter().chain(leaving).collect(), &unready)
 }

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::compile::Program;
 use crate::kube::{Kind, ObjectKey, kinds};
-use crate::model::{Body, Content, Desired, Stated, StatedPolicy, Step, Target};
+use crate::model::{Body, Content, Desired, Problem, Reason, Stated, StatedPolicy, Step, Target};
 use crate::plan::pass::{Pass, stem};
 use crate::render::Rendering;
 
@@ -26,7 +26,7 @@ impl Consent {
 pub struct Policies<'a> {
     pub rendering: Option<&'a Rendering<'a>>,
     components: Vec<StatedPolicy>,
-    /// The Platform has moved to a revision that does not compile for it, and that may say anything.
+    /// The components cannot be read, or are those of a new revision that does not compile. They may say anything.
     is_unread: bool,
 }
 
@@ -35,8 +35,10 @@ impl<'a> Policies<'a> {
         Self { rendering: Some(rendering), components: rendering.stated.clone(), is_unread: false }
     }
 
-    /// For a spec that does not render. `program` is there if it compiles.
-    pub fn unrendered(program: Option<&Program>, pass: &Pass) -> Self {
+    /// For a spec that does not render.
+    pub fn unrendered(program: Result<&Program, &[Problem]>, pass: &Pass) -> Self {
+        let hides_policies = |it: &Problem| it.reason == Reason::Unreadable && it.path.key_at(1) != "parameters";
+        let (is_hidden, program) = (program.err().is_some_and(|all| all.iter().any(hides_policies)), program.ok());
         let platform = pass.platform;
         let is_moving = platform.status.as_ref().is_some_and(|status| status.target_revision != status.revision);
         let components = match program {
@@ -56,7 +58,7 @@ impl<'a> Policies<'a> {
                 computed.chain(platform.spec.components.iter().map(StatedPolicy::of)).chain(patched).collect()
             }
         };
-        Self { rendering: None, components, is_unread: program.is_none() && is_moving }
+        Self { rendering: None, components, is_unread: is_hidden || program.is_none() && is_moving }
     }
 
     /// The components that run before the Platform is deleted.
@@ -217,5 +219,5 @@ pub(super) fn is_same_type(one: &Kind, other: &Kind) -> bool {
 fn recorded(pass: &Pass, step: &StepStatus, key: &ObjectKey) -> Option<Retention> {
     // A retained step has followed its component's later policies, which its record has not.
     let is_readable = step.phase != Phase::Retained && pass.may_touch(key).is_ok();
-    Some(pass.own_record(is_readable.then(|| pass.view.confirmed_child(key))?.object()?)?.retention)
+    Some(pass.own_record(is_readable.then(|| pass.partial_view().confirmed_child(key))?.object()?)?.retention)
 }

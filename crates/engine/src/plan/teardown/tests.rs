@@ -8,7 +8,7 @@ use crate::render::Rendering;
 /// How far the teardown has come, then its writes and Events.
 fn teardown(mut pass: Pass, rendering: Option<&Rendering>) -> Vec<String> {
     let stored = stored(&pass);
-    let policies = rendering.map_or_else(|| Policies::unrendered(None, &pass), Policies::rendered);
+    let policies = rendering.map_or_else(|| Policies::unrendered(Err(&[]), &pass), Policies::rendered);
     let (state, entries) = match run(&mut pass, stored, &policies) {
         Teardown::Unreadable => (Some("unreadable".into()), Vec::new()),
         Teardown::Abandoned(_) => (Some("abandoned".into()), Vec::new()),

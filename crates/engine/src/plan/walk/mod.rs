@@ -25,60 +25,100 @@ use crate::kube::{Seen, kinds};
 use crate::model::{Body, Reason, Severity, Step, Target, Wait};
 use crate::render::Rendering;
 
-/// Gives each entry its outcome, in dependency order.
-pub fn run(pass: &mut Pass, rendering: &Rendering, refusals: &Refusals, entries: &mut [Entry]) -> Unready {
-    let awake = if pass.platform.spec.hibernate { hibernate::first_awake(pass, rendering) } else { None };
-    // For each step and each component: the step at the root of what keeps it from passing.
-    let mut blockers: Vec<Option<usize>> = Vec::with_capacity(entries.len());
-    let mut group_blockers: Vec<Option<usize>> = Vec::with_capacity(rendering.groups.len());
-    for group in &rendering.groups {
-        let first = |groups: &[usize]| groups.iter().find_map(|other| group_blockers[*other]);
-        let (upstream, undecided) =
-            (first(&group.depends_on).filter(|_| !pass.skips_wait(&group.name)), first(&group.decided_by));
-        for index in group.steps.clone() {
-            let step = &rendering.steps[index];
-            let within_component = step.after.iter().find_map(|(other, wait)| match wait {
-                Wait::Ready => blockers[*other],
-                Wait::Applied => (!entries[*other].applied).then(|| blockers[*other].unwrap_or(*other)),
-            });
-            let blocker = upstream.or(within_component);
-            let dependency = blocker.map(|root| waiting_for(&entries[root]));
-            let gate = Gate { dependency, hold: refusals.on(&step.name), awake };
-            let (entry, earlier_writes) = (&mut entries[index], pass.writes.len());
-            // A refused step is still visited, to repair the spec that it has. One that awaits an approval is not.
-            match refusals.steps.get(&step.name).filter(|_| entry.status.approval.is_some()) {
-                Some(request) => entry.outcome = timeout::apply(pass, step, &mut entry.status, request.clone()),
-                None => visit(pass, rendering, step, entry, gate),
-            }
-            if entry.outcome.phase == Phase::Ready && refusals.platform.is_none() {
-                safety::note_external(pass, rendering, step);
-            }
-            for write in pass.writes[earlier_writes..].iter_mut().filter(|write| write.manifest().is_some()) {
-                let mut edges = rendering.steps[group.steps.clone()].iter().flat_map(|it| &it.after);
-                // An adopted object brings its status along, which may decide a `when` at once.
-                let adopts = write.takeover.as_ref().is_some_and(|it| it.is_adoption);
-                write.awaited = !adopts
-                    && rendering.component_of(step).ready_when.is_none()
-                    && !edges.any(|it| *it == (index, Wait::Applied));
-            }
-            blockers.push(match entry.outcome.phase {
-                Phase::Skipped => undecided,
-                Phase::Ready => blocker,
-                Phase::Progressing | Phase::Degraded if entry.needs_dependents && entry.applied => blocker,
-                _ if entry.outcome.severity == Severity::Idle => blocker.or(Some(index)),
-                _ => Some(index),
-            });
-        }
-        // Dependents name the most severe of a component's blockers.
-        let roots = blockers[group.steps.clone()].iter().rev().flatten();
-        group_blockers.push(roots.max_by_key(|root| entries[**root].outcome.severity).copied());
-    }
-    group_blockers.iter().map(Option::is_some).collect()
+/// The step at the root of what keeps another from passing.
+#[derive(Clone, Copy)]
+struct Blocker {
+    step: usize,
+    phase: Phase,
+    severity: Severity,
 }
 
-fn waiting_for(root: &Entry) -> Outcome {
-    let name = &root.status.name;
-    match root.outcome.phase {
+/// For each component, what its dependents have to wait for.
+pub struct Blockers(Vec<Option<Blocker>>);
+
+impl Blockers {
+    pub fn blocks(&self, component: usize) -> bool {
+        self.0[component].is_some()
+    }
+
+    pub fn unready(&self) -> Unready {
+        self.0.iter().map(Option::is_some).collect()
+    }
+}
+
+/// Gives each entry its outcome, in dependency order.
+pub fn run(pass: &mut Pass, rendering: &Rendering, refusals: &Refusals, entries: &mut [Entry]) -> Blockers {
+    let awake = if pass.platform.spec.hibernate { hibernate::first_awake(pass, rendering) } else { None };
+    let mut blockers = Blockers(vec![None; rendering.groups.len()]);
+    for (index, group) in rendering.groups.iter().enumerate() {
+        component(pass, rendering, index, refusals, awake, &mut blockers, &mut entries[group.steps.clone()]);
+    }
+    blockers
+}
+
+/// Gives the entries of one component their outcomes.
+pub fn component(
+    pass: &mut Pass,
+    rendering: &Rendering,
+    place: usize,
+    refusals: &Refusals,
+    awake: Option<&str>,
+    of_components: &mut Blockers,
+    entries: &mut [Entry],
+) {
+    pass.view.focus(Some(place));
+    let group = &rendering.groups[place];
+    let first = |groups: &[usize]| groups.iter().find_map(|other| of_components.0[*other]);
+    let (upstream, undecided) =
+        (first(&group.depends_on).filter(|_| !pass.skips_wait(&group.name)), first(&group.decided_by));
+    let (start, mut blockers) = (group.steps.start, Vec::<Option<Blocker>>::with_capacity(entries.len()));
+    let as_blocker =
+        |step: usize, entry: &Entry| Blocker { step, phase: entry.outcome.phase, severity: entry.outcome.severity };
+    for index in group.steps.clone() {
+        let step = &rendering.steps[index];
+        let within_component = step.after.iter().find_map(|(other, wait)| {
+            let (blocker, entry) = (blockers[other - start], &entries[other - start]);
+            match wait {
+                Wait::Ready => blocker,
+                Wait::Applied => (!entry.applied).then(|| blocker.unwrap_or(as_blocker(*other, entry))),
+            }
+        });
+        let blocker = upstream.or(within_component);
+        let dependency = blocker.map(|root| waiting_for(root, rendering));
+        let gate = Gate { dependency, hold: refusals.on(&step.name), awake };
+        let (entry, earlier_writes) = (&mut entries[index - start], pass.writes.len());
+        // A refused step is still visited, to repair the spec that it has. One that awaits an approval is not.
+        match refusals.steps.get(&step.name).filter(|_| entry.status.approval.is_some()) {
+            Some(request) => entry.outcome = timeout::apply(pass, step, &mut entry.status, request.clone()),
+            None => visit(pass, rendering, step, entry, gate),
+        }
+        if entry.outcome.phase == Phase::Ready && refusals.platform.is_none() {
+            safety::note_external(pass, rendering, step);
+        }
+        for write in pass.writes[earlier_writes..].iter_mut().filter(|write| write.manifest().is_some()) {
+            let mut edges = rendering.steps[group.steps.clone()].iter().flat_map(|it| &it.after);
+            // An adopted object brings its status along, which may decide a `when` at once.
+            let adopts = write.takeover.as_ref().is_some_and(|it| it.is_adoption);
+            write.awaited = !adopts
+                && rendering.component_of(step).ready_when.is_none()
+                && !edges.any(|it| *it == (index, Wait::Applied));
+        }
+        blockers.push(match entry.outcome.phase {
+            Phase::Skipped => undecided,
+            Phase::Ready => blocker,
+            Phase::Progressing | Phase::Degraded if entry.needs_dependents && entry.applied => blocker,
+            _ if entry.outcome.severity == Severity::Idle => blocker.or(Some(as_blocker(index, entry))),
+            _ => Some(as_blocker(index, entry)),
+        });
+    }
+    // Dependents name the most severe of a component's blockers.
+    of_components.0[place] = blockers.into_iter().rev().flatten().max_by_key(|root| root.severity);
+    pass.view.focus(None);
+}
+
+fn waiting_for(root: Blocker, rendering: &Rendering) -> Outcome {
+    let name = &rendering.steps[root.step].name;
+    match root.phase {
         Phase::Failed => Outcome::new(Reason::DependencyFailed, format!("waiting for {name}, which has failed")),
         _ => Outcome::new(Reason::DependencyNotReady, format!("waiting for {name}")),
     }

@@ -10,10 +10,10 @@ use super::writer::Writer;
 use super::{hibernate, task};
 use crate::kube::{Object, ObjectKey, Seen, View, digest, edit, kinds, naming, text};
 use crate::model::{DELETE, FailureKind, Note, Prerequisite, Reason, Record, Role, Severity, Target, record};
-use crate::plan::memory::PreviousSpec;
+use crate::plan::memory::{PreviousSpec, WaitingSpec};
 use crate::plan::outcome::{Outcome, Permit};
 use crate::plan::pass::uid_of;
-use crate::plan::payload::{Payload, REPLICAS, is_hibernated, same_release};
+use crate::plan::payload::{Payload, REPLICAS, is_hibernated, release_of};
 use crate::plan::removal::clean_up;
 use crate::plan::safety::{self, Ground};
 
@@ -116,11 +116,12 @@ fn create(writer: &mut Writer) -> Permit<Outcome> {
     let memory = &*writer.pass.memory;
     let had = |hash: &str| !memory.may_have_other_spec(key, hash);
     let is_repair = step.waiting.is_none() && applied.is_some_and(|hash| hash == current.record.hash && had(&hash));
-    let previous = memory.get(key).and_then(|it| it.previous.clone()).filter(|it| had(&digest::of(&it.applied)));
+    let previous = memory.get(key).and_then(|it| serde_json::from_str(&it.previous.as_ref()?.applied).ok());
+    let previous = previous.filter(|manifest| had(&digest::of(manifest)));
     let payload = match (blocked.filter(|_| !is_repair), previous) {
         (None, _) => current,
         (Some(_), Some(previous)) => {
-            Payload::earlier(writer.desired, previous.applied, Record { approved: None, ..current.record })
+            Payload::earlier(writer.desired, previous, Record { approved: None, ..current.record })
         }
         (Some(blocked), None) => return Err(blocked),
     };
@@ -214,17 +215,21 @@ fn maintain(writer: &mut Writer, live: &Arc<Object>, old: Option<Record>) -> Per
 fn keep_old_spec(writer: &mut Writer, live: &Object, old: Option<Record>, new: &Payload) -> Option<Outcome> {
     let (key, step, desired) = (writer.key(), writer.step, writer.desired);
     let (mut running, old) = record::last_applied(live).zip(old)?;
-    let waiting = step.waiting.is_none().then(|| new.manifest.clone().into_owned());
-
+    let scalable = writer.pass.kinds.traits(&key.kind).scalable;
+    let waiting = (scalable && step.waiting.is_none()).then(|| WaitingSpec {
+        release: release_of(&new.manifest),
+        replicas: edit::get(&new.manifest, REPLICAS).as_i64(),
+    });
     // Scaling and secret rotation are not releases, so they reach the running spec without waiting.
-    let may_scale = writer.pass.kinds.traits(&key.kind).scalable && writer.entry.status.approval.is_none();
-    if let Some(waiting) = waiting.as_ref().filter(|_| may_scale && !is_hibernated(&running)) {
-        if same_release(&running, waiting) {
+    if let Some(waiting) =
+        waiting.as_ref().filter(|_| writer.entry.status.approval.is_none() && !is_hibernated(&running))
+    {
+        if release_of(&running) == waiting.release {
             return Some(update(writer, live, new));
         }
         let last_seen = writer.pass.memory.get(key).and_then(|it| it.previous.as_ref()?.waiting.as_ref());
-        let replicas = edit::get(waiting, REPLICAS);
-        let was_scaled = last_seen.is_some_and(|it| same_release(it, waiting) && edit::get(it, REPLICAS) != replicas);
+        let replicas = edit::get(&new.manifest, REPLICAS);
+        let was_scaled = last_seen.is_some_and(|it| it.release == waiting.release && it.replicas != waiting.replicas);
         if was_scaled && edit::get(&running, REPLICAS) != replicas {
             edit::set(&mut running, REPLICAS, replicas.clone());
             edit::drop_nulls(&mut running);
@@ -236,7 +241,7 @@ fn keep_old_spec(writer: &mut Writer, live: &Object, old: Option<Record>, new: &
         writer.pass.request(rotated.update(writer.pass.kinds, step, live));
         return None;
     }
-    writer.pass.memory.entry(key).previous = Some(PreviousSpec { applied: running.clone(), waiting });
+    writer.pass.memory.entry(key).previous = Some(PreviousSpec { applied: running.to_string().into(), waiting });
     writer.repair(live, &Payload::earlier(desired, running, old)).filter(|outcome| outcome.severity > Severity::Working)
 }
 

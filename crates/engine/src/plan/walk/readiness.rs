@@ -7,7 +7,7 @@ use platform_api::{Phase, names};
 use serde_json::{Value, json};
 
 use crate::compile::Node;
-use crate::expr::{Budget, Data};
+use crate::expr::Data;
 use crate::kube::Object;
 use crate::kube::time::later;
 use crate::model::{Note, Reason, Remedy, Severity, State, Step, Verdict, Write};
@@ -91,7 +91,12 @@ fn once_settled(pass: &mut Pass, verdict: Verdict, live: &Object) -> Verdict {
 fn prompt(pass: &mut Pass, step: &Step, live: &Object, state: State) {
     let key = live.key();
     let is_due = pass.retrying && state != State::Ready || pass.memory.get(&key).is_some_and(|it| it.owes_retry);
-    match pass.kinds.handler(&key.kind).prompt(live, pass.retry_token().filter(|_| is_due), pass.view, pass.now) {
+    match pass.kinds.handler(&key.kind).prompt(
+        live,
+        pass.retry_token.as_deref().filter(|_| is_due),
+        pass.view,
+        pass.now,
+    ) {
         Some(patch) => {
             // Status takes the retry for handled after this pass, whether or not the patch lands.
             pass.memory.entry(&key).owes_retry = is_due;
@@ -130,7 +135,13 @@ fn next_nudge(pass: &mut Pass, live: &Object, token: &str) -> Option<String> {
 }
 
 /// Applies `failedWhen` and `readyWhen`.
-fn with_user_rules(pass: &Pass, verdict: Verdict, rendering: &Rendering, step: &Step, live: &Arc<Object>) -> Verdict {
+fn with_user_rules(
+    pass: &mut Pass,
+    verdict: Verdict,
+    rendering: &Rendering,
+    step: &Step,
+    live: &Arc<Object>,
+) -> Verdict {
     let rules = rendering.component_of(step);
     if rules.ready_when.is_none() && rules.failed_when.is_none() || live.is_terminating() {
         return verdict;
@@ -145,9 +156,11 @@ fn with_user_rules(pass: &Pass, verdict: Verdict, rendering: &Rendering, step: &
         return if verdict.state == State::Progressing { verdict } else { stale() };
     }
     let (this, each) = (Data::Object(live.clone()), step.rules.each.clone().map(Data::Json));
-    let holds = |rule: &Node| -> Result<bool, Box<Verdict>> {
-        let result =
-            rendering.scope.evaluate(rule, Locals { each: each.as_ref(), this: Some(&this) }, &mut Budget::default());
+    let mut holds = |rule: &Node, field: &str| -> Result<bool, Box<Verdict>> {
+        let result = rendering.scope.evaluate(rule, Locals { each: each.as_ref(), this: Some(&this) }, pass.budget);
+        pass.budget
+            .check(|| rules.path.key(field))
+            .map_err(|it| Verdict::of(Reason::InvalidExpression, it.to_string()))?;
         match (result.problems.first(), result.unknown.into_iter().next(), result.value) {
             (Some(problem), ..) => Err(Verdict::of(Reason::InvalidExpression, problem.to_string()).into()),
             (_, Some((path, why)), _) => Err(Verdict::of(Reason::ReadyWhen, format!("{path}: {why}")).into()),
@@ -155,7 +168,7 @@ fn with_user_rules(pass: &Pass, verdict: Verdict, rendering: &Rendering, step: &
             _ => Err(Verdict::of(Reason::InvalidExpression, "readyWhen and failedWhen must give true or false").into()),
         }
     };
-    match rules.failed_when.as_ref().map(|rule| (rule, holds(rule))) {
+    match rules.failed_when.as_ref().map(|rule| (rule, holds(rule, "failedWhen"))) {
         Some((rule, Ok(true))) => {
             let detail = if verdict.state == State::Ready { String::new() } else { format!("; {}", verdict.message) };
             return Verdict::of(Reason::FailedWhen, format!("failedWhen is true: {rule}{detail}"));
@@ -166,7 +179,7 @@ fn with_user_rules(pass: &Pass, verdict: Verdict, rendering: &Rendering, step: &
     let Some(rule) = &rules.ready_when else { return verdict };
     let replaces = matches!(rendering.groups[step.group].type_name, "resource" | "existing")
         && !pass.kinds.traits(&live.kind()).strict_readiness;
-    match holds(rule) {
+    match holds(rule, "readyWhen") {
         _ if !replaces && verdict.state != State::Ready => verdict,
         Ok(true) if replaces => Verdict::ready("readyWhen is true"),
         Ok(true) => verdict,
