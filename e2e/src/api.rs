@@ -139,7 +139,7 @@ impl Api {
         let answer = RUNTIME.block_on(async { tokio::time::timeout(Duration::from_secs(90), answer).await });
         let (code, bytes) =
             answer.map_err(Refusal::unanswered)?.map_err(|error: kube::Error| Refusal::unanswered(error))?;
-        Ok((code, serde_json::from_slice(&bytes).unwrap_or_else(|_| String::from_utf8_lossy(&bytes).into())))
+        Ok((code, crate::value::parse(&bytes).unwrap_or_else(|_| String::from_utf8_lossy(&bytes).into())))
     }
 
     /// Sends a request that should succeed.
@@ -199,7 +199,7 @@ impl Api {
         let stream = RUNTIME.block_on(self.client.request_stream(http::Request::get(path).body(Vec::new())?))?;
         let mut lines = Box::pin(stream.lines());
         while let Some(line) = RUNTIME.block_on(lines.try_next())? {
-            if !each(serde_json::from_str(&line)?) {
+            if !each(crate::value::parse(line.as_bytes())?) {
                 break;
             }
         }

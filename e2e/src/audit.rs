@@ -255,7 +255,7 @@ impl Reader {
                 // Only a starting server is asked this. The writes that a killed one had received stay unanswered.
                 self.open.clear();
             } else if (head.contains(&self.in_namespace) || head.contains(&self.controller))
-                && let Ok(event) = serde_json::from_str(&line)
+                && let Ok(event) = crate::value::parse(line.as_bytes())
             {
                 self.take(api, event);
             }

@@ -8,6 +8,7 @@ mod audit;
 mod control_plane;
 mod controller;
 pub mod crds;
+pub mod extremes;
 mod platform;
 pub mod process;
 pub mod real_cluster;

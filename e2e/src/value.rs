@@ -149,3 +149,10 @@ pub fn assert_mentions(text: &str, phrases: &[&str]) {
 pub fn fits(pattern: &str, name: &str) -> bool {
     pattern.strip_suffix('*').map_or(pattern == name, |prefix| name.starts_with(prefix))
 }
+
+/// Parses JSON of any depth, as the API server does.
+pub(crate) fn parse<T: serde::de::DeserializeOwned>(json: &[u8]) -> serde_json::Result<T> {
+    let mut parser = serde_json::Deserializer::from_slice(json);
+    parser.disable_recursion_limit();
+    T::deserialize(&mut parser).and_then(|value| parser.end().map(|()| value))
+}

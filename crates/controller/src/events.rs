@@ -1,58 +1,66 @@
 //! Kubernetes Events. They are sent in the background, so that a reconcile never waits or fails for one.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{HashMap, HashSet, VecDeque};
+use std::sync::Arc;
 
-use futures::StreamExt;
 use jiff::Timestamp;
+use kube::core::ObjectMeta;
+use parking_lot::Mutex;
 use platform_api::{Phase, PlatformStatus, StepStatus, names};
 use platform_engine::kube::text;
 use platform_engine::model::{Note, Reason, clean};
 use serde_json::{Value, json};
-use tokio::sync::mpsc;
 
-use crate::client::{Client, EVENTS, Verb};
+use crate::client::{ApiError, Client, EVENTS, Verb};
 
-/// When this many Events wait to be sent, further ones are dropped.
+/// When this many Events of one namespace wait to be sent, or four times as many in all, further ones are dropped.
 const BACKLOG: usize = 1024;
+/// How many Events of one namespace are sent at once. A slow webhook there holds up no other namespace's.
+const SENDERS: usize = 4;
 /// One status write gives Warnings about at most this many steps.
 const WARNINGS: usize = 5;
 /// A Platform that is not Ready for one of these reasons gets no Warning.
 const ROUTINE: [Reason; 4] = [Reason::Progressing, Reason::Deleting, Reason::Suspended, Reason::Hibernated];
 
 #[derive(Clone)]
-pub struct Recorder(mpsc::Sender<Value>);
+pub struct Recorder {
+    client: Client,
+    namespaces: Arc<Mutex<HashMap<String, Backlog>>>,
+}
+
+#[derive(Default)]
+struct Backlog {
+    events: VecDeque<Value>,
+    senders: usize,
+}
 
 impl Recorder {
-    pub fn start(client: Client) -> Self {
-        let (sender, mut receiver) = mpsc::channel::<Value>(BACKLOG);
-        let events = futures::stream::poll_fn(move |cx| receiver.poll_recv(cx));
-        tokio::spawn(events.for_each_concurrent(4, move |event| {
-            let (client, path) = (client.clone(), EVENTS.collection(text(&event, "/metadata/namespace")));
-            async move {
-                if let Err(error) = client.send(Verb::Create, &path, &event).await {
-                    tracing::debug!(%error, "cannot publish an Event");
-                }
-            }
-        }));
-        Self(sender)
+    pub fn new(client: Client) -> Self {
+        Self { client, namespaces: Arc::default() }
     }
 
     /// An Event about an object of one of our kinds.
     pub fn publish<K: kube::Resource<DynamicType = ()>>(&self, object: &K, note: &Note) {
-        let about = object.meta();
-        let (name, now) = (about.name.as_deref().unwrap_or_default(), Timestamp::now());
-        let time = now.strftime("%FT%TZ").to_string();
+        let ObjectMeta { namespace, name, uid, .. } = object.meta();
+        let metadata = json!({"namespace": namespace, "name": name, "uid": uid});
+        self.publish_about(
+            &json!({"apiVersion": names::API_VERSION, "kind": K::kind(&()), "metadata": metadata}),
+            note,
+        );
+    }
+
+    /// An Event about any object.
+    pub fn publish_about(&self, object: &Value, note: &Note) {
+        let (about, now) = (&object["metadata"], Timestamp::now());
+        let (namespace, time) = (about["namespace"].as_str().unwrap_or("default"), now.strftime("%FT%TZ").to_string());
         let event = json!({
-            "metadata": {
-                "name": format!("{name}.{:x}", now.as_nanosecond()),
-                "namespace": about.namespace.as_deref().unwrap_or("default"),
-            },
+            "metadata": {"name": format!("{}.{:x}", text(about, "/name"), now.as_nanosecond()), "namespace": namespace},
             "involvedObject": {
-                "apiVersion": names::API_VERSION,
-                "kind": K::kind(&()),
-                "namespace": about.namespace,
-                "name": name,
-                "uid": about.uid,
+                "apiVersion": object["apiVersion"],
+                "kind": object["kind"],
+                "namespace": about["namespace"],
+                "name": about["name"],
+                "uid": about["uid"],
             },
             "type": if note.warning { "Warning" } else { "Normal" },
             "reason": note.reason,
@@ -63,10 +71,42 @@ impl Recorder {
             "lastTimestamp": time,
             "count": 1,
         });
-        if self.0.try_send(event).is_err() {
-            tracing::debug!("dropped an Event: too many are waiting");
+        let mut all = self.namespaces.lock();
+        let waiting: usize = all.values().map(|backlog| backlog.events.len()).sum();
+        if waiting >= 4 * BACKLOG || all.get(namespace).is_some_and(|backlog| backlog.events.len() >= BACKLOG) {
+            return tracing::debug!("dropped an Event: too many are waiting");
+        }
+        let backlog = all.entry(namespace.into()).or_default();
+        backlog.events.push_back(event);
+        if backlog.senders < SENDERS {
+            backlog.senders += 1;
+            tokio::spawn(self.clone().send_all(namespace.into()));
         }
     }
+
+    async fn send_all(self, namespace: String) {
+        while let Some(event) = self.next_or_retire(&namespace) {
+            if let Err(error) = self.client.send(Verb::Create, &EVENTS.collection(&namespace), &event).await {
+                tracing::debug!(%error, "cannot publish an Event");
+            }
+        }
+    }
+
+    fn next_or_retire(&self, namespace: &str) -> Option<Value> {
+        let mut all = self.namespaces.lock();
+        let backlog = all.get_mut(namespace)?;
+        let next = backlog.events.pop_front();
+        backlog.senders -= usize::from(next.is_none());
+        if backlog.senders == 0 {
+            all.remove(namespace);
+        }
+        next
+    }
+}
+
+/// The Warning about an object that the API server will not let us write. Its status may be unable to say so.
+pub fn cannot_store(error: &ApiError) -> Note {
+    Note::warning(Reason::CannotStore, format!("cannot store its status or metadata: {error}"))
 }
 
 /// The Events for a change of status. Each Event costs a request, so the steps that turned Ready share one.

@@ -10,7 +10,8 @@
 //!   load.rs              the Platform, from the cache
 //!   source.rs            its compiled components, or those of its Blueprint revision
 //!   plan.rs              the engine decides, reading the cluster through view/
-//!   inventory.rs         the finalizer and the inventory are written first
+//!                        (advance.rs plans only what has changed in a large Platform)
+//!   inventory.rs         the finalizer and the ledger are written first
 //!   children/            then the children, and back to `source` while there is more to do
 //!   status.rs            the status is written, now or after a delay
 //!   requeue.rs           when to reconcile it again
@@ -38,6 +39,7 @@ mod manager;
 
 pub use crate::manager::{Error, run};
 pub use crate::options::Options;
+pub use crate::watch::{DEFAULT_CACHE_SIZE, limit_caches};
 
 #[cfg(test)]
 mod tests {

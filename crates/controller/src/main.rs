@@ -15,7 +15,13 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 #[command(version, about)]
 enum Command {
     /// Run the controller
-    Run(Box<Options>),
+    Run {
+        #[command(flatten)]
+        options: Box<Options>,
+        /// How much the caches of objects may hold, compressed; what does not fit is fetched when it is needed
+        #[arg(long, value_name = "MIB", default_value_t = platform_operator::DEFAULT_CACHE_SIZE)]
+        cache_size: u32,
+    },
     /// Print the CustomResourceDefinitions
     Crds {
         /// Print the API reference instead
@@ -26,7 +32,10 @@ enum Command {
 
 fn main() -> Result<()> {
     match Command::parse() {
-        Command::Run(options) => run(*options),
+        Command::Run { options, cache_size } => {
+            platform_operator::limit_caches(cache_size);
+            run(*options)
+        }
         Command::Crds { markdown } => {
             let text = if markdown { crds::markdown() } else { crds::yaml()? };
             match std::io::stdout().write_all(text.as_bytes()) {
@@ -39,10 +48,13 @@ fn main() -> Result<()> {
 
 fn run(options: Options) -> Result<()> {
     logging::start(options.log_format);
-    // The API server is the bottleneck long before four cores are. Each thread costs memory and context switches.
+    // These threads only move bytes, keep the caches and renew the lease. Each reconcile has one of the blocking threads.
     let threads = std::thread::available_parallelism().map_or(1, |cores| (cores.get() / 2).clamp(1, 4));
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(threads)
+        // The work queues limit how many there are, and a lookup of a host name must never wait for one.
+        .max_blocking_threads(1 << 16)
+        .on_thread_stop(|| mimalloc::collect(true))
         .thread_stack_size(16 << 20)
         .enable_all()
         .build()?;

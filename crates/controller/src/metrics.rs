@@ -20,6 +20,7 @@ pub struct Metrics {
     requests: Family<Labels<2>, Counter>,
     pub queue_depth: Gauge,
     pub watches: Gauge,
+    pub cache_bytes: Gauge,
     pub leader: Gauge,
     registry: Registry,
 }
@@ -42,6 +43,7 @@ impl Default for Metrics {
             requests: add(all, "api_requests", "Requests to the API server", Family::default()),
             queue_depth: add(all, "queue_depth", "Platforms that wait for a worker", Gauge::default()),
             watches: add(all, "watches", "Watches of children and of what lies below them", Gauge::default()),
+            cache_bytes: add(all, "cache_bytes", "Compressed objects in the caches", Gauge::default()),
             leader: add(all, "leader", "1 if this replica is the one that writes", Gauge::default()),
             registry,
         }

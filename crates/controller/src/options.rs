@@ -31,7 +31,7 @@ pub struct Options {
     /// The Lease's name; without it, platform-operator, to which a shard adds a digest of its selector
     #[arg(long, value_name = "NAME", value_parser = subdomain)]
     pub leader_election_id: Option<String>,
-    /// How many Platforms are worked on at once
+    /// How many Platforms are worked on at once; one that waits long counts only against its own namespace
     #[arg(long, default_value_t = 16, value_parser = clap::value_parser!(u16).range(1..=1024))]
     pub concurrency: u16,
     /// Kinds that a Platform may use without a serviceAccountName, besides the built-in list: Kind.group or *.group

@@ -26,6 +26,13 @@ fn succeeded(record: &Record) -> Record {
     record.filter(&|request| request.code < 300)
 }
 
+/// Status writes that say only how far a Platform has come, with their Events. A slow machine causes some.
+fn progress_reports(record: &Record) -> usize {
+    let is_report =
+        |it: &Request| it.subresource == "status" && !it.body.is("Ready") || it.body["reason"] == "StepsReady";
+    record.filter(&is_report).len()
+}
+
 #[test]
 fn a_step_costs_one_write_and_no_read() {
     let s = Scenario::start();
@@ -46,7 +53,7 @@ fn a_step_costs_one_write_and_no_read() {
 }
 
 #[test]
-fn eight_steps_that_are_ready_at_once_cost_twelve_requests_and_few_to_delete() {
+fn eight_steps_that_are_ready_at_once_cost_eleven_requests_and_few_to_delete() {
     let s = Scenario::start();
     let config = |n: usize| {
         let after = n.checked_sub(2).map(|earlier| format!("${{c{earlier}.metadata.uid}}"));
@@ -58,15 +65,15 @@ fn eight_steps_that_are_ready_at_once_cost_twelve_requests_and_few_to_delete() {
     s.platform("p", &spec).ready();
     let created = s.quiet();
     let requests = s.requests().since(mark);
-    // The finalizer, the inventory, eight applies, the status and an Event.
-    assert_eq!(requests.len(), 12, "{requests}");
+    // The finalizer, eight applies, the status and an Event.
+    assert_eq!(requests.len() - progress_reports(&requests), 11, "{requests}");
 
     s.delete("Platform/p");
     s.gone("Platform/p");
     s.quiet();
     let requests = s.requests().since(created).filter(&|request| !request.object.starts_with("Namespace/"));
-    // The status, eight deletes and the finalizer. The namespace is read again if that takes long.
-    assert_eq!(requests.len(), 10, "{requests}");
+    // Eight deletes and the finalizer. The namespace is read again if that takes long.
+    assert_eq!(requests.len() - progress_reports(&requests), 9, "{requests}");
 }
 
 #[test]

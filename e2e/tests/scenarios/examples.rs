@@ -38,9 +38,9 @@ fn shop_comes_up_in_order_and_then_costs_nothing() {
         let created = writes.applied(&id);
         assert_mentions(&created.uri, &["fieldManager=platform-operator"]);
         assert_eq!((created.code, created.body.text("/metadata/resourceVersion")), (201, "1"), "{id}");
-        let name = step.text("/name");
-        let listed = |platform: &Value| platform.named("/status/steps", name)["object"]["name"] == child.name();
-        created.assert_after(&writes.turned("Platform/acme", &listed));
+        let kind = format!("\"{}", step.text("/object/kind"));
+        let is_noted = |platform: &Value| platform.annotation("platform-operator.dev/ledger").contains(&kind);
+        created.assert_after(&writes.turned("Platform/acme", &is_noted));
     }
 
     let (namespace, password) = (&s.namespace, s.secret("acme-db-app", "password"));

@@ -83,3 +83,23 @@ fn a_selector_that_is_not_valid_ends_the_controller_with_the_reason() {
     assert!(process::poll(|| controller.exited()).is_some_and(|status| !status.success()));
     assert_mentions(&controller.log(), &["--watch-label-selector is not valid"]);
 }
+
+#[test]
+fn a_shard_stores_the_inventory_of_a_new_platform_before_it_lets_go() {
+    let s = Scenario::with().stopped().start();
+    let _a = shard(&s, "a");
+    s.hold("Widget/p-first");
+    // The status of so many steps waits for seconds.
+    let p = s.platform(
+        "p",
+        "components:
+        - {name: first, resource: {apiVersion: example.com/v1, kind: Widget}}
+        - {name: rest, dependsOn: [first], forEach: 'lists.range(499)', resource: {apiVersion: v1, kind: ConfigMap}}",
+    );
+    move_to(&s, "a");
+    s.exists("Widget/p-first");
+    move_to(&s, "b");
+    let platform = s.wait("Platform/p", &|it| it.annotation(WRITER) == "(none)");
+    assert_eq!(platform.items("/status/steps").len(), 500);
+    assert_eq!(p.get().named("/status/steps", "first.object")["object"]["name"], "p-first");
+}

@@ -106,3 +106,19 @@ fn an_invalid_edit_leaves_what_runs_and_a_mended_one_goes_on() {
     s.gone("Deployment/p-b");
     assert_eq!(s.get("Deployment/p-a").text("/spec/template/spec/containers/0/image"), "a:2");
 }
+
+#[test]
+fn an_unknown_field_in_a_resource_is_refused_and_not_dropped() {
+    let s = Scenario::start();
+    let cases = [
+        "{apiVersion: v1, kind: ConfigMap, colour: red}",
+        "{apiVersion: v1, kind: Service, spec: {ports: [{port: 80, colour: red}]}}",
+        "{apiVersion: example.com/v1, kind: Widget, metadata: {colour: red}}",
+        "{apiVersion: platform-operator.dev/v1alpha1, kind: Platform, spec: {colour: red}}",
+    ];
+    for (n, resource) in cases.iter().enumerate() {
+        let p = s.platform(&format!("p{n}"), &format!("components: [{{name: it, resource: {resource}}}]"));
+        assert_mentions(&p.stalled(), &["colour"]);
+    }
+    s.writes().to_children().filter(&|write| write.code < 300).assert_none();
+}

@@ -86,14 +86,15 @@ fn killing_the_controller_at_random_points_changes_nothing() {
     let writes = s.writes().by_controller().filter(&|write| !write.object.starts_with("Event/"));
     for write in writes.iter().filter(|write| !write.body.is_null()) {
         let conditions = ["/metadata/resourceVersion", "/preconditions/uid"];
-        assert!(conditions.iter().any(|it| write.body.at(it).is_string()), "{write}: {}", write.body);
+        // Only a write that has met several new statuses goes by the UID alone.
+        let is_contended = || writes.filter(&|it| it.code == 409 && it.at < write.at).len() >= 4;
+        let is_guarded = conditions.iter().any(|it| write.body.at(it).is_string());
+        assert!(is_guarded || write.body.at("/metadata/uid").is_string() && is_contended(), "{write}: {}", write.body);
     }
     for write in writes.to_children().iter().filter(|write| write.code == 201) {
-        let listed = |status: &Value| {
-            let id = |step: &Value| format!("{}/{}", step.text("/object/kind"), step.text("/object/name"));
-            status.items("/steps").iter().any(|step| id(step) == write.object)
-        };
-        write.assert_after(writes.iter().find(|it| it.code != 409 && listed(&it.body["status"])).expect(&write.object));
+        let kind = write.object.split('/').next().unwrap();
+        let is_noted = |it: &Value| it.annotation("platform-operator.dev/ledger").contains(&format!("\"{kind}"));
+        write.assert_after(writes.iter().find(|it| it.code != 409 && is_noted(&it.body)).expect(&write.object));
     }
 }
 
@@ -169,4 +170,33 @@ fn a_platform_restored_before_its_data_waits_for_that_to_come_back() {
     p.ready();
     s.writes().since(mark).to_children().filter(&|write| write.code == 201).assert_none();
     assert_eq!(s.env("Deployment/p-web")["TOKEN"], token);
+}
+
+#[test]
+fn children_that_no_status_has_listed_are_found_after_a_crash() {
+    let s = Scenario::start();
+    let rule =
+        "{apiGroups: [platform-operator.dev], apiVersions: ['*'], operations: [UPDATE], resources: [platforms/status]}";
+    let policy = s.admit_only(rule, "{expression: 'false'}");
+    let spec = format!(
+        "components:
+        - {{name: key, secret: {{keys: {{token: {{}}}}}}, deletionPolicy: Delete}}
+        - {{name: map, dependsOn: [key], resource: {{apiVersion: v1, kind: ConfigMap}}}}
+        - {{name: data, {WIDGET}}}"
+    );
+    let [deleted, edited] = ["deleted", "edited"].map(|name| s.platform(name, &spec));
+    s.until("all children", &|| s.names("ConfigMap").len() == 2 && s.names("Widget").len() == 2);
+    s.kill_controller();
+    assert!(deleted.get()["status"]["steps"].is_null());
+    deleted.delete();
+    edited.change("map: null");
+    policy.lift();
+    s.start_controller();
+    deleted.gone();
+    edited.ready();
+    s.gone("ConfigMap/edited-map");
+    assert_eq!([s.names("ConfigMap"), s.names("Secret")].concat(), ["edited-key"]);
+    assert_eq!(s.names("Widget"), ["deleted-data", "edited-data"]);
+    let writes = s.writes();
+    writes.deleted("Secret/deleted-key").assert_after(&writes.deleted("ConfigMap/deleted-map"));
 }

@@ -178,3 +178,36 @@ fn the_chart_can_limit_which_accounts_are_used() {
     assert_mentions(&p.stalled(), &["impersonate", "admin"]);
     assert_eq!(s.find("ConfigMap/other-config"), None);
 }
+
+#[test]
+fn a_storage_class_serves_as_evidence_without_a_right_and_as_a_value_only_with_one() {
+    let s = Scenario::start();
+    let (account, class) = (Account::new(&s, "deployer"), &s.namespace);
+    account.may(MANAGE, "persistentvolumeclaims");
+    s.apply(&format!(
+        "{{apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {{name: {class}}}, provisioner: example.com/none,
+          volumeBindingMode: WaitForFirstConsumer, parameters: {{key: hidden}}}}"
+    ));
+    let claim = format!(
+        "{{storageClassName: {class}, accessModes: [ReadWriteOnce], resources: {{requests: {{storage: 1Gi}}}}}}"
+    );
+    s.hold("PersistentVolumeClaim/p-claim");
+    let p = s.platform(
+        "p",
+        &format!(
+            "serviceAccountName: deployer
+outputs: {{all: '${{class.parameters}}'}}
+components:
+- {{name: claim, resource: {{apiVersion: v1, kind: PersistentVolumeClaim, spec: {claim}}}}}
+- {{name: class, existing: {{apiVersion: storage.k8s.io/v1, kind: StorageClass, name: {class}}}}}"
+        ),
+    );
+    p.wait("the claim to be judged", &|it| {
+        it.named("/status/steps", "claim.object").condition("Ready")["reason"] == "WaitForFirstConsumer"
+    });
+    assert_mentions(&p.stalled(), &["class.object", "deployer", "storageclasses"]);
+    assert!(p.history().iter().all(|it| !it["status"].to_string().contains("hidden")));
+
+    account.may_in("", "get", "storageclasses.storage.k8s.io");
+    p.wait("the output", &|it| it["status"]["outputs"]["all"]["key"] == "hidden");
+}

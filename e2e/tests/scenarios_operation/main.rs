@@ -9,6 +9,7 @@ mod accounts;
 mod argo_cd;
 mod health;
 mod helm;
+mod latency;
 mod leader;
 mod logs;
 mod metrics;

@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, Weak};
 use std::thread;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 
@@ -13,6 +14,7 @@ use parking_lot::Mutex;
 struct Faults {
     cut: AtomicBool,
     closed: AtomicBool,
+    delay: Mutex<Duration>,
     clients: Mutex<Vec<Weak<TcpStream>>>,
     /// How many of the next requests on connections that are open now go missing.
     to_lose: AtomicUsize,
@@ -49,6 +51,11 @@ impl Relay {
         self.faults.cut.store(true, SeqCst);
     }
 
+    /// Holds up whatever the client sends.
+    pub fn delay(&self, delay: Duration) {
+        *self.faults.delay.lock() = delay;
+    }
+
     /// Closes every connection, and each new one at once.
     pub fn close(&self) {
         self.faults.closed.store(true, SeqCst);
@@ -76,6 +83,8 @@ fn pump(mut from: &TcpStream, mut to: &TcpStream, faults: &Faults, born: Option<
     while let Ok(count @ 1..) = from.read(&mut buffer) {
         let reused = born.is_some_and(|born| born < faults.epoch.load(SeqCst));
         silent = silent || faults.cut.load(SeqCst) || reused && faults.to_lose.swap(0, SeqCst) > 0;
+        let delay = *faults.delay.lock();
+        thread::sleep(delay * u32::from(born.is_some()));
         if !silent && to.write_all(&buffer[..count]).is_err() {
             break;
         }

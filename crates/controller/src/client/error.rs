@@ -38,6 +38,8 @@ impl ApiError {
     /// Whether the API server rejects the request itself, so that sending it again at once will not help.
     pub fn is_refusal(&self) -> bool {
         self.code.is_some_and(|code| matches!(code.as_u16(), 400 | 403 | 413 | 422))
+            // etcd's refusal of a large object comes with a 500.
+            || ["request is too large", "larger than max"].iter().any(|phrase| self.message.contains(phrase))
     }
 }
 

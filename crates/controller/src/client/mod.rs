@@ -12,6 +12,7 @@ use http::header::{ACCEPT, CONTENT_TYPE, RETRY_AFTER};
 use http::{Method, Request, Response, StatusCode};
 use kube::client::Body;
 use platform_api::names::FIELD_MANAGER;
+use platform_engine::kube::unreadable::{self, Page};
 use serde::Serialize;
 use serde_json::Value;
 
@@ -62,6 +63,8 @@ pub enum Verb {
     Apply,
     ForceApply,
     MergePatch,
+    /// A merge patch whose response holds only the object's metadata.
+    MergePatchForMetadata,
     JsonPatch,
     Delete,
 }
@@ -97,9 +100,16 @@ impl Client {
         ApiError::ignore_not_found(self.get(path).await)
     }
 
+    /// Lists objects, and gives what `each` makes of them.
+    pub async fn list<T>(&self, path: &str, each: impl FnMut(Value) -> T) -> ApiResult<Page<T>> {
+        self.parsed(Request::get(path).header(ACCEPT, JSON), String::new(), |it| unreadable::parse_list(it, each)).await
+    }
+
     /// Writes as our field manager. `path` has no query.
     pub async fn send(&self, verb: Verb, path: &str, body: &impl Serialize) -> ApiResult<Value> {
-        self.write(verb, path, "", body).await
+        // An apply fails on an unknown field whatever this says. With any other value, the server parses it a second
+        // time to look for repeated keys, which JSON that we have made cannot have.
+        self.write(verb, path, "&fieldValidation=Ignore", body).await
     }
 
     /// As [`Self::send`], but nothing is stored. Not for a deletion.
@@ -112,27 +122,37 @@ impl Client {
         let (method, content_type, query) = match verb {
             Verb::Create => (Method::POST, JSON, ""),
             Verb::Replace | Verb::ReplaceForMetadata => (Method::PUT, JSON, ""),
-            Verb::Apply => (Method::PATCH, APPLY, "&force=false&fieldValidation=Strict"),
-            Verb::ForceApply => (Method::PATCH, APPLY, "&force=true&fieldValidation=Strict"),
-            Verb::MergePatch => (Method::PATCH, "application/merge-patch+json", ""),
+            Verb::Apply => (Method::PATCH, APPLY, "&force=false"),
+            Verb::ForceApply => (Method::PATCH, APPLY, "&force=true"),
+            Verb::MergePatch | Verb::MergePatchForMetadata => (Method::PATCH, "application/merge-patch+json", ""),
             Verb::JsonPatch => (Method::PATCH, "application/json-patch+json", ""),
             Verb::Delete => (Method::DELETE, JSON, ""),
         };
+        let is_for_metadata = matches!(verb, Verb::ReplaceForMetadata | Verb::MergePatchForMetadata);
+        let accept = if is_for_metadata { METADATA } else { JSON };
         let uri = if verb == Verb::Delete {
             path.into()
         } else {
             format!("{path}?fieldManager={FIELD_MANAGER}{query}{more}")
         };
-        let accept = if verb == Verb::ReplaceForMetadata { METADATA } else { JSON };
         let request = Request::builder().method(method).uri(uri).header(CONTENT_TYPE, content_type);
         let body = serde_json::to_string(body).map_err(ApiError::other)?;
         self.json(request.header(ACCEPT, accept), if content_type == APPLY { as_yaml(body) } else { body }).await
     }
 
     async fn json(&self, request: http::request::Builder, body: String) -> ApiResult<Value> {
+        self.parsed(request, body, unreadable::parse).await
+    }
+
+    async fn parsed<T>(
+        &self,
+        request: http::request::Builder,
+        body: String,
+        parse: impl FnOnce(&str) -> serde_json::Result<T>,
+    ) -> ApiResult<T> {
         let request = request.body(Body::from(body.into_bytes())).map_err(ApiError::other)?;
         let body = self.clone().expect_success(request).await?.into_body().collect_bytes().await?;
-        serde_json::from_slice(&body)
+        parse(&String::from_utf8_lossy(&body))
             .map_err(|error| ApiError::other(format!("the API server's answer is not JSON: {error}")))
     }
 

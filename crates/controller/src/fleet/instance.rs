@@ -18,9 +18,14 @@ use super::own_kinds::Instances;
 use super::{Fleet, Outcome, RETRY_REFUSED_AFTER};
 use crate::client::{ApiResult, PLATFORMS, Verb};
 use crate::queue::Key;
-use crate::watch::{Origin, version_of};
+use crate::watch::{Origin, typed, version_of};
 
 impl Fleet {
+    pub(super) fn instance_named(&self, key: &str) -> Option<Value> {
+        let (blueprint, key) = key.split_once('/')?;
+        self.own_kinds.instances(blueprint)?.objects.get(key)
+    }
+
     pub(super) async fn reconcile_instance(self: Arc<Self>, key: Key) -> Outcome {
         let (blueprint, key) = key.split_once('/').unwrap_or_default();
         let Some(all) = self.own_kinds.instances(blueprint) else { return Ok(None) };
@@ -64,27 +69,21 @@ impl Reconcile<'_> {
             return self.write_status(Report::Stalled(Reason::PlatformExists.as_str(), &message)).await;
         }
 
-        // The spec is applied even for a deleted instance, so that teardown follows the latest `deletionPolicy`.
-        let driven = |instance: &Value| {
-            own_kind::steer_once(own_kind::platform(blueprint, instance), live.as_ref().unwrap_or(&Value::Null))
-        };
-        let mut desired = driven(&self.instance);
-        // For a second after its CRD has changed, the watch drops the fields that are new, so an edit is read live.
-        let is_edited = self.instance["metadata"]["generation"] != self.instance["status"]["observedGeneration"];
-        if is_edited || !live.as_ref().is_some_and(|live| includes(live, &desired)) {
-            match client.get_opt(&self.path).await? {
-                Some(read) if version_of(&read) == version_of(&self.instance) => self.instance = read,
-                // The instance has changed again, and its watch event will queue it.
-                _ => return Ok(None),
+        let platform = match (typed::problem_of(&self.instance), live) {
+            (Some(_), Some(live)) if deleted => live,
+            (Some(problem), _) => {
+                return self.write_status(Report::Stalled(problem.reason, &problem.to_string())).await;
             }
-            desired = driven(&self.instance);
-        }
-        let platform = match self.apply_platform(desired, live).await {
-            Err(error) if error.is_refusal() => {
-                self.write_status(Report::Stalled(Reason::PlatformRefused.as_str(), &error.message)).await?;
-                return Ok(Some(Instant::now() + RETRY_REFUSED_AFTER));
-            }
-            result => result?,
+            // The spec is applied even for a deleted instance, so that teardown follows the latest `deletionPolicy`.
+            (None, live) => match self.drive(blueprint, live).await {
+                Ok(Some(platform)) => platform,
+                Ok(None) => return Ok(None),
+                Err(error) if error.is_refusal() => {
+                    self.write_status(Report::Stalled(Reason::PlatformRefused.as_str(), &error.message)).await?;
+                    return Ok(Some(Instant::now() + RETRY_REFUSED_AFTER));
+                }
+                Err(error) => return Err(error),
+            },
         };
         if deleted && !is_deleted(&platform) {
             let options = json!({"preconditions": {"uid": platform["metadata"]["uid"]}});
@@ -95,6 +94,22 @@ impl Reconcile<'_> {
         let status = status.filter(|status| platform["metadata"]["generation"] == status.observed_generation);
         let unobserved = Report::Waiting(Reason::Progressing.as_str(), "the Platform has not seen its spec yet");
         self.write_status(status.as_ref().map_or(unobserved, Report::Mirror)).await
+    }
+
+    /// Gives the Platform the instance's spec. `None` if the instance has changed again: its watch event will queue it.
+    async fn drive(&mut self, blueprint: &str, live: Option<Value>) -> ApiResult<Option<Value>> {
+        let driven = |instance: &Value| {
+            own_kind::steer_once(own_kind::platform(blueprint, instance), live.as_ref().unwrap_or(&Value::Null))
+        };
+        let mut desired = driven(&self.instance);
+        // For a second after its CRD has changed, the watch drops the fields that are new, so an edit is read live.
+        let is_edited = self.instance["metadata"]["generation"] != self.instance["status"]["observedGeneration"];
+        if is_edited || !live.as_ref().is_some_and(|live| includes(live, &desired)) {
+            let is_same = |it: &Value| version_of(it) == version_of(&self.instance) && typed::problem_of(it).is_none();
+            let Some(read) = self.fleet.client.get_opt(&self.path).await?.filter(is_same) else { return Ok(None) };
+            (desired, self.instance) = (driven(&read), read);
+        }
+        self.apply_platform(desired, live).await.map(Some)
     }
 
     /// Gives the Platform as it is afterwards.

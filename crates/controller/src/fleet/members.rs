@@ -5,17 +5,17 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
-use platform_api::{BlueprintRef, DRIVEN_BY_ANNOTATION, Platform};
+use platform_api::{BlueprintRef, DRIVEN_BY_ANNOTATION};
 use platform_engine::fleet::rollout::Member;
-use platform_engine::kube::{items, text};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
+use serde_json::Value;
 use tokio::sync::Notify;
 
 use super::Fleet;
 use super::store::Store;
 use crate::client::{ApiResult, PLATFORMS, escape};
-use crate::watch::{Change, Origin, Query, Raw, informer};
+use crate::watch::{Change, Origin, Query, Raw, informer, typed};
 
 #[derive(Default)]
 pub struct Members {
@@ -100,7 +100,10 @@ impl Fleet {
         let member = spec.blueprint.as_ref().map(|blueprint| {
             // A Platform that cannot be parsed is a member too, or its Blueprint could be deleted from under it.
             let unparsed = || Member { id: key.clone(), ..Member::default() };
-            (&*blueprint.name, Arc::new(object.parse::<Platform>().map_or_else(unparsed, |it| Member::of(&it))))
+            (
+                &*blueprint.name,
+                Arc::new(typed::platform(object.json()).map_or_else(unparsed, |it| Member::of(&it.object))),
+            )
         });
         self.set_member(&key, member);
     }
@@ -128,9 +131,10 @@ impl Fleet {
         let mut token = String::new();
         loop {
             let path = format!("{}?limit=200&continue={}", PLATFORMS.collection(""), escape(&token));
-            let page = self.client.get(&path).await?;
-            let found = items(&page, "/items").iter().any(|it| it["spec"]["blueprint"]["name"] == blueprint);
-            token = text(&page, "/metadata/continue").into();
+            let is_member = |platform: Value| platform["spec"]["blueprint"]["name"] == blueprint;
+            let page = self.client.list(&path, is_member).await?;
+            let found = page.items.contains(&true);
+            token = page.next;
             if found || token.is_empty() {
                 return Ok(found);
             }

@@ -16,17 +16,24 @@ use std::time::Duration;
 
 use futures::FutureExt;
 use parking_lot::Mutex;
+use serde_json::Value;
+use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 use tracing::Instrument;
 
 use crate::client::{ApiResult, BLUEPRINTS, Client};
-use crate::events::Recorder;
+use crate::events::{self, Recorder};
 use crate::queue::{Key, Request, Requeue, WorkQueue};
 use crate::watch::{Cache, Change, Query, informer};
 
 /// How long to wait before a write that the API server has refused is tried again.
 const RETRY_REFUSED_AFTER: Duration = Duration::from_secs(30);
+
+/// This many failures in a row are not yet worth an Event.
+const HICCUPS: u32 = 3;
+/// Events expire after an hour, so one is repeated after this many more failures.
+const REPORT_EVERY: u32 = 60;
 
 /// When to reconcile a key again even if nothing changes.
 type Outcome = ApiResult<Option<Instant>>;
@@ -43,12 +50,26 @@ pub struct Fleet {
     /// In a shard: the Blueprints that its selector matches.
     selected: Mutex<HashSet<String>>,
     states: Mutex<HashMap<Key, blueprint::State>>,
+    /// These two bound memory: that of large Blueprints, and that of checks, each of which may use a whole budget.
+    large_work: Semaphore,
+    checks: Semaphore,
 }
 
 impl Fleet {
     pub fn new(cache: Arc<Cache>, client: Client, events: Recorder) -> Self {
         let (members, own_kinds, instance_queue, selected, states) = Default::default();
-        Self { cache, client, events, members, own_kinds, instance_queue, selected, states }
+        Self {
+            cache,
+            client,
+            events,
+            members,
+            own_kinds,
+            instance_queue,
+            selected,
+            states,
+            large_work: Semaphore::new(1),
+            checks: Semaphore::new(2),
+        }
     }
 
     /// Starts the watches and workers, which run for ever.
@@ -58,14 +79,18 @@ impl Fleet {
         if !options.is_cluster_wide() {
             return;
         }
-        tasks.spawn(self.clone().run(self.cache.blueprints.queue.clone(), Self::reconcile_blueprint));
+        tasks.spawn(self.clone().run(
+            self.cache.blueprints.queue.clone(),
+            Self::reconcile_blueprint,
+            Self::blueprint_named,
+        ));
         if let Some(selector) = options.watch_label_selector.clone() {
             tasks.spawn(self.clone().watch_selected_blueprints(selector));
             tasks.spawn(self.clone().watch_platforms_of_all_shards());
         }
         if !options.own_kind_groups.is_empty() {
             tasks.spawn(self.clone().watch_own_crds());
-            tasks.spawn(self.clone().run(self.instance_queue.clone(), Self::reconcile_instance));
+            tasks.spawn(self.clone().run(self.instance_queue.clone(), Self::reconcile_instance, Self::instance_named));
         }
     }
 
@@ -86,18 +111,28 @@ impl Fleet {
         self.cache.options.watch_label_selector.is_none() || self.selected.lock().contains(&format!("/{blueprint}"))
     }
 
-    /// Reconciles the keys of a queue for ever, and retries a failure with backoff.
-    async fn run<F>(self: Arc<Self>, queue: Arc<WorkQueue>, reconcile: fn(Arc<Self>, Key) -> F)
-    where
+    /// Reconciles the keys of a queue for ever, and retries a failure with backoff. If that goes on, the key's `object`
+    /// gets an Event, since its status may be what cannot be written.
+    async fn run<F>(
+        self: Arc<Self>,
+        queue: Arc<WorkQueue>,
+        reconcile: fn(Arc<Self>, Key) -> F,
+        object: fn(&Self, &str) -> Option<Value>,
+    ) where
         F: Future<Output = Outcome> + Send + 'static,
     {
         let reconcile = |request: Request| {
             let span = tracing::error_span!("fleet", blueprint = &*request.key);
+            let fleet = self.clone();
             let requeue = reconcile(self.clone(), request.key.clone()).map(move |outcome| match outcome {
                 Ok(at) => Requeue { at, ..Requeue::default() },
                 Err(error) => {
                     if !error.is_conflict() {
                         tracing::warn!(%error, "will try again");
+                        if request.backoff.failures % REPORT_EVERY == HICCUPS {
+                            let note = events::cannot_store(&error);
+                            object(&fleet, &request.key).inspect(|object| fleet.events.publish_about(object, &note));
+                        }
                     }
                     request.retry(Duration::from_millis(100))
                 }

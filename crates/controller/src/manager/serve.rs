@@ -60,6 +60,7 @@ impl Manager {
             (Pages::Health, "/readyz") => probe(self.readiness()),
             (Pages::Metrics, "/metrics") => {
                 metrics.queue_depth.set(cache.platform_queue.depth() as i64);
+                metrics.cache_bytes.set(crate::watch::cached_bytes() as i64);
                 metrics.watches.set(cache.objects.watch_count() as i64);
                 (StatusCode::OK, OPEN_METRICS, metrics.render(&cache.platforms.states()))
             }

@@ -6,9 +6,11 @@
 //!   share of the workers, so nothing starves.
 //! - A bulk of edits is let in only as Platforms finish ([`in_flight`]). Meanwhile changes of dependencies are handled
 //!   in batches, so that several changes to one Platform share a reconcile.
+//! - A key waits while its namespace has its share of the workers, or large Platforms theirs of memory ([`admission`]).
 //! - Status writes that can wait are rate-limited. One costs the API server as much as three applies, and an empty
 //!   queue does not mean that the server is idle.
 
+mod admission;
 mod in_flight;
 mod rate_limit;
 mod tracker;
@@ -19,12 +21,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use platform_engine::expr::Share;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
+use self::admission::Admission;
+pub use self::admission::SLOW;
 use self::in_flight::InFlight;
 pub use self::rate_limit::{Backoff, TokenBucket};
-pub use self::tracker::{Dependency, Tracker};
+pub use self::tracker::{Changes, Dependency, Tracker};
 
 /// What to reconcile: for a Platform, its `namespace/name`.
 pub type Key = Arc<str>;
@@ -61,13 +66,21 @@ pub struct Request {
     /// The status write that [`Requeue::status_at`] asked for may be made.
     pub status_due: bool,
     pub backoff: Backoff,
+    /// How much of a whole budget it may use.
+    pub share: Share,
+    pub changes: Changes,
 }
 
 impl Request {
+    /// Goes on as soon as a larger share is free.
+    pub fn again_with(&self, share: Share) -> Requeue {
+        Requeue { status_at: self.status_due.then(Instant::now), backoff: self.backoff, share, ..Requeue::now() }
+    }
+
     /// Requeues a reconcile that has failed. The delay starts at `first`, and doubles with each failure in a row.
     pub fn retry(&self, first: Duration) -> Requeue {
         let mut backoff = self.backoff;
-        Requeue { at: Some(Instant::now() + backoff.next(first, MAX_RETRY_DELAY)), status_at: None, backoff }
+        Requeue { at: Some(Instant::now() + backoff.next(first, MAX_RETRY_DELAY)), backoff, ..Requeue::default() }
     }
 }
 
@@ -79,6 +92,20 @@ pub struct Requeue {
     pub status_at: Option<Instant>,
     /// Comes back in the next [`Request`].
     pub backoff: Backoff,
+    /// The share that the next reconcile gets.
+    pub share: Share,
+    /// It has more to do, and goes to the back of the Platforms that are under way.
+    pub at_once: bool,
+}
+
+impl Requeue {
+    pub fn now() -> Self {
+        Self { at_once: true, ..Self::default() }
+    }
+
+    pub fn is_planned(&self) -> bool {
+        self.at.or(self.status_at).is_some() || self.at_once
+    }
 }
 
 /// Converts a wall-clock time from the engine to the monotonic clock of [`Requeue`].
@@ -103,6 +130,7 @@ struct State {
     status_writes: BTreeSet<(Instant, Key)>,
     status_limit: StatusLimit,
     in_flight: InFlight,
+    admission: Admission,
     /// While set, `dependencies` waits.
     next_batch_at: Option<Instant>,
     picks: usize,
@@ -113,7 +141,8 @@ struct State {
 struct Item {
     /// Set if the key is queued. A running key that has one is dirty, and is queued again when it is done.
     priority: Option<Priority>,
-    running_since: Option<Instant>,
+    /// Why it is queued.
+    changes: Changes,
     requeue: Requeue,
 }
 
@@ -127,23 +156,35 @@ impl WorkQueue {
         self.changed.notify_one();
     }
 
-    /// Whether a running key has been added again. This clears the flag, so the caller must read everything afresh.
-    pub fn take_dirty(&self, key: &Key) -> bool {
-        self.state.lock().items.get_mut(key).and_then(|item| item.priority.take()).is_some()
+    /// Queues a key because of a change to some things that it has read.
+    pub fn add_for(&self, key: &Key, changed: &[Dependency]) {
+        let mut state = self.state.lock();
+        state.enqueue(key, Priority::Dependency);
+        state.items.entry(key.clone()).or_default().changes.add(changed);
+        self.changed.notify_one();
+    }
+
+    /// Why a running key has been added again, if it has. This clears that, so the caller must read everything afresh.
+    pub fn take_dirty(&self, key: &Key) -> Option<Changes> {
+        let mut state = self.state.lock();
+        let item = state.items.get_mut(key)?;
+        item.priority.take().map(|_| std::mem::take(&mut item.changes))
     }
 
     /// Waits for the next key to reconcile. Only one task may call this.
     pub async fn get(&self) -> Request {
         loop {
             let timer = {
-                let mut state = self.state.lock();
-                if let Some(request) = state.pick(Instant::now()) {
+                let (mut state, now) = (self.state.lock(), Instant::now());
+                if let Some(request) = state.pick(now) {
                     return request;
                 }
-                let status_write = state.status_writes.first().map(|(due, _)| state.status_allowed_at(*due));
+                // What is due and has not started waits for a reconcile to end or to turn slow.
+                let status_write =
+                    state.status_writes.iter().map(|(due, _)| state.status_allowed_at(*due)).find(|at| *at > now);
                 let free_slot = state.in_flight.next_expiry().filter(|_| !state.edits.is_empty());
-                let requeue = state.requeues.first().map(|(at, _)| *at);
-                [requeue, status_write, free_slot, state.next_batch_at].into_iter().flatten().min()
+                let (requeue, slow) = (state.requeues.first().map(|(at, _)| *at), state.admission.next_slow_at(now));
+                [requeue, status_write, free_slot, slow, state.next_batch_at].into_iter().flatten().min()
             };
             match timer {
                 Some(timer) => drop(tokio::time::timeout_at(timer, self.changed.notified()).await),
@@ -169,24 +210,32 @@ impl WorkQueue {
 
     /// When the oldest running reconcile began.
     pub fn longest_running_since(&self) -> Option<Instant> {
-        self.state.lock().items.values().filter_map(|item| item.running_since).min()
+        self.state.lock().admission.longest_running_since()
     }
 }
 
 impl State {
     fn add(&mut self, key: &Key, priority: Priority) {
+        self.items.entry(key.clone()).or_default().changes = Changes::Any;
+        self.enqueue(key, priority);
+    }
+
+    fn enqueue(&mut self, key: &Key, priority: Priority) {
         let item = self.items.entry(key.clone()).or_default();
         // A key moves to the share of its latest writer, or a person's edit would wait in a tool's backlog.
         let new_writer = matches!((item.priority, priority), (Some(Priority::Edit(a)), Priority::Edit(b)) if a != b);
         if item.priority >= Some(priority) && !new_writer {
             return;
         }
-        item.priority = Some(priority);
+        let is_running = self.admission.is_running(key);
+        if item.priority.replace(priority).is_none() && !is_running {
+            self.admission.enqueue(key);
+        }
         if priority == Priority::Dependency {
             self.in_flight.set_idle_since(key, None);
         }
         match priority {
-            _ if item.running_since.is_some() => {}
+            _ if is_running => {}
             Priority::Dependency => self.dependencies.push_back(key.clone()),
             Priority::Background => self.background.push_back(key.clone()),
             Priority::Edit(writer) => match self.edits.iter_mut().find(|(other, _)| *other == writer) {
@@ -197,18 +246,18 @@ impl State {
     }
 
     fn done(&mut self, key: &Key, requeue: Requeue) {
-        let dirty = self.items.remove(key).and_then(|item| item.priority);
-        match dirty {
-            None if requeue == Requeue::default() => self.in_flight.remove(key),
-            _ => self.in_flight.set_idle_since(key, Some(Instant::now())),
+        let Item { priority, changes, .. } = self.items.remove(key).unwrap_or_default();
+        let dirty = priority.or(requeue.at_once.then_some(Priority::Dependency));
+        self.admission.finish(key);
+        if dirty.is_none() && !requeue.is_planned() {
+            return self.in_flight.remove(key);
         }
-        if requeue != Requeue::default() {
-            self.requeues.extend(requeue.at.map(|at| (at, key.clone())));
-            self.status_writes.extend(requeue.status_at.map(|at| (at, key.clone())));
-            self.items.insert(key.clone(), Item { requeue, ..Item::default() });
-        }
+        self.in_flight.set_idle_since(key, Some(Instant::now()));
+        self.requeues.extend(requeue.at.map(|at| (at, key.clone())));
+        self.status_writes.extend(requeue.status_at.map(|at| (at, key.clone())));
+        self.items.insert(key.clone(), Item { priority: None, changes, requeue });
         if let Some(priority) = dirty {
-            self.add(key, priority);
+            self.enqueue(key, priority);
         }
     }
 
@@ -218,16 +267,23 @@ impl State {
             self.add(&key, Priority::Background);
         }
         self.in_flight.expire(now);
+        self.admission.slow(now).for_each(|key| self.in_flight.remove(key));
         self.next_batch_at.take_if(|at| *at <= now);
+        if !self.admission.has_free_worker(now) {
+            return None;
+        }
         // Of twelve picks, edits and background work each go first in one, and due status writes in three.
         let order: [fn(&mut Self) -> Option<Key>; 3] = match self.picks % 12 {
             5 => [Self::pop_edit, Self::pop_dependency, Self::pop_background],
             11 => [Self::pop_background, Self::pop_dependency, Self::pop_edit],
             _ => [Self::pop_dependency, Self::pop_edit, Self::pop_background],
         };
-        let status_write = self.status_writes.first().filter(|(due, _)| self.status_allowed_at(*due) <= now);
+        let mut due = self.status_writes.iter().take_while(|(due, _)| self.status_allowed_at(*due) <= now);
+        let status_write =
+            due.find(|(_, key)| self.items.get(key).is_some_and(|it| self.admission.admits(key, it.requeue.share)));
         let key = match status_write.map(|(_, key)| key.clone()) {
-            Some(key) if self.picks.is_multiple_of(4) => key,
+            Some(key) if self.picks.is_multiple_of(4) || !self.admission.has_candidates() => key,
+            None if !self.admission.has_candidates() => return None,
             status_write => order.into_iter().find_map(|pop| pop(self)).or(status_write)?,
         };
         self.picks = self.picks.wrapping_add(1);
@@ -235,14 +291,15 @@ impl State {
             self.next_batch_at.get_or_insert(now + BATCH_DELAY);
         }
 
-        let requeue = self.items.insert(key.clone(), Item { running_since: Some(now), ..Item::default() })?.requeue;
+        let Item { priority, changes, requeue } = self.items.insert(key.clone(), Item::default())?;
+        self.admission.start(&key, requeue.share, priority.is_some(), now);
         requeue.at.map(|at| self.requeues.remove(&(at, key.clone())));
         requeue.status_at.map(|at| self.status_writes.remove(&(at, key.clone())));
         let status_due = requeue.status_at.is_some_and(|due| self.status_allowed_at(due) <= now);
         if status_due {
             self.status_limit.take_without_debt(now);
         }
-        Some(Request { key, status_due, backoff: requeue.backoff })
+        Some(Request { key, status_due, backoff: requeue.backoff, share: requeue.share, changes })
     }
 
     fn status_allowed_at(&self, due: Instant) -> Instant {
@@ -253,34 +310,57 @@ impl State {
         if self.next_batch_at.is_some() {
             return None;
         }
-        first_queued(&self.items, Priority::Dependency, || self.dependencies.pop_front())
+        pop(&mut self.dependencies, End::Oldest, Priority::Dependency, &self.items, &self.admission)
     }
 
     fn pop_background(&mut self) -> Option<Key> {
-        first_queued(&self.items, Priority::Background, || self.background.pop_front())
+        pop(&mut self.background, End::Oldest, Priority::Background, &self.items, &self.admission)
     }
 
     /// Serves the writers round-robin. Of one writer's edits it takes the oldest, so that none waits for ever, and the
     /// newest, so that a late edit can pass a backlog, alternately.
     fn pop_edit(&mut self) -> Option<Key> {
-        let is_full = self.in_flight.is_full();
-        while let Some(place) = self.edits.iter().position(|(_, keys)| !is_full || keys.len() <= FEW_EDITS) {
-            let (writer, mut keys) = self.edits.remove(place)?;
-            let pop = || if self.newest_edit_next { keys.pop_back() } else { keys.pop_front() };
-            if let Some(key) = first_queued(&self.items, Priority::Edit(writer), pop) {
-                self.edits.extend((!keys.is_empty()).then_some((writer, keys)));
-                self.newest_edit_next = !self.newest_edit_next;
-                self.in_flight.insert(&key, Instant::now());
-                return Some(key);
-            }
+        let (is_full, end) = (self.in_flight.is_full(), if self.newest_edit_next { End::Newest } else { End::Oldest });
+        let mut open = self.edits.iter_mut().enumerate().filter(|(_, (_, keys))| !is_full || keys.len() <= FEW_EDITS);
+        let found = open.find_map(|(place, (writer, keys))| {
+            Some((place, pop(keys, end, Priority::Edit(*writer), &self.items, &self.admission)?))
+        });
+        if let Some((place, key)) = &found {
+            let served = self.edits.remove(*place);
+            self.edits.extend(served);
+            self.newest_edit_next = !self.newest_edit_next;
+            self.in_flight.insert(key, Instant::now());
         }
-        None
+        self.edits.retain(|(_, keys)| !keys.is_empty());
+        found.map(|(_, key)| key)
     }
 }
 
-fn first_queued(items: &HashMap<Key, Item>, priority: Priority, pop: impl FnMut() -> Option<Key>) -> Option<Key> {
-    let is_queued = |item: &Item| item.priority == Some(priority) && item.running_since.is_none();
-    std::iter::from_fn(pop).find(|key| items.get(key).is_some_and(is_queued))
+#[derive(Clone, Copy, PartialEq)]
+enum End {
+    Oldest,
+    Newest,
+}
+
+/// Takes from a priority's list the first key that may start, and drops the outdated entries on the way.
+fn pop(
+    keys: &mut VecDeque<Key>,
+    end: End,
+    priority: Priority,
+    items: &HashMap<Key, Item>,
+    admission: &Admission,
+) -> Option<Key> {
+    let mut passed = 0;
+    while passed < keys.len() {
+        let place = if end == End::Oldest { passed } else { keys.len() - 1 - passed };
+        let key = &keys[place];
+        match items.get(key).filter(|item| item.priority == Some(priority) && !admission.is_running(key)) {
+            Some(item) if admission.admits(key, item.requeue.share) => return keys.remove(place),
+            Some(_) => passed += 1,
+            None => drop(keys.remove(place)),
+        }
+    }
+    None
 }
 
 #[cfg(test)]
@@ -331,6 +411,19 @@ mod tests {
     }
 
     #[test]
+    fn an_edit_passes_a_slow_namespace_of_the_same_writer() {
+        let mut state = State { in_flight: InFlight::up_to(16), ..State::default() };
+        state.admission.workers = Some(16);
+        let (edit, now) = (Priority::Edit(Writer(1)), Instant::now());
+        fill(&mut state, "slow/", 48, edit);
+        assert_eq!(std::iter::from_fn(|| state.pick(now)).count(), 16);
+        state.add(&"quiet/a".into(), edit);
+        fill(&mut state, "slow/later", 48, edit);
+        assert_eq!(state.pick(now), None);
+        assert_eq!(Vec::from_iter(std::iter::from_fn(|| Some(state.pick(now + SLOW)?.key))), ["quiet/a".into()]);
+    }
+
+    #[test]
     fn no_priority_starves() {
         for (key, priority) in [("oldest0", Priority::Edit(Writer(1))), ("oldest0", Priority::Background)] {
             let mut state = State::default();
@@ -352,14 +445,18 @@ mod tests {
         assert_eq!(state.pick(now).map(|request| request.key), Some("lone".into()));
         state.done(&"lone".into(), Requeue::default());
 
-        // One is settled, and one waits for a slow operator.
+        // One is settled, one waits for a slow operator, and one for a slow request.
         state.done(&started[0].key, Requeue::default());
-        state.done(&started[1].key, Requeue { at: Some(later), ..Requeue::default() });
+        let waits = Requeue { at: Some(later), ..Requeue::default() };
+        state.done(&started[1].key, waits);
         let done_at = Instant::now();
-        assert!(state.pick(done_at).is_some());
-        assert!(state.pick(done_at + in_flight::MIN_IDLE).is_some());
-        assert_eq!(state.pick(done_at + in_flight::MIN_IDLE), None);
-        assert!(state.pick(done_at + in_flight::MAX_STAY).is_some());
+        let mut starts_at = |at: Instant| {
+            let keys = Vec::from_iter(std::iter::from_fn(|| Some(state.pick(at)?.key)));
+            keys.iter().for_each(|key| state.done(key, waits));
+            keys.len()
+        };
+        assert_eq!([starts_at(now), starts_at(now), starts_at(now + SLOW)], [1, 0, 1]);
+        assert!(starts_at(done_at + in_flight::MIN_IDLE) >= 1);
     }
 
     #[test]

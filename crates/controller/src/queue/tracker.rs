@@ -48,6 +48,36 @@ impl Dependency {
     }
 }
 
+/// What has changed since a Platform was last planned.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Changes {
+    /// These objects and selections, and nothing else.
+    Only(Vec<Dependency>),
+    Any,
+}
+
+impl Default for Changes {
+    fn default() -> Self {
+        Self::Only(Vec::new())
+    }
+}
+
+impl Changes {
+    /// With more changes than this, a partial pass would save little.
+    const MOST: usize = 64;
+
+    pub fn add(&mut self, more: &[Dependency]) {
+        match self {
+            Self::Only(known) if known.len() < Self::MOST => known.extend(more),
+            _ => *self = Self::Any,
+        }
+    }
+
+    pub fn merge(&mut self, more: Self) {
+        if let Self::Only(more) = more { self.add(&more) } else { *self = more }
+    }
+}
+
 pub struct Tracker {
     dependents: RwLock<BTreeSet<(Dependency, Key)>>,
     queue: Arc<WorkQueue>,
@@ -70,14 +100,23 @@ impl Tracker {
         self.dependents.read().range((dependency, Key::default())..).next().is_some_and(|(it, _)| *it == dependency)
     }
 
-    pub fn enqueue_dependents(&self, changed: Dependency, priority: Priority) {
-        self.enqueue_dependents_except("", changed, priority);
+    /// For a change that concerns many Platforms at once.
+    pub fn enqueue_dependents(&self, changed: Dependency) {
+        self.for_each_dependent(changed, |key| self.queue.add(key, Priority::Background));
     }
 
-    /// For a change that the Platform `except` has made or read itself.
-    pub fn enqueue_dependents_except(&self, except: &str, changed: Dependency, priority: Priority) {
+    /// For a change of one `object`, which is or belongs to what is `tracked`. The Platform `except` has seen it already.
+    pub fn enqueue_readers(&self, tracked: Dependency, object: Dependency, except: &str) {
+        self.for_each_dependent(tracked, |key| {
+            if **key != *except {
+                self.queue.add_for(key, &[tracked, object]);
+            }
+        });
+    }
+
+    fn for_each_dependent(&self, changed: Dependency, each: impl FnMut(&Key)) {
         let dependents = self.dependents.read();
         let all = dependents.range((changed, Key::default())..).take_while(|(other, _)| *other == changed);
-        all.filter(|(_, key)| **key != *except).for_each(|(_, key)| self.queue.add(key, priority));
+        all.map(|(_, key)| key).for_each(each);
     }
 }

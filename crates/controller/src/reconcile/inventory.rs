@@ -1,19 +1,19 @@
 //! Stage 4: before any child is written, record it on the Platform. A crash in between then leaks nothing.
 
-use http::StatusCode;
-use platform_api::{Platform, names};
+use kube::core::ObjectMeta;
+use platform_api::names;
+use platform_engine::kube::edit;
 use platform_engine::model::Ledger;
 use platform_engine::plan::Plan;
 use serde_json::{Value, json};
 
-use super::Reconcile;
-use crate::client::{ApiError, ApiResult, PLATFORMS};
-use crate::watch::platforms::trimmed;
+use super::{Interrupt, Reconcile};
+use crate::client::{ApiError, PLATFORMS, Verb};
 use crate::watch::version_of;
 
 impl Reconcile<'_> {
-    /// Writes the ledger annotation with our finalizer, and the status if its steps do not yet cover the plan's writes.
-    pub(super) async fn write_inventory(&mut self, Plan { ledger, writes, .. }: &Plan) -> ApiResult<()> {
+    /// Writes the ledger annotation with our finalizer, and the status if the plan's writes need it stored first.
+    pub(super) async fn write_inventory(&mut self, Plan { ledger, writes, .. }: &Plan) -> Result<(), Interrupt> {
         let is_empty = ledger.kinds.is_empty() && ledger.revision.is_none();
         let has_finalizer = self.loaded.has_finalizer();
         if !is_empty && (!has_finalizer || *ledger != Ledger::of(&self.loaded.platform)) {
@@ -30,7 +30,7 @@ impl Reconcile<'_> {
         Ok(())
     }
 
-    pub(super) async fn remove_finalizer(&mut self) -> ApiResult<()> {
+    pub(super) async fn remove_finalizer(&mut self) -> Result<(), Interrupt> {
         self.patch_metadata(json!({"finalizers": self.other_finalizers().collect::<Value>()})).await?;
         tracing::info!("released");
         self.state.finalized = true;
@@ -42,18 +42,21 @@ impl Reconcile<'_> {
         all.map(String::as_str).filter(|it| *it != names::FINALIZER)
     }
 
-    pub(super) async fn patch_metadata(&mut self, patch: Value) -> ApiResult<()> {
-        let (key, metadata) = (&self.request.key, &self.loaded.platform.metadata);
-        let version = metadata.resource_version.as_deref().unwrap_or_default();
-        let response = self.shared.cache.client.patch_metadata(&PLATFORMS.by_key(key), version, patch).await?;
+    pub(super) async fn patch_metadata(&mut self, mut patch: Value) -> Result<(), Interrupt> {
+        let (key, cache, loaded) = (&self.request.key, &self.shared.cache, &mut self.loaded);
+        patch["resourceVersion"] = json!(loaded.platform.metadata.resource_version);
+        let (path, patch) = (PLATFORMS.by_key(key), json!({"metadata": patch}));
+        let mut response =
+            cache.client.send(Verb::MergePatchForMetadata, &path, &patch).await.map_err(Interrupt::of_own_write)?;
         let version = version_of(&response);
-        let written: Platform = serde_json::from_value(trimmed(response)).map_err(ApiError::other)?;
+        edit::take(&mut response, &["metadata", "managedFields"]);
+        let written: ObjectMeta = serde_json::from_value(response["metadata"].take()).map_err(ApiError::other)?;
         // An admission webhook may have changed the spec on the way, which makes the plan stale.
-        if written.metadata.generation != metadata.generation {
-            return Err(ApiError { code: Some(StatusCode::CONFLICT), message: "the spec has changed".into() });
+        if written.generation != loaded.platform.metadata.generation {
+            return Err(Interrupt::Conflict);
         }
-        self.shared.cache.platforms.record_write(key, &written, version);
-        (self.loaded.version, self.loaded.platform.metadata) = (version, written.metadata);
+        (loaded.version, loaded.platform.metadata) = (version, written);
+        loaded.cache_as_stored(&cache.platforms, key);
         Ok(())
     }
 }

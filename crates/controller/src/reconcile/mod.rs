@@ -1,36 +1,43 @@
 //! One reconcile of one Platform. [`Reconcile::run`] shows the stages, and each has a file of its own.
 
+mod advance;
 mod children;
 mod inventory;
 mod load;
+mod lru;
 mod plan;
+mod programs;
 mod requeue;
 mod shard;
 mod source;
 mod status;
 mod view;
-mod warm;
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::Mutex;
+use platform_engine::expr::Share;
+use platform_engine::kube::limits;
 use platform_engine::model::Access;
 use tokio::time::Instant;
 use tracing::Instrument;
 
 use self::children::Next;
 use self::load::{Loaded, State};
+use self::lru::Lru;
 use self::requeue::Interrupt;
 use self::view::CacheView;
 use crate::events::Recorder;
 use crate::metrics::Metrics;
 use crate::queue::{Key, Request, Requeue, instant_of};
-use crate::watch::Cache;
 use crate::watch::objects::Unpacked;
+use crate::watch::{Cache, SWEEP_EVERY};
 
 /// After this many rounds of planning and writing, a Platform goes to the back of the queue.
 const MAX_ROUNDS: usize = 16;
+const WARM_MEMORY: usize = 24 << 20;
 
 /// What all reconciles of Platforms share.
 pub struct Reconciler {
@@ -38,15 +45,16 @@ pub struct Reconciler {
     events: Recorder,
     metrics: Arc<Metrics>,
     access: Access,
-    programs: source::Programs,
+    programs: programs::Programs,
     states: Mutex<HashMap<Key, Box<State>>>,
-    warm: warm::Warm<(Loaded, Unpacked)>,
+    /// The Platforms that are changing, parsed, so that their next reconciles need not parse them again.
+    warm: Lru<Key, (Loaded, Unpacked)>,
 }
 
 impl Reconciler {
     pub fn new(cache: Arc<Cache>, events: Recorder, metrics: Arc<Metrics>) -> Self {
-        let (access, programs) = (cache.options.access(), source::Programs::new());
-        Self { cache, events, metrics, access, programs, states: Mutex::default(), warm: warm::Warm::new() }
+        let (access, programs) = (cache.options.access(), programs::Programs::new());
+        Self { cache, events, metrics, access, programs, states: Mutex::default(), warm: Lru::new(WARM_MEMORY) }
     }
 
     /// Reconciles the queued Platforms for ever.
@@ -63,13 +71,39 @@ impl Reconciler {
                 requeue
             }
         };
-        queue.run(workers, reconcile).await;
+        tokio::join!(queue.run(workers, reconcile), shared.sweep());
+    }
+
+    async fn sweep(&self) {
+        loop {
+            tokio::time::sleep(SWEEP_EVERY).await;
+            self.programs.sweep();
+            self.states.lock().shrink_to_fit();
+            // The allocator returns memory only in the course of allocating, which a controller at rest does not do.
+            mimalloc::collect(true);
+        }
     }
 
     async fn reconcile(&self, request: &Request) -> Requeue {
         let Some(cached) = self.cache.platforms.get(&request.key) else { return self.forget(request).await };
-        let Some(mut reconcile) = self.load(request, &cached) else { return Requeue::default() };
+        let last_used = self.states.lock().get(&request.key).map(|state| state.share).unwrap_or_default();
+        let share = last_used.max(Share::covering(cached.size, limits::RENDERED_MEMORY));
+        if share > request.share {
+            // The request's changes are lost, so no partial pass may follow.
+            self.warm.take(&request.key);
+            return request.again_with(share);
+        }
+        let mut reconcile = match self.load(request, &cached).await {
+            Ok(reconcile) => reconcile,
+            Err(error) => {
+                tracing::debug!(%error, "cannot load the Platform");
+                return request.retry(Duration::from_millis(250));
+            }
+        };
         let result = reconcile.run().await;
+        if let Err(Interrupt::CannotStore(error)) = &result {
+            reconcile.report_cannot_store(error).await;
+        }
         reconcile.requeue(result)
     }
 }
@@ -81,6 +115,10 @@ struct Reconcile<'a> {
     loaded: Loaded,
     state: State,
     view: CacheView<'a>,
+    /// The queue has let it write a delayed status, and it has not done so yet.
+    status_due: bool,
+    /// Its last pass was a partial one, so the summary of its status is behind the steps.
+    is_partial: bool,
 }
 
 impl Reconcile<'_> {
@@ -92,29 +130,40 @@ impl Reconcile<'_> {
         if let Some(retry_at) = self.take_over_from_other_shard().await? {
             return Ok(Some(retry_at));
         }
-        let mut rounds = children::Rounds::default();
-        for _ in 0..MAX_ROUNDS {
-            self.view.forget_responses_if_dirty();
+        let (mut rounds, mut changes) = (children::Rounds::default(), self.request.changes.clone());
+        // A large Platform goes back to the queue after each round, so that other large ones get their turn.
+        for _ in 0..if self.request.share < Share::QUARTER { MAX_ROUNDS } else { 1 } {
+            changes.merge(self.view.catch_up());
             let source = self.resolve_source()?;
-            let plan = self.plan(&source).await?;
-            if plan.release {
-                self.remove_finalizer().await?;
-                return Ok(None);
-            }
-            self.write_inventory(&plan).await?;
-            if plan.writes.is_empty() {
+            let (writes, wake_at) = match self.advance(&source, std::mem::take(&mut changes)) {
+                Some(next) => next,
+                None => {
+                    let plan = self.plan(&source).await?;
+                    if plan.release {
+                        return self.remove_finalizer().await.map(|()| None);
+                    }
+                    self.write_inventory(&plan).await?;
+                    (plan.writes, plan.wake_at)
+                }
+            };
+            if writes.is_empty() {
                 self.write_status_if_due().await?;
-                return Ok(plan.wake_at.and_then(instant_of));
+                return Ok(wake_at.and_then(instant_of));
             }
-            let next = self.write_children(plan.writes, &mut rounds).await?;
+            // Partial passes may follow, whose status cannot be written.
+            if self.loaded.kept.is_some() {
+                self.write_status_if_overdue().await?;
+            }
+            let Some(next) = self.write_children(writes, &mut rounds).await else {
+                self.write_status_if_overdue().await?;
+                return Err(Interrupt::Conflict);
+            };
             // Another round would change only the status. The operators' updates queue the Platform again.
             if next == Next::AwaitOperators && self.has_pending_status() && !self.is_status_due() {
-                return Ok(plan.wake_at.and_then(instant_of));
+                return Ok(wake_at.and_then(instant_of));
             }
         }
-        if self.request.status_due && self.has_pending_status() {
-            self.write_status().await?;
-        }
+        self.write_status_if_overdue().await?;
         Err(rounds.endless_write().map_or(Interrupt::Requeue, Interrupt::Failed))
     }
 }

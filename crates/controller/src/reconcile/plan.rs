@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use platform_api::{Phase, PlatformStatus};
+use platform_api::{Phase, PlatformStatus, StepStatus};
 use platform_engine::BUILT_IN;
 use platform_engine::fleet::blueprint;
 use platform_engine::kube::digest;
@@ -12,9 +12,10 @@ use platform_engine::plan::Plan;
 use platform_engine::render::Inputs;
 use tokio::time::Instant;
 
+use super::advance::{self, Kept};
 use super::source::Source;
-use super::view::Snapshot;
-use super::{Interrupt, Reconcile};
+use super::view::{Readers, Snapshot};
+use super::{Interrupt, Reconcile, Reconciler};
 
 /// How often the planner may ask for more objects before the reconcile starts over.
 const MAX_LOOKUPS: usize = 64;
@@ -36,20 +37,27 @@ impl Reconcile<'_> {
         plan.ledger.revision = source.revision().cloned();
         self.publish_new_events(&plan.notes);
         self.set_status(std::mem::take(&mut plan.status));
+        self.is_partial = false;
         Ok(plan)
     }
 
     /// The planner never waits. Whatever it asked for that no cache holds is fetched, and then it runs again.
     async fn plan_until_nothing_is_missing(&mut self, source: &Source) -> Result<Plan, Interrupt> {
-        let Self { shared, loaded, state, view, .. } = self;
-        let program = source.program.as_ref().as_ref().map_err(Vec::as_slice);
+        let Self { shared, request, loaded, state, view, .. } = self;
+        let program = source.compiled.program.as_ref().map_err(Vec::as_slice);
         let (platform, params, access) = (&loaded.platform, &*source.params, &shared.access);
+        let is_large = program.is_ok_and(|it| it.component_count() >= advance::LARGE);
         for _ in 0..MAX_LOOKUPS {
-            view.snapshot = Snapshot::new(platform);
+            view.snapshot = Snapshot::new(platform, is_large.then(Readers::default));
+            view.unpacked.get_mut().forget_replaced();
             // Plan on a copy, so that a plan which is thrown away leaves nothing in memory.
             let mut memory = state.memory.clone();
             let inputs = Inputs { platform, params, view, access, now: Timestamp::now() };
-            let plan = BUILT_IN.plan(program, inputs, &mut memory);
+            let mut budget = source.spent.continued(request.share);
+            let (plan, last) = BUILT_IN.plan_within(program, inputs, &mut memory, &mut budget);
+            if let Some(larger) = request.share.larger().filter(|_| budget.is_spent() || view.needs_larger_share()) {
+                return Err(Interrupt::Outgrown(larger));
+            }
             if view.has_misses() {
                 view.fetch_misses().await;
                 continue;
@@ -66,7 +74,12 @@ impl Reconcile<'_> {
                 Some(_) => {}
                 None => state.lookups_failing_since = None,
             }
-            state.memory = memory;
+            (state.memory, state.share) = (memory, budget.used().max(view.share_used()));
+            view.take_own_changes();
+            let (compiled, size) = (source.compiled.clone(), budget.held());
+            let kept = last.zip(view.snapshot.take_readers()).filter(|_| view.has_answered_all());
+            loaded.kept = kept
+                .map(|(last, readers)| Box::new(Kept { compiled, last, readers, written: Default::default(), size }));
             return Ok(plan);
         }
         Err(Interrupt::Conflict)
@@ -80,23 +93,29 @@ impl Reconcile<'_> {
         self.state.published = digests;
     }
 
-    /// Also logs and measures the steps whose phase changes.
     fn set_status(&mut self, status: PlatformStatus) {
         let before = self.loaded.platform.status.take().unwrap_or_default();
         for (index, step) in status.steps.iter().enumerate() {
             let earlier = before.steps.get(index).filter(|it| it.name == step.name).or_else(|| before.step(&step.name));
-            let message = || step.ready().map_or("", |ready| &ready.message);
-            match step.phase {
-                phase if phase == earlier.map_or(Phase::Pending, |earlier| earlier.phase) => continue,
-                Phase::Pending | Phase::Progressing | Phase::Skipped | Phase::Deleting => {
-                    tracing::debug!(step = step.name, phase = ?step.phase, "{}", message());
-                }
-                _ => tracing::info!(step = step.name, phase = ?step.phase, "{}", message()),
-            }
-            if let (Phase::Ready, Some(started), Some(object)) = (step.phase, step.started_at, &step.object) {
-                self.shared.metrics.step_ready(object, Timestamp::now().duration_since(started));
-            }
+            self.shared.note_phase(earlier, step);
         }
         self.loaded.platform.status = Some(status);
+    }
+}
+
+impl Reconciler {
+    /// Logs and measures a step whose phase changes.
+    pub(super) fn note_phase(&self, earlier: Option<&StepStatus>, step: &StepStatus) {
+        let message = || step.ready().map_or("", |ready| &ready.message);
+        match step.phase {
+            phase if phase == earlier.map_or(Phase::Pending, |earlier| earlier.phase) => return,
+            Phase::Pending | Phase::Progressing | Phase::Skipped | Phase::Deleting => {
+                tracing::debug!(step = step.name, phase = ?step.phase, "{}", message());
+            }
+            _ => tracing::info!(step = step.name, phase = ?step.phase, "{}", message()),
+        }
+        if let (Phase::Ready, Some(started), Some(object)) = (step.phase, step.started_at, &step.object) {
+            self.metrics.step_ready(object, Timestamp::now().duration_since(started));
+        }
     }
 }

@@ -11,8 +11,9 @@ use platform_engine::model::ledger;
 use serde_json::json;
 use tokio::time::Instant;
 
-use super::{Reconcile, Reconciler};
-use crate::client::{ApiResult, PLATFORMS};
+use super::status::PendingStatus;
+use super::{Interrupt, Reconcile, Reconciler};
+use crate::client::{ApiResult, PLATFORMS, Verb};
 use crate::options::DEFAULT_LEASE;
 
 /// How long to wait for an owner that may be down. It is longer than any request that the owner may have in flight.
@@ -28,7 +29,7 @@ pub struct OtherShard {
 
 impl Reconcile<'_> {
     /// Makes this shard the Platform's owner, or gives the time until which it has to wait for that.
-    pub(super) async fn take_over_from_other_shard(&mut self) -> ApiResult<Option<Instant>> {
+    pub(super) async fn take_over_from_other_shard(&mut self) -> Result<Option<Instant>, Interrupt> {
         let (ours, name) =
             (self.shared.shard_name(), ledger::annotation(&self.loaded.platform, SHARD).map(String::from));
         let known = self.state.other_shard.take().filter(|known| known.name == name).map(|known| known.timeout_at);
@@ -58,16 +59,22 @@ impl Reconciler {
     }
 
     /// Gives up a Platform that has left this shard's watch, if it still exists.
-    pub(super) async fn hand_over(&self, key: &str) -> ApiResult<()> {
+    pub(super) async fn hand_over(&self, key: &str, pending: Option<&PendingStatus>) -> ApiResult<()> {
         if self.cache.options.watch_label_selector.is_none() {
             return Ok(());
         }
         let path = PLATFORMS.by_key(key);
-        let metadata = &self.cache.client.get_opt(&path).await?.unwrap_or_default()["metadata"];
+        let mut live = self.cache.client.get_opt(&path).await?.unwrap_or_default();
+        let metadata = &live["metadata"];
         let has_finalizer = items(metadata, "/finalizers").contains(&FINALIZER.into());
         if has_finalizer && metadata["annotations"][SHARD] == json!(self.shard_name()) {
+            // Without an inventory the next owner would rebuild it from its caches, which may lack our last writes.
+            if let Some(pending) = pending.filter(|_| items(&live, "/status/steps").is_empty()) {
+                live["status"] = json!(pending.status);
+                live = self.cache.client.send(Verb::ReplaceForMetadata, &format!("{path}/status"), &live).await?;
+            }
             let patch = json!({"annotations": {SHARD: NO_OWNER}});
-            self.cache.client.patch_metadata(&path, text(metadata, "/resourceVersion"), patch).await?;
+            self.cache.client.patch_metadata(&path, text(&live, "/metadata/resourceVersion"), patch).await?;
         }
         Ok(())
     }

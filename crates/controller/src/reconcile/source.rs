@@ -1,38 +1,41 @@
 //! Stage 2: resolve the source. A Platform is planned from its own components, or from a revision of its Blueprint.
 
-use std::num::NonZeroUsize;
 use std::sync::Arc;
 
-use clru::CLruCache;
-use parking_lot::Mutex;
-use platform_api::{Platform, PlatformSpec, Release};
+use platform_api::{Platform, PlatformSpec};
 use platform_engine::BUILT_IN;
-use platform_engine::compile::Program;
+use platform_engine::expr::{Budget, Share};
 use platform_engine::fleet::blueprint::{self, Choice};
-use platform_engine::kube::{Path, digest};
+use platform_engine::kube::{Path, digest, limits, size};
 use platform_engine::model::{Problem, Reason};
-use serde_json::Value;
+use serde_json::{Value, json};
 
+use super::programs::{Compiled, Programs};
 use super::{Interrupt, Reconcile};
-use crate::watch::blueprints;
-
-/// How many programs stay compiled. Only those of Platforms that are changing are needed.
-const MAX_PROGRAMS: NonZeroUsize = NonZeroUsize::new(128).unwrap();
-
-type Compiled = Result<Program, Vec<Problem>>;
+use crate::watch::blueprints::{self, PackedRelease};
 
 /// What a Platform is planned from.
 #[derive(Clone)]
 pub struct Source {
-    pub program: Arc<Compiled>,
+    pub compiled: Arc<Compiled>,
     pub params: Arc<Value>,
     /// The BlueprintRevision that the program comes from.
     pub choice: Option<Choice>,
+    /// What checking the parameters has used of each pass's budget.
+    pub spent: Budget,
+    /// The memory of a Blueprint's program. That of a Platform's own counts with the Platform.
+    size: usize,
 }
 
 impl Source {
     fn refused(problems: Vec<Problem>, choice: Option<Choice>) -> Self {
-        Self { program: Arc::new(Err(problems)), params: Arc::default(), choice }
+        let compiled = Arc::new(Compiled { program: Err(problems), release: None });
+        Self { compiled, params: Arc::default(), choice, spent: Budget::default(), size: 0 }
+    }
+
+    /// The memory that it holds beyond its Platform's. A program that many Platforms share counts for each in part.
+    pub fn own_size(&self) -> usize {
+        size::of(&self.params).bytes + self.size / Arc::strong_count(&self.compiled).saturating_sub(1).max(1)
     }
 
     pub fn revision(&self) -> Option<&String> {
@@ -42,9 +45,13 @@ impl Source {
 
 impl Reconcile<'_> {
     pub(super) fn resolve_source(&mut self) -> Result<Source, Interrupt> {
-        let (platform, programs) = (&self.loaded.platform, &self.shared.programs);
+        let (platform, programs, size) = (&self.loaded.platform, &self.shared.programs, self.loaded.size);
+        let current = || blueprint::current_revision(platform).map(|revision| Choice { revision, back: false });
+        if let Some(problem) = &self.loaded.problem {
+            return Ok(Source::refused(vec![Problem::clone(problem)], current()));
+        }
         let Some(reference) = &platform.spec.blueprint else {
-            return Ok(self.loaded.source.get_or_insert_with(|| programs.standalone(&platform.spec)).clone());
+            return Ok(self.loaded.source.get_or_insert_with(|| standalone(programs, &platform.spec, size)).clone());
         };
         let mut chosen = self.choose_revision(&reference.name);
         // Only a Platform that is pinned or has no revision tracks its Blueprint. Any other is queued by its own move,
@@ -54,24 +61,20 @@ impl Reconcile<'_> {
             self.view.track(blueprints::sync_dependency());
             chosen = self.choose_revision(&reference.name);
         }
-        let (choice, revision) = match chosen.ok_or(Interrupt::NotSynced)? {
+        let (choice, release) = match chosen.ok_or(Interrupt::NotSynced)? {
             Ok(chosen) => chosen,
-            Err(problem) => {
-                let current = blueprint::current_revision(platform).map(|revision| Choice { revision, back: false });
-                return Ok(Source::refused(vec![problem], current));
-            }
+            Err(problem) => return Ok(Source::refused(vec![problem], current())),
         };
         // A revision never changes, so the same name means the same source.
-        self.loaded.source.take_if(|last| last.revision() != Some(&choice.revision));
-        let source = self
-            .loaded
-            .source
-            .get_or_insert_with(|| programs.released(&platform.spec, &choice, &revision.spec.release));
-        Ok(Source { choice: Some(choice), ..source.clone() })
+        let source = match self.loaded.source.take().filter(|last| last.revision() == Some(&choice.revision)) {
+            Some(source) => source,
+            None => released(programs, &platform.spec, size, &choice, &release, self.request.share)?,
+        };
+        Ok(Source { choice: Some(choice), ..self.loaded.source.insert(source).clone() })
     }
 
     /// `None` while the cache may not have the Blueprint yet.
-    fn choose_revision(&self, name: &str) -> Option<Result<(Choice, Arc<platform_api::BlueprintRevision>), Problem>> {
+    fn choose_revision(&self, name: &str) -> Option<Result<(Choice, Arc<PackedRelease>), Problem>> {
         let (cache, platform) = (&self.shared.cache, &self.loaded.platform);
         let entry = match cache.blueprints.get(name)? {
             Ok(entry) => entry,
@@ -82,7 +85,7 @@ impl Reconcile<'_> {
             }
         };
         match blueprint::follow(platform, entry.blueprint.as_deref(), &entry.revisions) {
-            Ok(choice) => entry.revisions.0.get(&choice.revision).cloned().map(|revision| Ok((choice, revision))),
+            Ok(choice) => entry.release_of(&choice.revision).cloned().map(|release| Ok((choice, release))),
             // A Blueprint that was applied together with its Platform may reach the cache a moment later.
             Err(problem) if problem.reason == Reason::BlueprintNotFound && is_just_created(platform) => None,
             Err(mut problem) => {
@@ -101,37 +104,43 @@ fn is_just_created(platform: &Platform) -> bool {
     created.is_some_and(|at| jiff::Timestamp::now().duration_since(at.0).as_secs().abs() < 5)
 }
 
-/// Compiled programs by the digest of their source, so that Platforms with the same components share one.
-pub struct Programs(Mutex<CLruCache<String, Arc<Compiled>>>);
+fn standalone(programs: &Programs, spec: &PlatformSpec, size: usize) -> Source {
+    let compile =
+        || Compiled { program: blueprint::standalone(spec).and_then(|it| BUILT_IN.compile(&it)), release: None };
+    let compiled = programs.get_or_compile(digest_of(spec), size, compile);
+    Source { compiled, params: json!(spec.parameters).into(), choice: None, spent: Budget::default(), size: 0 }
+}
 
-impl Programs {
-    pub fn new() -> Self {
-        Self(CLruCache::new(MAX_PROGRAMS).into())
+fn released(
+    programs: &Programs,
+    spec: &PlatformSpec,
+    spec_size: usize,
+    choice: &Choice,
+    packed: &PackedRelease,
+    share: Share,
+) -> Result<Source, Interrupt> {
+    let (own, size) = if blueprint::is_plain(spec) { (String::new(), 0) } else { (digest_of(spec), spec_size) };
+    // Plain Platforms share one program, and any other holds a copy of the release for itself.
+    let needed = Share::covering(size + packed.size, limits::RENDERED_MEMORY);
+    if !own.is_empty() && needed > share {
+        return Err(Interrupt::Outgrown(needed));
     }
-
-    fn standalone(&self, spec: &PlatformSpec) -> Source {
-        let program = self.get_or_compile(digest_of(spec), || BUILT_IN.compile(&blueprint::standalone(spec)?));
-        Source { program, params: serde_json::json!(spec.parameters).into(), choice: None }
+    let compiled = programs.get_or_compile(format!("{}/{own}", choice.revision), size + packed.size, || {
+        let mut release = packed.unpack();
+        let program = blueprint::source(&release, spec).and_then(|source| BUILT_IN.compile(&source));
+        (release.components, release.outputs) = Default::default();
+        Compiled { program, release: Some(release) }
+    });
+    let mut budget = Budget::new(share);
+    let params = compiled.release.as_ref().map(|it| blueprint::parameters_within(it, &spec.parameters, &mut budget));
+    if let Some(larger) = share.larger().filter(|_| budget.is_spent()) {
+        return Err(Interrupt::Outgrown(larger));
     }
-
-    fn released(&self, spec: &PlatformSpec, choice: &Choice, release: &Release) -> Source {
-        let own = if blueprint::is_plain(spec) { String::new() } else { digest_of(spec) };
-        let program = self.get_or_compile(format!("{}/{own}", choice.revision), || {
-            BUILT_IN.compile(&blueprint::source(release, spec)?)
-        });
-        match blueprint::parameters(release, &spec.parameters) {
-            Ok(params) => Source { program, params: params.into(), choice: Some(choice.clone()) },
-            Err(problems) => Source::refused(problems, Some(choice.clone())),
-        }
-    }
-
-    /// Compiles outside the lock, so that one large spec does not hold up the other workers.
-    fn get_or_compile(&self, digest: String, compile: impl FnOnce() -> Compiled) -> Arc<Compiled> {
-        let cached = self.0.lock().get(&digest).cloned();
-        let program = cached.unwrap_or_else(|| Arc::new(compile()));
-        self.0.lock().put(digest, program.clone());
-        program
-    }
+    let (choice, spent) = (Some(choice.clone()), budget.continued(share));
+    Ok(match params.transpose() {
+        Ok(params) => Source { compiled, params: params.unwrap_or_default().into(), choice, spent, size: packed.size },
+        Err(problems) => Source::refused(problems, choice),
+    })
 }
 
 fn digest_of(spec: &PlatformSpec) -> String {

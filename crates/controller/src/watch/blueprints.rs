@@ -5,13 +5,17 @@ use std::sync::Arc;
 
 use kube::core::ObjectMeta;
 use parking_lot::Mutex;
-use platform_api::{Blueprint, BlueprintRevision};
+use platform_api::{Blueprint, BlueprintRevision, Release};
 use platform_engine::fleet::blueprint::revisions::Revisions;
-use serde::de::DeserializeOwned;
-use serde_json::Value;
+use platform_engine::kube::edit;
+use platform_engine::model::Problem;
+use serde::Deserialize;
+use serde_json::{Value, json};
 use tokio::sync::Notify;
 
-use super::{Cache, Change, Origin, Query, SyncState, informer, key_of};
+use super::platforms::compiled_size;
+use super::typed::{self, Typed};
+use super::{Cache, Change, Compressed, Origin, Query, SyncState, informer, key_of};
 use crate::client::{ApiResult, BLUEPRINTS, Endpoint, REVISIONS};
 use crate::queue::{Dependency, Priority, WorkQueue, Writer};
 
@@ -28,10 +32,52 @@ pub fn sync_dependency() -> Dependency {
     Dependency::of("blueprints synced")
 }
 
+/// Here a Blueprint and its revisions lack their components, outputs and schema, which are kept compressed beside them.
 #[derive(Clone, Default)]
 pub struct Entry {
     pub blueprint: Option<Arc<Blueprint>>,
     pub revisions: Arc<Revisions>,
+    /// Why the Blueprint's spec cannot be acted on.
+    pub problem: Option<Problem>,
+    release: Option<Arc<PackedRelease>>,
+    /// By the name of the revision.
+    releases: Arc<HashMap<String, Arc<PackedRelease>>>,
+}
+
+pub struct PackedRelease {
+    json: Compressed,
+    /// Its memory once it is compiled.
+    pub size: usize,
+}
+
+impl PackedRelease {
+    /// Takes the bulk out of a release.
+    fn take_from(release: &mut Release) -> Arc<Self> {
+        let json = json!(release);
+        (release.components, release.outputs, release.schema) = Default::default();
+        Arc::new(Self { json: Compressed::of(&json), size: compiled_size(&json) })
+    }
+
+    pub fn unpack(&self) -> Release {
+        self.json.parse().unwrap_or_default()
+    }
+}
+
+impl Entry {
+    pub fn whole_blueprint(&self) -> Option<Blueprint> {
+        let mut blueprint = Blueprint::clone(self.blueprint.as_deref()?);
+        blueprint.spec.release = self.release.as_ref()?.unpack();
+        Some(blueprint)
+    }
+
+    /// The memory of the Blueprint's spec once it is compiled.
+    pub fn size(&self) -> usize {
+        self.release.as_ref().map_or(0, |release| release.size)
+    }
+
+    pub fn release_of(&self, revision: &str) -> Option<&Arc<PackedRelease>> {
+        self.releases.get(revision)
+    }
 }
 
 #[derive(Default)]
@@ -102,7 +148,7 @@ impl Cache {
             if let unsynced @ (SyncState::Pending | SyncState::Failed(_)) = &mut *sync.lock() {
                 *unsynced = state;
             }
-            self.tracker.enqueue_dependents(sync_dependency(), Priority::Background);
+            self.tracker.enqueue_dependents(sync_dependency());
             self.enqueue_all_blueprints();
         };
         informer::run(self.client.clone(), Query::new(kind, "", ""), handle).await;
@@ -110,49 +156,57 @@ impl Cache {
 
     /// Caches a Blueprint, and queues the Platforms that it concerns: during a rollout, only those with a new move.
     pub fn put_blueprint(&self, json: Value, origin: Origin) {
-        let Some(new) = parse::<Blueprint>(json).map(Arc::new) else { return };
+        let Some(Typed { mut object, problem }) = typed::blueprint(json) else { return };
+        let (packed, new) = (PackedRelease::take_from(&mut object.spec.release), Arc::new(object));
         let name = new.metadata.name.as_deref().unwrap_or_default();
         let replaced = self.blueprints.edit(name, |entry| {
             let cached = entry.blueprint.as_ref().map(|it| version(&it.metadata));
-            origin.replaces(cached, version(&new.metadata)).then(|| entry.blueprint.replace(new.clone()))
+            origin.replaces(cached, version(&new.metadata)).then(|| {
+                (entry.release, entry.problem) = (Some(packed), problem);
+                entry.blueprint.replace(new.clone())
+            })
         });
         let Some(old) = replaced else { return };
         let release =
             |it: &Blueprint| it.status.as_ref().map(|it| (it.observed_generation, it.stable_revision.clone()));
         if old.as_ref().is_none_or(|old| release(old) != release(&new)) {
-            self.tracker.enqueue_dependents(dependency(name), Priority::Background);
+            self.tracker.enqueue_dependents(dependency(name));
         }
         self.enqueue_new_moves(&new, old.as_deref());
         self.enqueue_blueprint(name);
     }
 
     pub fn put_revision(&self, json: Value, origin: Origin) {
-        let Some(new) = parse::<BlueprintRevision>(json).map(Arc::new) else { return };
+        let Some(mut new) = parse_revision(json) else { return };
+        let (packed, new) = (PackedRelease::take_from(&mut new.spec.release), Arc::new(new));
         let (name, owner) = (new.metadata.name.clone().unwrap_or_default(), &new.spec.blueprint);
         let added_to = self.blueprints.edit(owner, |entry| {
             let cached = entry.revisions.0.get(&name).map(|it| version(&it.metadata));
-            let is_added = origin.replaces(cached, version(&new.metadata))
-                && Arc::make_mut(&mut entry.revisions).0.insert(name, new.clone()).is_none();
-            is_added.then(|| entry.clone())
+            origin.replaces(cached, version(&new.metadata)).then_some(())?;
+            Arc::make_mut(&mut entry.releases).insert(name.clone(), packed);
+            Arc::make_mut(&mut entry.revisions).0.insert(name, new.clone()).is_none().then(|| entry.clone())
         });
         if let Some(entry) = added_to {
             // The two watches are independent, so a move may have been seen before its revision.
             entry.blueprint.inspect(|blueprint| self.enqueue_new_moves(blueprint, None));
-            self.tracker.enqueue_dependents(dependency(owner), Priority::Background);
+            self.tracker.enqueue_dependents(dependency(owner));
         }
         self.enqueue_blueprint(owner);
     }
 
     fn remove_blueprint(&self, name: &str) {
-        self.blueprints.edit(name, |entry| entry.blueprint = None);
-        self.tracker.enqueue_dependents(dependency(name), Priority::Background);
+        self.blueprints.edit(name, |entry| (entry.blueprint, entry.release, entry.problem) = Default::default());
+        self.tracker.enqueue_dependents(dependency(name));
         self.enqueue_blueprint(name);
     }
 
     fn remove_revision(&self, name: &str) {
         let revision = self.blueprints.entries.lock().values().find_map(|it| it.revisions.0.get(name).cloned());
         if let Some(owner) = revision.as_ref().map(|it| &it.spec.blueprint) {
-            self.blueprints.edit(owner, |entry| Arc::make_mut(&mut entry.revisions).0.remove(name));
+            self.blueprints.edit(owner, |entry| {
+                Arc::make_mut(&mut entry.revisions).0.remove(name);
+                Arc::make_mut(&mut entry.releases).remove(name);
+            });
             self.enqueue_blueprint(owner);
         }
     }
@@ -182,9 +236,12 @@ fn version(metadata: &ObjectMeta) -> u64 {
     metadata.resource_version.as_ref().and_then(|it| it.parse().ok()).unwrap_or(0)
 }
 
-fn parse<T: DeserializeOwned>(mut json: Value) -> Option<T> {
-    let key = key_of(&json);
-    platform_engine::kube::edit::take(&mut json, &["metadata", "managedFields"]);
-    let log = |error: &_| tracing::error!(%error, "cannot read {key}; are the CRDs of this release installed?");
-    serde_json::from_value(json).inspect_err(log).ok()
+/// A revision is used whole or not at all. Its Platforms then say that it is missing.
+fn parse_revision(mut json: Value) -> Option<BlueprintRevision> {
+    edit::take(&mut json, &["metadata", "managedFields"]);
+    let revision = match typed::problem_of(&json) {
+        Some(problem) => Err(problem.to_string()),
+        None => BlueprintRevision::deserialize(&json).map_err(|error| error.to_string()),
+    };
+    revision.inspect_err(|error| tracing::error!(error, "cannot read the revision {}", key_of(&json))).ok()
 }

@@ -7,7 +7,7 @@ use futures::StreamExt;
 
 use super::{Cache, Event, Query, Raw, list_watch};
 use crate::client::CRDS;
-use crate::queue::{Backoff, Dependency, Priority};
+use crate::queue::{Backoff, Dependency};
 
 /// The API server's discovery shows a change of a CRD up to this much later.
 const DISCOVERY_LAG: Duration = Duration::from_secs(1);
@@ -46,7 +46,7 @@ impl Cache {
             tokio::time::sleep(lag).await;
             self.discovery.invalidate(group);
             self.objects.stop_failed_watches(group);
-            self.tracker.enqueue_dependents(Dependency::api_group(group), Priority::Background);
+            self.tracker.enqueue_dependents(Dependency::api_group(group));
         }
         if crd.json()["metadata"]["generation"] != 1 {
             self.objects.relist(group, plural);

@@ -10,7 +10,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use kube::core::DynamicResourceScope;
 use kube::runtime::watcher;
 pub use kube::runtime::watcher::Event;
-use platform_engine::kube::text;
+use platform_engine::kube::{text, unreadable};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 use serde_json::value::RawValue;
@@ -124,8 +124,9 @@ impl Raw {
         self.meta.resource_version.as_ref().and_then(|it| it.parse().ok()).unwrap_or(0)
     }
 
+    /// See [`unreadable::parse`].
     pub fn json(&self) -> Value {
-        self.parse().unwrap_or_default()
+        unreadable::parse(self.text.get()).unwrap_or_default()
     }
 
     pub fn parse<'a, T: Deserialize<'a>>(&'a self) -> Option<T> {

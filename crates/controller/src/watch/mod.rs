@@ -13,19 +13,20 @@ pub mod informer;
 mod list_watch;
 pub mod objects;
 pub mod platforms;
+pub mod typed;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 pub use self::access_reviews::Right;
-pub use self::compressed::Compressed;
+pub use self::compressed::{Compressed, DEFAULT_CACHE_SIZE, cached_bytes, limit_caches};
 pub use self::informer::{Change, Origin, Running, SyncState};
 pub use self::list_watch::{Event, Events, Query, Raw, key_of, list_watch, version_of};
 use crate::client::Client;
 use crate::options::Options;
 use crate::queue::{Dependency, Tracker, WorkQueue};
 
-const SWEEP_EVERY: Duration = Duration::from_secs(30);
+pub const SWEEP_EVERY: Duration = Duration::from_secs(30);
 
 /// What the controller knows of the cluster, with the client that reads it and the queue that its changes feed.
 pub struct Cache {
@@ -55,6 +56,7 @@ impl Cache {
             self.objects.sweep(&self.tracker);
             self.discovery.sweep(|group| self.tracker.is_tracked(Dependency::api_group(group)));
             self.access_reviews.sweep();
+            self.platforms.sweep();
         }
     }
 }

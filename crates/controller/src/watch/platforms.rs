@@ -7,10 +7,12 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use platform_api::Platform;
-use platform_engine::kube::{edit, items, text};
+use platform_engine::kube::{items, limits, size, text};
+use platform_engine::model::Problem;
 use serde_json::Value;
 
-use super::{Cache, Change, Compressed, Origin, Raw};
+use super::typed::{self, Typed};
+use super::{Cache, Change, Compressed, Origin, Raw, version_of};
 use crate::client::ApiError;
 use crate::metrics::PlatformState;
 use crate::queue::{Dependency, Key, Priority, Writer};
@@ -41,14 +43,11 @@ impl Cache {
         }
         let json = object.json();
         let priority = if origin == Origin::List { Priority::Background } else { Priority::Edit(last_writer(&json)) };
-        let json = trimmed(json);
-        let compressed = Compressed::of(&json);
-        let state = serde_json::from_value(json).as_ref().map_or(PlatformState::Stalled, PlatformState::of);
-
+        let Some(new) = CachedPlatform::of(json) else { return };
         // Check again under the lock: a reconcile may have recorded its own write meanwhile.
         let mut all = self.platforms.cached.lock();
         if is_new(all.get(&key).map(|it| it.version)) {
-            if all.insert(key.clone(), Arc::new(CachedPlatform { version, state, json: compressed })).is_none() {
+            if all.insert(key.clone(), Arc::new(new)).is_none() {
                 Dependency::partitions_of(&key).into_iter().for_each(|it| self.tracker.track(it, &key));
             }
             self.platform_queue.add(&key, priority);
@@ -74,16 +73,34 @@ pub fn hash(value: impl Hash) -> u64 {
     BuildHasherDefault::<DefaultHasher>::new().hash_one(value)
 }
 
-/// A Platform without its `managedFields`, which are large and which nothing reads.
-pub fn trimmed(mut json: Value) -> Value {
-    edit::take(&mut json, &["metadata", "managedFields"]);
-    json
-}
-
 pub struct CachedPlatform {
     pub version: u64,
     state: PlatformState,
-    pub json: Compressed,
+    /// `None` if the caches had no room for it.
+    pub json: Option<Compressed>,
+    /// The memory of its spec and status, once they are parsed and compiled.
+    pub size: usize,
+    /// Why its spec cannot be acted on.
+    pub problem: Option<Box<Problem>>,
+}
+
+/// A spec is held as the Platform, as its parameters or program, and for a moment in between.
+const COPIES: usize = 3;
+/// The memory of a parsed expression, for each byte of its text. Any text may be expressions.
+const PER_BYTE: usize = 16;
+
+impl CachedPlatform {
+    fn of(json: Value) -> Option<Self> {
+        let (version, size) = (version_of(&json), compiled_size(&json["spec"]) + size::of(&json["status"]).bytes);
+        let Typed { object, problem } = typed::platform(json)?;
+        let (state, json) = (PlatformState::of(&object), Compressed::of(&object).if_it_fits());
+        Some(Self { version, state, json, size, problem: problem.map(Box::new) })
+    }
+}
+
+/// About the memory that a spec takes while it is compiled and in use.
+pub fn compiled_size(spec: &Value) -> usize {
+    COPIES * size::of(spec).bytes + PER_BYTE * size::stored(spec).min(limits::EXPRESSION_TEXT)
 }
 
 #[derive(Default)]
@@ -105,10 +122,15 @@ impl Platforms {
 
     /// Caches the result of our own write, so that its watch event does not queue the Platform again.
     pub fn record_write(&self, key: &str, platform: &Platform, version: u64) {
-        let written = CachedPlatform { version, state: PlatformState::of(platform), json: Compressed::of(platform) };
+        let json = Compressed::of(platform).if_it_fits();
         if let Some(cached) = self.cached.lock().get_mut(key).filter(|cached| cached.version < version) {
-            *cached = Arc::new(written);
+            let (state, size, problem) = (PlatformState::of(platform), cached.size, cached.problem.clone());
+            *cached = Arc::new(CachedPlatform { version, state, json, size, problem });
         }
+    }
+
+    pub(super) fn sweep(&self) {
+        self.cached.lock().shrink_to_fit();
     }
 
     pub fn states(&self) -> Vec<PlatformState> {

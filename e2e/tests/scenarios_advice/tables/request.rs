@@ -100,6 +100,26 @@ pub fn requests() -> Table {
             .recovers(),
         frozen().shows("ImmutableField", "Take the change back").take_back().recovers(),
         frozen().shows("ImmutableField", "set `recreate: true`").change("map: {recreate: true}").recovers(),
+        case()
+            .apply("{apiVersion: v1, kind: ConfigMap, metadata: {name: NAME-map}}")
+            .components(
+                "{name: seen, existing: {apiVersion: v1, kind: ConfigMap, name: NAME-map}},
+                 {name: map, adopt: IfPresent, resource: {apiVersion: v1, kind: ConfigMap, data: {at: '${seen.metadata.resourceVersion}'}}}",
+            )
+            .shows("WriteLoop", "Remove the reference")
+            .change("map: {resource: {data: {at: once}}}")
+            .recovers(),
+        running(&map)
+            .act("filling the annotations", |it| {
+                let used: usize = it.handle().get()["metadata"]["annotations"].as_object().unwrap().iter()
+                    .map(|(key, value)| key.len() + value.as_str().unwrap().len())
+                    .sum();
+                it.handle().annotate("note", &"x".repeat(256 * 1024 - used - "platform-operator.dev/note".len()));
+            })
+            .change("key: {secret: {keys: {token: {}}}}")
+            .shows("CannotStore", "metadata.annotations")
+            .act("making room", |it| it.handle().annotate("note", ""))
+            .recovers(),
         contested().shows("FieldConflict", "Stop it").recovers().has("ConfigMap/NAME-map", "data: {mode: ours}"),
         contested()
             .shows("FieldConflict", "list the field in `ignoreFields`")

@@ -2,6 +2,7 @@
 
 use super::{MAP, app};
 use crate::case::{case, given};
+use crate::subject::TABLE;
 use crate::table::Table;
 
 const VALIDATE: &str = "kubectl platform validate";
@@ -11,6 +12,15 @@ pub fn specs() -> Table {
     let twins = format!("{{name: a-b, {MAP}}}, {{name: a, forEach: [b], {MAP}}}");
     // Each item is a step, though a skipped one.
     let many = |name: &str| format!("{{name: {name}, forEach: '${{lists.range(300)}}', when: 'each < 0', {MAP}}}");
+    let outputs = platform_e2e::Value::from_iter((0..120).map(|n| (format!("ca{n}"), "${params.ca}")));
+    let nest = |levels: usize| {
+        let platform = format!(
+            "apiVersion: platform-operator.dev/v1alpha1, kind: Platform, metadata: {{labels: {{{TABLE}: SPACE}}}}"
+        );
+        (0..levels).fold(format!("{{name: map, {MAP}}}"), |inner, _| {
+            format!("{{name: inner, resource: {{{platform}, spec: {{components: [{inner}]}}}}}}")
+        })
+    };
     Table::of([
         given(&app("web", r#"resources: {limits: {memory: '${"lots"}'}}"#))
             .shows("InvalidSpec", "write one such as 10Gi")
@@ -60,6 +70,33 @@ pub fn specs() -> Table {
             .components(&many("a"))
             .named_platform("NAME-rest", &format!("components: [{}]", many("b")))
             .watching("Platform/NAME-rest")
+            .recovers(),
+        case()
+            .platform(&format!(
+                "{{commonAnnotations: {{note: {}}}, components: [{}]}}",
+                "x".repeat(200_000),
+                many("a").replace("< 0", ">= 0")
+            ))
+            .shows("TooLarge", "repeat less in forEach")
+            .look(VALIDATE, "48 MiB")
+            .change("a: {forEach: [0]}")
+            .recovers(),
+        case()
+            .platform(&format!(
+                "{{parameters: {{ca: {}}}, outputs: {outputs}, components: [{{name: map, {MAP}}}]}}",
+                "x".repeat(15_000)
+            ))
+            .shows("StatusTooLarge", "publish fewer or smaller outputs")
+            .set("outputs: null")
+            .recovers(),
+        given(&nest(4)).shows("NestedTooDeep", "3 levels deep at most").components(&nest(3)).recovers(),
+        case()
+            .platform(&format!(
+                "{{parameters: {{list: [{}]}}, components: [{{name: map, {MAP}}}]}}",
+                "{a: 1},".repeat(50_000)
+            ))
+            .shows("Unreadable", "Mend the field named")
+            .set("parameters: null")
             .recovers(),
         case()
             .platform(&format!("{{parameters: {{colour: red}}, components: [{{name: map, {MAP}}}]}}"))

@@ -87,7 +87,8 @@ impl Reconcile<'_> {
                 SyncState::Synced => {}
             }
             let stored = instances.objects.keys().into_iter().filter_map(|key| instances.objects.get(&key));
-            let problems = own_kind::breakage(self.known.last_valid(&blueprint), &blueprint.spec.release, stored);
+            let last_valid = status.and_then(|it| self.entry.release_of(it.revision.as_ref()?)).map(|it| it.unpack());
+            let problems = own_kind::breakage(last_valid.as_ref(), &blueprint.spec.release, stored);
             if !problems.is_empty() {
                 *verdict = Err(problems);
                 return known(Served::Yes(api.clone()));

@@ -13,12 +13,12 @@ use platform_engine::fleet::rollout::{self, Decision, Member};
 use platform_engine::kube::Path;
 use platform_engine::model::{Note, Problem, Reason};
 use platform_engine::plan::WARNING;
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use self::crd::{RefusedCrd, Serving};
 use super::{Fleet, Outcome, RETRY_REFUSED_AFTER, revisions};
-use crate::client::{ApiError, ApiResult, BLUEPRINTS};
+use crate::client::{ApiResult, BLUEPRINTS};
 use crate::queue::{Key, instant_of};
 use crate::watch::Origin;
 use crate::watch::blueprints::Entry;
@@ -27,6 +27,9 @@ use crate::watch::blueprints::Entry;
 const MIN_PAUSE: Duration = Duration::from_millis(50);
 /// How often a status is written in which only counts and messages have changed.
 const STATUS_INTERVAL: Duration = Duration::from_secs(1);
+
+/// Blueprints that take more memory than this are reconciled one at a time.
+const LARGE: usize = 8 << 20;
 
 /// The name of the revision for a Blueprint's spec, or what is wrong with the spec.
 type Verdict = Result<String, Vec<Problem>>;
@@ -49,8 +52,15 @@ struct Checked {
 }
 
 impl Fleet {
+    pub(super) fn blueprint_named(&self, name: &str) -> Option<Value> {
+        Some(json!(self.cache.blueprints.get(name)?.ok()?.blueprint.as_deref()?))
+    }
+
     pub(super) async fn reconcile_blueprint(self: Arc<Self>, name: Key) -> Outcome {
-        let Some(Ok(Entry { blueprint, revisions: known })) = self.cache.blueprints.get(&name) else { return Ok(None) };
+        let Some(Ok(entry)) = self.cache.blueprints.get(&name) else { return Ok(None) };
+        let is_large = entry.size() > LARGE;
+        let turn = if is_large { self.large_work.acquire().await.ok() } else { None };
+        let (blueprint, known) = (entry.whole_blueprint().map(Arc::new), entry.revisions.clone());
         let is_ours = self.is_in_this_shard(&name);
         let mut state = self.states.lock().remove(&name).unwrap_or_default();
         let Some(blueprint) = blueprint.filter(|_| is_ours) else {
@@ -65,10 +75,11 @@ impl Fleet {
         };
         let Some(watching_since) = self.members.watching_since() else { return Ok(None) };
         let (started, path) = (Instant::now(), BLUEPRINTS.object("", &name));
-        let outcome = Reconcile { fleet: &self, name: &name, path, blueprint, known, state: &mut state }
+        let outcome = Reconcile { fleet: &self, name: &name, path, blueprint, known, entry, state: &mut state }
             .run(watching_since)
             .await;
         self.states.lock().insert(name, state);
+        drop(turn);
         // A large fleet makes each reconcile slow, so pause in proportion, or one Blueprint would keep a core busy.
         tokio::time::sleep((started.elapsed() * 2).clamp(MIN_PAUSE, STATUS_INTERVAL)).await;
         outcome
@@ -81,6 +92,7 @@ struct Reconcile<'a> {
     path: String,
     blueprint: Arc<Blueprint>,
     known: Arc<Revisions>,
+    entry: Entry,
     state: &'a mut State,
 }
 
@@ -93,7 +105,7 @@ impl Reconcile<'_> {
             fleet.cache.put_blueprint(written, Origin::Update);
             return Ok(None);
         }
-        let mut verdict = self.check().await?;
+        let mut verdict = self.check().await;
         let Serving::Known(served) = self.serve_kind(&mut verdict).await? else { return Ok(None) };
         let members = fleet.members.of(self.name);
         let members: Vec<&Member> = members.iter().map(Arc::as_ref).collect();
@@ -128,22 +140,21 @@ impl Reconcile<'_> {
         Ok([wake_at.and_then(instant_of), delayed_status, retry_revision, retry_crd].into_iter().flatten().min())
     }
 
-    /// Checking renders the whole Blueprint, so it runs off the async threads, and once for each generation.
-    async fn check(&mut self) -> ApiResult<Verdict> {
+    /// Checking renders the whole Blueprint, so it is done once for each generation.
+    async fn check(&mut self) -> Verdict {
         let (uid, generation) = (self.blueprint.metadata.uid.clone(), self.blueprint.metadata.generation);
-        if let Some(checked) = self.state.checked.as_ref().filter(|it| it.uid == uid && it.generation == generation) {
-            return Ok(checked.verdict.clone());
+        if let Some(problem) = &self.entry.problem {
+            return Err(vec![problem.clone()]);
         }
-        let (it, name) = (self.blueprint.clone(), self.name.to_owned());
-        let check = move || {
-            let Review { program, warnings } = blueprint::review(&it.spec);
-            let verdict = program.map(|_| blueprint::revisions::name(&name, &it.spec.release));
-            Checked { uid, generation, verdict, warnings }
-        };
-        let checked = tokio::task::spawn_blocking(check).await.map_err(ApiError::other)?;
-        let verdict = self.state.checked.insert(checked).verdict.clone();
+        if let Some(checked) = self.state.checked.as_ref().filter(|it| it.uid == uid && it.generation == generation) {
+            return checked.verdict.clone();
+        }
+        let _turn = self.fleet.checks.acquire().await;
+        let Review { program, warnings } = blueprint::review(&self.blueprint.spec);
+        let verdict = program.map(|_| blueprint::revisions::name(self.name, &self.blueprint.spec.release));
+        self.state.checked = Some(Checked { uid, generation, verdict: verdict.clone(), warnings });
         self.state.refused_revision = None;
-        Ok(verdict)
+        verdict
     }
 
     /// Gives the API server's refusal, if there is one.

@@ -9,9 +9,12 @@ use platform_engine::BUILT_IN;
 use platform_engine::model::{Op, Write};
 
 use self::send::{Outcome, send};
+use super::Reconcile;
 use super::view::PARALLEL_REQUESTS;
-use super::{Interrupt, Reconcile};
 use crate::client::ApiError;
+
+/// After this many rounds in a row have met a conflict, a write no longer yields to a change of its object's status.
+const CONFLICTS: u32 = 3;
 
 /// What follows from a round of writes.
 #[derive(PartialEq, Eq)]
@@ -35,12 +38,14 @@ impl Rounds {
 }
 
 impl Reconcile<'_> {
-    pub(super) async fn write_children(&mut self, writes: Vec<Write>, rounds: &mut Rounds) -> Result<Next, Interrupt> {
+    /// `None` if an object was no longer what the plan saw.
+    pub(super) async fn write_children(&mut self, writes: Vec<Write>, rounds: &mut Rounds) -> Option<Next> {
         rounds.0.push(writes.iter().map(|write| (write.step.clone(), write.intent.clone())).collect());
-        let this = &*self;
+        let (this, is_contended) = (&*self, self.state.conflicts >= CONFLICTS);
         let sends = futures::stream::iter(writes).map(|write| async move {
             // A long list of writes stops when the Platform is edited, or moves to another shard.
-            let outcome = if this.is_outdated() { Outcome::Conflict } else { send(&this.view, &write).await };
+            let outcome =
+                if this.is_outdated() { Outcome::Conflict } else { send(&this.view, &write, is_contended).await };
             (write, outcome)
         });
         let results: Vec<_> = sends.buffer_unordered(PARALLEL_REQUESTS).collect().await;
@@ -49,7 +54,7 @@ impl Reconcile<'_> {
             Outcome::Done { object: Some(it), .. } => write.waits_for_operator(&*BUILT_IN.kinds, it, &self.view),
             _ => false,
         });
-        let (mut next, now) = (Ok(if all_wait { Next::AwaitOperators } else { Next::PlanAgain }), Timestamp::now());
+        let (mut next, now) = (Some(if all_wait { Next::AwaitOperators } else { Next::PlanAgain }), Timestamp::now());
         for (write, outcome) in results {
             let (step, key) = (&write.step, &write.target.key);
             match outcome {
@@ -66,12 +71,17 @@ impl Reconcile<'_> {
                     write.note.iter().for_each(|note| self.shared.events.publish(&self.loaded.platform, note));
                 }
                 Outcome::AlreadyExists => {}
-                Outcome::Conflict => next = Err(Interrupt::Conflict),
+                Outcome::Conflict => next = None,
                 Outcome::Failed(failure) => {
                     tracing::warn!(step, error = failure.message, "cannot write {key}");
                     self.state.memory.failed(&write, failure, now);
                 }
             }
+        }
+        self.state.conflicts = if next.is_some() { 0 } else { self.state.conflicts.saturating_add(1) };
+        let written = self.view.take_own_changes();
+        if let Some(kept) = &mut self.loaded.kept {
+            kept.written.merge(written);
         }
         next
     }

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use platform_engine::kube::managed_fields::Takeover;
 use platform_engine::kube::text;
-use platform_engine::kube::{Object, edit};
+use platform_engine::kube::{Object, edit, kinds};
 use platform_engine::model::{Failure, Op, Precondition, Write};
 use platform_engine::model::{FailureKind, Trial};
 use serde_json::{Value, json};
@@ -13,7 +13,8 @@ use serde_json::{Value, json};
 use super::secret;
 use crate::client::Endpoint;
 use crate::client::{ApiError, ApiResult, Client, Verb};
-use crate::reconcile::view::CacheView;
+use crate::reconcile::view::{CacheView, Response};
+use crate::watch::objects::sanitize;
 
 pub enum Outcome {
     Done {
@@ -29,20 +30,33 @@ pub enum Outcome {
 }
 
 /// Sends the write as the Platform's account, and tells the view its result.
-pub async fn send(view: &CacheView<'_>, write: &Write) -> Outcome {
+///
+/// If the object `is_contended`, its status may be changing faster than a request can follow. A write that meets such a
+/// change and no other is then sent again, with only the UID as its precondition.
+pub async fn send(view: &CacheView<'_>, write: &Write, is_contended: bool) -> Outcome {
     let key = &write.target.key;
     let Ok(endpoint) = view.endpoint(&key.kind, write.target.api_version.rsplit('/').next()) else {
         return Outcome::Conflict;
     };
     let (path, sent_at) = (endpoint.object(&key.namespace, &key.name), Instant::now());
-    let mut request = Request { client: view.client(), path, write, sent: Value::Null, conflict: None };
-    match (&write.op, request.send().await) {
+    let mut request =
+        Request { client: view.client(), path, write, sent: Value::Null, conflict: None, any_version: false };
+    let mut result = request.send().await;
+    if is_contended
+        && result.as_ref().is_err_and(ApiError::is_conflict)
+        && request.met_only_new_status(view, &endpoint).await
+    {
+        request.any_version = true;
+        result = request.send().await;
+    }
+    match (&write.op, result) {
         (Op::Delete { precondition, .. }, result) if is_gone(&result) => {
-            view.record_deletion(key, precondition.resource_version.parse().unwrap_or(u64::MAX));
+            let last_version = precondition.resource_version.parse().ok().filter(|_| !request.any_version);
+            view.record_deletion(key, last_version.unwrap_or(u64::MAX));
             Outcome::Done { object: None, conflict: None }
         }
         (_, Ok(json)) => {
-            let object = view.record_response(&endpoint, key, Some(json), sent_at, None);
+            let object = view.record_response(&endpoint, key, Some(json), sent_at, None, Response::Write);
             Outcome::Done { object, conflict: request.conflict }
         }
         (Op::Create(_), Err(error)) if error.is_conflict() => {
@@ -76,9 +90,35 @@ struct Request<'a> {
     /// The manifest that was sent. If it is a Secret's, its values are cut out of any error.
     sent: Value,
     conflict: Option<String>,
+    /// It is sent without a resource version.
+    any_version: bool,
 }
 
 impl Request<'_> {
+    /// Whether the object is as the plan saw it, except for its status.
+    async fn met_only_new_status(&self, view: &CacheView<'_>, endpoint: &Endpoint) -> bool {
+        let (Op::Update { precondition, .. } | Op::Patch { precondition, .. } | Op::Delete { precondition, .. }) =
+            &self.write.op
+        else {
+            return false;
+        };
+        // Whether a Job or a pod may be deleted depends on its status.
+        let key = Some(&self.write.target.key).filter(|key| ![kinds::JOB, kinds::POD].contains(&key.kind));
+        let Some(seen) = key.and_then(|key| view.planned_from(key, &precondition.resource_version)) else {
+            return false;
+        };
+        let Ok(live) = self.client.get(&self.path).await else { return false };
+        without_status(Object::clone(&seen)) == without_status(sanitize(endpoint, live))
+    }
+
+    fn guarded(&self, mut body: Value, precondition: &Precondition) -> Value {
+        edit::set(&mut body, &["metadata", "uid"], &*precondition.uid);
+        if !self.any_version {
+            edit::set(&mut body, &["metadata", "resourceVersion"], &*precondition.resource_version);
+        }
+        body
+    }
+
     async fn send(&mut self) -> ApiResult<Value> {
         let (verb, body) = match &self.write.op {
             Op::Create(manifest) => {
@@ -92,9 +132,10 @@ impl Request<'_> {
                     .update(manifest, precondition.clone(), if *repair { Verb::Apply } else { Verb::ForceApply })
                     .await;
             }
-            Op::Patch { patch, precondition } => (Verb::MergePatch, guarded(patch.clone(), precondition)),
+            Op::Patch { patch, precondition } => (Verb::MergePatch, self.guarded(patch.clone(), precondition)),
             Op::Delete { precondition: Precondition { uid, resource_version }, foreground } => {
                 let policy = if *foreground { "Foreground" } else { "Background" };
+                let resource_version = Some(resource_version).filter(|_| !self.any_version);
                 let preconditions = json!({"uid": uid, "resourceVersion": resource_version});
                 (Verb::Delete, json!({"preconditions": preconditions, "propagationPolicy": policy}))
             }
@@ -111,7 +152,8 @@ impl Request<'_> {
                 precondition.resource_version = text(&written, "/metadata/resourceVersion").into();
             }
         }
-        let body = guarded(self.with_secret_values(manifest, &live)?, &precondition);
+        let body = self.with_secret_values(manifest, &live)?;
+        let body = self.guarded(body, &precondition);
         // A repair first applies without force, because only that refusal names the other manager and field.
         let applied = match self.client.send(verb, &self.path, &body).await {
             Err(error) if error.is_conflict() && error.message.starts_with("Apply failed") => {
@@ -131,7 +173,7 @@ impl Request<'_> {
     /// Gives the object if its `managedFields` had to change.
     async fn take_over(&self, takeover: &Takeover, live: &Value, seen: &Precondition) -> ApiResult<Option<Value>> {
         let Some(entries) = takeover.managed_fields(live) else { return Ok(None) };
-        let patch = guarded(json!({"metadata": {"managedFields": entries}}), seen);
+        let patch = self.guarded(json!({"metadata": {"managedFields": entries}}), seen);
         self.client.send(Verb::MergePatch, &self.path, &patch).await.map(Some)
     }
 
@@ -165,10 +207,12 @@ fn status_code(error: &ApiError) -> Option<u16> {
     error.code.map(|code| code.as_u16())
 }
 
-fn guarded(mut body: Value, precondition: &Precondition) -> Value {
-    edit::set(&mut body, &["metadata", "uid"], &*precondition.uid);
-    edit::set(&mut body, &["metadata", "resourceVersion"], &*precondition.resource_version);
-    body
+/// In a kind that has no status subresource, a change of status moves the generation too.
+fn without_status(mut object: Object) -> Object {
+    for field in [&["status"][..], &["metadata", "resourceVersion"], &["metadata", "generation"]] {
+        edit::take(&mut object.json, field);
+    }
+    object
 }
 
 /// The managers and fields that a refused apply names, on one line.

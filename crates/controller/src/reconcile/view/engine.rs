@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::find::Found;
 use super::lookup::{Lookup, Miss};
-use super::{CacheView, Objects};
+use super::{CacheView, Objects, Readers};
 use crate::queue::Dependency;
 
 /// The answers given to one run of the engine. Watches go on changing the caches, and a plan must not see two states.
@@ -19,20 +19,42 @@ use crate::queue::Dependency;
 pub struct Snapshot {
     /// The version at which each kind is read, where the Platform's steps name one.
     pub(super) versions: HashMap<Kind, String>,
+    readers: Option<Mutex<Readers>>,
     served: Mutex<HashMap<Kind, Served>>,
     children: Mutex<HashMap<ObjectKey, Seen>>,
     named: Mutex<HashMap<ObjectKey, Seen>>,
+    evidence: Mutex<HashMap<ObjectKey, Seen>>,
     selections: Mutex<HashMap<Selection, Option<Objects>>>,
 }
 
 impl Snapshot {
-    pub fn new(platform: &Platform) -> Self {
+    /// It adds to `readers`, if given, which component asks what.
+    pub fn new(platform: &Platform, readers: Option<Readers>) -> Self {
         let mut versions = HashMap::new();
-        for object in platform.status.iter().flat_map(|it| &it.steps).filter_map(|step| step.object.as_ref()) {
+        let mut objects =
+            Vec::from_iter(platform.status.iter().flat_map(|it| &it.steps).filter_map(|it| it.object.as_ref()));
+        objects.dedup_by(|a, b| (&a.kind, &a.api_version) == (&b.kind, &b.api_version));
+        for object in objects {
             let version = object.api_version.rsplit('/').next().unwrap_or_default();
             versions.entry(Kind::new(&object.api_version, &object.kind)).or_insert_with(|| version.into());
         }
-        Self { versions, ..Self::default() }
+        Self { versions, readers: readers.map(Mutex::new), ..Self::default() }
+    }
+
+    pub fn take_readers(&mut self) -> Option<Readers> {
+        self.readers.take().map(Mutex::into_inner)
+    }
+
+    fn note(&self, read: impl FnOnce() -> Dependency) {
+        self.readers.as_ref().inspect(|readers| readers.lock().note(read()));
+    }
+
+    fn note_object(&self, key: &ObjectKey) {
+        self.note(|| Dependency::object(&key.kind, &key.namespace, &key.name));
+    }
+
+    pub(super) fn answers_about(&self, key: &ObjectKey) -> impl Iterator<Item = Arc<Object>> {
+        [&self.children, &self.named].into_iter().filter_map(|answers| answers.lock().get(key)?.object().cloned())
     }
 }
 
@@ -62,6 +84,7 @@ impl View for CacheView<'_> {
     }
 
     fn child(&self, key: &ObjectKey) -> Seen {
+        self.snapshot.note_object(key);
         // Secrets are watched by metadata only. The watch of children would bring every value into the process.
         if key.kind == kinds::SECRET {
             return self.get(key);
@@ -70,14 +93,26 @@ impl View for CacheView<'_> {
     }
 
     fn get(&self, key: &ObjectKey) -> Seen {
-        once(&self.snapshot.named, key, || seen(self.find_named(key)))
+        self.snapshot.note_object(key);
+        once(&self.snapshot.named, key, || seen(self.find_named(key, self.account.as_ref())))
+    }
+
+    fn evidence(&self, key: &ObjectKey) -> Seen {
+        self.snapshot.note_object(key);
+        once(&self.snapshot.evidence, key, || seen(self.find_named(key, None)))
     }
 
     fn read(&self, key: &ObjectKey) -> Seen {
-        seen(self.find_live(key))
+        self.snapshot.note_object(key);
+        // Teardown asks whether the Platform's namespace is terminating. By then the account may have lost its rights,
+        // so that is read with the controller's. No expression sees the answer to a live read.
+        let is_own_namespace = key.kind == kinds::NAMESPACE && key.name == self.namespace;
+        seen(self.find_live(key, self.account.as_ref().filter(|_| !is_own_namespace)))
     }
 
     fn select(&self, selection: &Selection) -> Option<Objects> {
+        let Selection { kind, namespace, label, value } = selection;
+        self.snapshot.note(|| Dependency::selection(kind, namespace, label, value));
         once(&self.snapshot.selections, selection, || match self.find_all(selection) {
             Err(Miss::NoSuchKind) => Some(Vec::new()),
             found => found.ok(),
@@ -100,6 +135,10 @@ impl View for CacheView<'_> {
             Err(Miss::Unknown) => return None,
         };
         self.cache.discovery.schema(&endpoint).ok_or_else(|| self.miss(kind, Lookup::Schema(endpoint))).ok()
+    }
+
+    fn focus(&self, component: Option<usize>) {
+        self.snapshot.readers.as_ref().inspect(|readers| readers.lock().focus = component);
     }
 
     fn trouble(&self, kind: &Kind) -> Option<Trouble> {

@@ -36,38 +36,45 @@ impl CacheView<'_> {
         let watch = self.watch_for(&endpoint, &children)?;
         let listed = self.list_if_incomplete(&watch, &children)?;
         let cached = watch.labelled.lock().get(&key.namespace, &key.name);
-        self.newer_than_cache(key, cached.as_ref().map_or(0, |entry| entry.packed.version)).unwrap_or_else(|| {
-            Ok(match listed {
-                Some(listed) => listed.into_iter().find(|object| object.name() == key.name),
-                None => cached.map(|entry| {
-                    // The object may be another Platform's child, whose changes would not queue this one otherwise.
-                    self.track(entry.selection);
-                    self.unpack(entry.packed)
-                }),
-            })
-        })
+        let reader = self.account.as_ref();
+        match (listed, cached) {
+            (_, cached) if self.knows_better(key, cached.as_ref().map_or(0, |it| it.packed.version)) => {
+                self.find_live(key, reader)
+            }
+            (Some(listed), _) => Ok(listed.into_iter().find(|object| object.name() == key.name)),
+            (None, None) => Ok(None),
+            (None, Some(entry)) => {
+                // The object may be another Platform's child, whose changes would not queue this one otherwise.
+                self.track(entry.selection);
+                self.unpack_or_fetch(key, entry.packed, reader)
+            }
+        }
     }
 
-    pub(super) fn find_named(&self, key: &ObjectKey) -> Found<Option<Arc<Object>>> {
+    /// `reader` is the account whose rights decide; `None` for the controller's.
+    pub(super) fn find_named(&self, key: &ObjectKey, reader: Option<&Account>) -> Found<Option<Arc<Object>>> {
         let endpoint = self.endpoint(&key.kind, None)?;
-        self.authorize(self.reader(key), &endpoint, &key.namespace, &key.name)?;
+        self.authorize(reader, &endpoint, &key.namespace, &key.name)?;
         let dependency = Dependency::object(&key.kind, &key.namespace, &key.name);
         self.track(dependency);
         let cached = self.watch(&endpoint, &key.namespace, None)?.named.lock().get(dependency);
         let version = if let Known::Present(packed) = &cached.known { packed.version } else { 0 };
-        self.newer_than_cache(key, version).unwrap_or_else(|| match cached.known {
-            Known::Present(packed) => Ok(Some(self.unpack(packed))),
+        match cached.known {
+            _ if self.knows_better(key, version) => self.find_live(key, reader),
+            Known::Present(packed) => self.unpack_or_fetch(key, packed, reader),
             Known::Absent => Ok(None),
-            Known::Nothing => Err(self.miss(&key.kind, Lookup::Get(endpoint, key.clone(), Some(cached.epoch)))),
-        })
+            Known::Nothing => {
+                Err(self.miss(&key.kind, Lookup::Get(endpoint, key.clone(), reader.cloned(), Some(cached.epoch))))
+            }
+        }
     }
 
-    pub(super) fn find_live(&self, key: &ObjectKey) -> Found<Option<Arc<Object>>> {
+    pub(super) fn find_live(&self, key: &ObjectKey, reader: Option<&Account>) -> Found<Option<Arc<Object>>> {
         let endpoint = self.endpoint(&key.kind, None)?;
         let reads = self.reads.lock();
         let response = reads.live.get(key).cloned().or_else(|| reads.deleted.contains_key(key).then_some(None));
         drop(reads);
-        response.ok_or_else(|| self.miss(&key.kind, Lookup::Get(endpoint, key.clone(), None)))
+        response.ok_or_else(|| self.miss(&key.kind, Lookup::Get(endpoint, key.clone(), reader.cloned(), None)))
     }
 
     pub(super) fn find_all(&self, selection: &Selection) -> Found<Objects> {
@@ -76,14 +83,19 @@ impl CacheView<'_> {
         // What operators make below the Platform's children, such as pods, only serves readiness: it needs no right.
         let is_below_children = *label != names::PLATFORM && namespace == self.namespace;
         self.authorize(self.account.as_ref().filter(|_| !is_below_children), &endpoint, namespace, "")?;
+        let query = || Query::new(endpoint.clone(), namespace, &format!("{label}={value}"));
         let mut found = if *kind == kinds::SECRET {
-            self.listed(Query::new(endpoint, namespace, &format!("{label}={value}")), Lookup::List)?
+            self.listed(query(), |query| Lookup::List(query, self.account.clone()))?
         } else {
             let watch = self.watch_for(&endpoint, selection)?;
-            self.list_if_incomplete(&watch, selection)?.unwrap_or_else(|| {
+            let cached = || {
                 let packed = watch.labelled.lock().select(Dependency::selection(kind, namespace, label, value));
-                packed.into_iter().map(|packed| self.unpack(packed)).collect()
-            })
+                packed.into_iter().map(|packed| self.unpack(packed)).collect::<Option<Objects>>()
+            };
+            match self.list_if_incomplete(&watch, selection)?.or_else(cached) {
+                Some(found) => found,
+                None => self.listed(query(), |query| Lookup::List(query, watch.key.account.clone()))?,
+            }
         };
         let deleted = &self.reads.lock().deleted;
         let is_gone = |it: &Object| deleted.get(&it.key()).is_some_and(|last| version_of(&it.json) <= *last);
@@ -157,16 +169,19 @@ impl CacheView<'_> {
         listed.ok_or_else(|| self.miss(&query.endpoint.kind, lookup(query.clone())))
     }
 
-    /// What this reconcile's own requests have shown of an object, if that overrides the cache.
-    fn newer_than_cache(&self, key: &ObjectKey, cached_version: u64) -> Option<Found<Option<Arc<Object>>>> {
+    /// Whether what this reconcile's own requests have shown of an object overrides the cache.
+    fn knows_better(&self, key: &ObjectKey, cached_version: u64) -> bool {
         let reads = self.reads.lock();
         let is_deleted = reads.deleted.get(key).is_some_and(|version| cached_version <= *version);
-        let overrides = is_deleted || reads.live.contains_key(key) || reads.uncached.contains(key);
-        drop(reads);
-        overrides.then(|| self.find_live(key))
+        is_deleted || reads.live.contains_key(key) || reads.uncached.contains(key)
     }
 
-    fn unpack(&self, packed: Arc<Packed>) -> Arc<Object> {
-        self.unpacked.lock().get(packed)
+    fn unpack_or_fetch(
+        &self,
+        key: &ObjectKey,
+        packed: Arc<Packed>,
+        reader: Option<&Account>,
+    ) -> Found<Option<Arc<Object>>> {
+        self.unpack(packed).map_or_else(|| self.find_live(key, reader), |object| Ok(Some(object)))
     }
 }

@@ -6,6 +6,8 @@
 mod engine;
 mod find;
 mod lookup;
+mod memory;
+mod readers;
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
@@ -19,8 +21,10 @@ use serde_json::Value;
 pub use self::engine::Snapshot;
 use self::lookup::Lookup;
 pub use self::lookup::PARALLEL_REQUESTS;
+use self::memory::Allowance;
+pub use self::readers::Readers;
 use crate::client::{Account, ApiError, Client, Endpoint};
-use crate::queue::{Dependency, Key, Priority};
+use crate::queue::{Changes, Dependency, Key, Request};
 use crate::watch::objects::{Epoch, Packed, Unpacked, Watch, WatchKey, sanitize};
 use crate::watch::{Cache, Query};
 
@@ -39,6 +43,14 @@ pub struct CacheView<'a> {
     pub snapshot: Snapshot,
     reads: Mutex<Reads>,
     pub unpacked: Mutex<Unpacked>,
+    allowance: Mutex<Allowance>,
+}
+
+/// What a response answers. A plan limits the size of its own writes, and nothing limits that of what is read.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Response {
+    Read,
+    Write,
 }
 
 /// What this reconcile has read, or has tried to.
@@ -61,15 +73,35 @@ struct Reads {
     uncached: HashSet<ObjectKey>,
     /// Warning Events, by the UID of their object.
     warnings: HashMap<String, Objects>,
+    /// What the responses to our own requests have changed. No watch event tells of that.
+    written: Changes,
 }
 
 impl<'a> CacheView<'a> {
-    pub fn new(cache: &'a Arc<Cache>, key: &'a Key, platform: &Platform, tracked_before: Vec<Dependency>) -> Self {
+    pub fn new(
+        cache: &'a Arc<Cache>,
+        request: &'a Request,
+        platform: &Platform,
+        tracked_before: Vec<Dependency>,
+    ) -> Self {
+        let (key, allowance) = (&request.key, Allowance::new(request.share).into());
         let (namespace, name) = key.split_once('/').unwrap_or_default();
         let account = platform.spec.service_account_name.as_ref().map(|it| Account::new(namespace, it));
         let always_tracked = Dependency::partitions_of(key);
         let (snapshot, reads, unpacked) = Default::default();
-        Self { cache, key, namespace, name, account, tracked_before, always_tracked, snapshot, reads, unpacked }
+        Self {
+            cache,
+            key,
+            namespace,
+            name,
+            account,
+            tracked_before,
+            always_tracked,
+            snapshot,
+            reads,
+            unpacked,
+            allowance,
+        }
     }
 
     /// The client with the Platform's rights.
@@ -97,12 +129,29 @@ impl<'a> CacheView<'a> {
         Vec::from_iter(BTreeSet::from_iter(self.reads.into_inner().dependencies.into_iter().chain(self.tracked_before)))
     }
 
-    /// If the Platform has been queued again meanwhile, a cache may be newer than the responses so far.
-    pub fn forget_responses_if_dirty(&mut self) {
-        if self.cache.platform_queue.take_dirty(self.key) {
-            let reads = self.reads.get_mut();
-            (reads.live, reads.lists) = Default::default();
-        }
+    /// Why the Platform has been queued again meanwhile. If it has, a cache may be newer than the responses so far.
+    pub fn catch_up(&mut self) -> Changes {
+        let Some(changes) = self.cache.platform_queue.take_dirty(self.key) else { return Changes::default() };
+        let reads = self.reads.get_mut();
+        (reads.live, reads.lists) = Default::default();
+        self.release_fetched();
+        changes
+    }
+
+    pub fn take_own_changes(&mut self) -> Changes {
+        std::mem::take(&mut self.reads.get_mut().written)
+    }
+
+    /// Whether no question has gone without a full answer.
+    pub fn has_answered_all(&self) -> bool {
+        let reads = self.reads.lock();
+        reads.misses.is_empty() && reads.errors.is_empty() && !reads.awaits_sync && !self.is_anything_cut_down()
+    }
+
+    /// The version of an object on which the last plan has based a write.
+    pub fn planned_from(&self, key: &ObjectKey, version: &str) -> Option<Arc<Object>> {
+        let live = self.reads.lock().live.get(key).cloned().flatten();
+        live.into_iter().chain(self.snapshot.answers_about(key)).find(|object| object.resource_version() == version)
     }
 
     pub fn awaits_sync(&self) -> bool {
@@ -126,6 +175,7 @@ impl<'a> CacheView<'a> {
         let mut reads = self.reads.lock();
         reads.live.remove(key);
         reads.deleted.insert(key.clone(), last_version);
+        reads.written = Changes::Any;
     }
 
     /// Records what the API server said of an object, here and in the shared caches, and gives it sanitized.
@@ -136,26 +186,31 @@ impl<'a> CacheView<'a> {
         json: Option<Value>,
         sent_at: Instant,
         sent_in: Option<Epoch>,
+        origin: Response,
     ) -> Option<Arc<Object>> {
         let object = json.map(|json| Arc::new(sanitize(endpoint, json)));
+        let kept = object.clone().map(|object| if origin == Response::Read { self.admit(object) } else { object });
         let mut reads = self.reads.lock();
+        let dependency = Dependency::object(&key.kind, &key.namespace, &key.name);
+        let mut written = vec![dependency];
         let covers = |it: &WatchKey| it.endpoint == *endpoint && ["", &key.namespace].contains(&&*it.namespace);
         for watch in reads.watches.iter().filter(|watch| covers(&watch.key)) {
             let changed = match (watch.key.label, &object) {
                 (Some(_), Some(object)) => watch.labelled.lock().record_response(object, sent_at),
                 (Some(_), None) => continue,
                 (None, _) => {
-                    let dependency = Dependency::object(&key.kind, &key.namespace, &key.name);
                     [watch.named.lock().record_response(dependency, object.as_deref().map(Packed::of), sent_in), None]
                 }
             };
             for changed in changed.into_iter().flatten() {
-                self.cache.tracker.enqueue_dependents_except(self.key, changed, Priority::Dependency);
+                written.push(changed);
+                self.cache.tracker.enqueue_readers(changed, dependency, self.key);
             }
             self.cache.report_lag(watch);
         }
+        reads.written.add(&written);
         reads.deleted.remove(key);
-        reads.live.insert(key.clone(), object.clone());
+        reads.live.insert(key.clone(), kept);
         object
     }
 }

@@ -14,7 +14,8 @@ use serde_json::Value;
 use super::EventType;
 use super::packed::{Packed, sanitize, trim_pod};
 use crate::client::Endpoint;
-use crate::queue::Dependency;
+use crate::queue::{Dependency, SLOW};
+use crate::watch::platforms::hash;
 use crate::watch::{key_of, version_of};
 
 pub struct Labelled {
@@ -24,8 +25,10 @@ pub struct Labelled {
     objects: HashMap<Arc<str>, Entry>,
     /// An index of `objects` by selection.
     selections: BTreeSet<(Dependency, Arc<str>)>,
-    /// The incomplete partitions, each with the number of events that it has missed.
-    missed: HashMap<Dependency, u64>,
+    /// The incomplete partitions.
+    missed: HashMap<Dependency, Missed>,
+    /// How many events all of them have missed.
+    misses: u64,
     /// The highest resource version that the watch has delivered.
     watch_version: u64,
     /// Measures the watch's lag: the resource version of one of our responses, and when its request was sent.
@@ -42,6 +45,15 @@ pub struct Entry {
     pub packed: Arc<Packed>,
 }
 
+/// What a partition lacks. Once those objects are deleted it is complete again, and nothing of it is kept.
+#[derive(Default)]
+struct Missed {
+    /// The hashes of their keys.
+    objects: Vec<u64>,
+    /// The value of `misses` at its last missed event.
+    last: u64,
+}
+
 /// The selections that an event changes: the object's own, and its former one if its label has changed.
 type Changed = [Option<Dependency>; 2];
 
@@ -55,12 +67,22 @@ pub struct Incomplete {
 
 impl Labelled {
     pub fn new(endpoint: Endpoint, label: &'static str) -> Self {
-        let (objects, selections, missed, watch_version, lag_probe) = Default::default();
-        Self { endpoint, label, objects, selections, missed, watch_version, lag_probe, listed_at: Instant::now() }
+        let (objects, selections, missed, misses, watch_version, lag_probe) = Default::default();
+        Self {
+            endpoint,
+            label,
+            objects,
+            selections,
+            missed,
+            misses,
+            watch_version,
+            lag_probe,
+            listed_at: Instant::now(),
+        }
     }
 
     pub fn incomplete(&self, partition: Dependency) -> Option<Incomplete> {
-        self.missed.get(&partition).map(|&missed| Incomplete { partition, missed, listed_at: self.listed_at })
+        self.missed.get(&partition).map(|it| Incomplete { partition, missed: it.last, listed_at: self.listed_at })
     }
 
     pub fn get(&self, namespace: &str, name: &str) -> Option<Entry> {
@@ -88,7 +110,7 @@ impl Labelled {
             return [None, None];
         }
         if !is_tracked(partition) || self.missed.contains_key(&partition) {
-            *self.missed.entry(partition).or_default() += 1;
+            self.miss(partition, &key, type_);
         } else if type_ == EventType::Applied {
             return self.put(&trim_pod(sanitize(&self.endpoint, json)));
         }
@@ -103,6 +125,8 @@ impl Labelled {
             return [None, None];
         }
         let version = version_of(&object.json);
+        // A request that a webhook has held up says nothing of the server, and must not slow down other namespaces.
+        let sent_at = Instant::now().checked_sub(SLOW).map_or(sent_at, |earliest| sent_at.max(earliest));
         self.lag_probe.get_or_insert((version, sent_at));
         let is_newer = self.objects.get(&*key_of(&object.json)).is_none_or(|entry| entry.packed.version < version);
         if is_newer && version > self.watch_version { self.put(object) } else { [None, None] }
@@ -126,8 +150,24 @@ impl Labelled {
         let unwanted = |entry: &Entry| !is_tracked(entry.partition) || self.missed.contains_key(&entry.partition);
         let unwanted: Vec<_> = self.objects.extract_if(|_, entry| unwanted(entry)).collect();
         for (key, entry) in unwanted {
+            self.miss(entry.partition, &key, EventType::Applied);
             self.selections.remove(&(entry.selection, key));
-            *self.missed.entry(entry.partition).or_default() += 1;
+        }
+        self.objects.shrink_to_fit();
+        self.missed.shrink_to_fit();
+    }
+
+    fn miss(&mut self, partition: Dependency, key: &str, type_: EventType) {
+        let (missed, object) = (self.missed.entry(partition).or_default(), hash(key));
+        self.misses += 1;
+        missed.last = self.misses;
+        match (missed.objects.binary_search(&object), type_) {
+            (Err(place), EventType::Applied) => missed.objects.insert(place, object),
+            (Ok(place), EventType::Deleted) => _ = missed.objects.remove(place),
+            _ => {}
+        }
+        if missed.objects.is_empty() {
+            self.missed.remove(&partition);
         }
     }
 
@@ -215,6 +255,16 @@ mod tests {
         store.observe(child("p", 1), EventType::Applied, |_| true);
         assert_eq!(store.observe(child("q", 2), EventType::Applied, |_| true), [Some(q), Some(p)]);
         assert_eq!((store.select(p).len(), store.select(q).len()), (0, 1));
+    }
+
+    #[test]
+    fn nothing_is_kept_of_a_deleted_platforms_children() {
+        let mut store = store();
+        store.observe(child("p", 1), EventType::Applied, |_| true);
+        store.sweep(|_| false);
+        assert_eq!(store.missed.len(), 1);
+        store.observe(child("p", 2), EventType::Deleted, |_| false);
+        assert!(store.missed.is_empty() && store.objects.is_empty() && store.selections.is_empty());
     }
 
     #[test]

@@ -20,7 +20,7 @@ pub use self::named::{Epoch, Known, Named};
 pub use self::packed::{Packed, Unpacked, sanitize, trim_pod};
 use super::{Cache, Event, Query, Raw, Running, SyncState, list_watch};
 use crate::client::{Account, Endpoint};
-use crate::queue::{Backoff, Dependency, Priority, Tracker};
+use crate::queue::{Backoff, Dependency, Tracker};
 
 /// For how long a synced watch outlasts a 403. An API server that has just started answers so until it has read RBAC.
 const FORBIDDEN_GRACE: Duration = Duration::from_secs(10);
@@ -158,7 +158,7 @@ impl Cache {
             if *watch.sync.lock() != SyncState::Synced || revoked || error.is_not_found() {
                 let before = std::mem::replace(&mut *watch.sync.lock(), SyncState::Failed(error.clone()));
                 if !matches!(before, SyncState::Failed(before) if before.code == error.code) {
-                    self.tracker.enqueue_dependents(watch.key.dependency(), Priority::Background);
+                    self.tracker.enqueue_dependents(watch.key.dependency());
                 }
                 events = list_watch(&client, &query);
             }
@@ -170,7 +170,7 @@ impl Cache {
     fn on_object_event(&self, watch: &Watch, next_store: &mut Option<Labelled>, event: Event<Raw>) {
         let is_tracked = |partition| self.tracker.is_tracked(partition);
         let type_ = if matches!(event, Event::Delete(_)) { EventType::Deleted } else { EventType::Applied };
-        let changed = match (watch.key.label, event) {
+        let (changed, object) = match (watch.key.label, event) {
             (Some(label), Event::Init) => return *next_store = Some(Labelled::new(watch.key.endpoint.clone(), label)),
             (None, Event::Init) => return watch.named.lock().begin_list(),
             // A listed object queues nobody, because the end of the list queues every Platform that uses the watch.
@@ -187,15 +187,18 @@ impl Cache {
                     *watch.labelled.lock() = store;
                 }
                 *watch.sync.lock() = SyncState::Synced;
-                return self.tracker.enqueue_dependents(watch.key.dependency(), Priority::Background);
+                return self.tracker.enqueue_dependents(watch.key.dependency());
             }
             (Some(_), Event::Apply(it)) if watch.labelled.lock().already_has(&it.key(), it.version()) => return,
             (label, Event::Apply(object) | Event::Delete(object)) => match (label, object.json()) {
-                (Some(_), json) => watch.labelled.lock().observe(json, type_, is_tracked),
-                (None, json) => [watch.named.lock().observe(&json, type_), None],
+                (Some(_), json) => (watch.labelled.lock().observe(json, type_, is_tracked), object),
+                (None, json) => ([watch.named.lock().observe(&json, type_), None], object),
             },
         };
-        changed.into_iter().flatten().for_each(|it| self.tracker.enqueue_dependents(it, Priority::Dependency));
+        let key = object.key();
+        let (namespace, name) = key.split_once('/').unwrap_or_default();
+        let object = Dependency::object(&watch.key.endpoint.kind, namespace, name);
+        changed.into_iter().flatten().for_each(|tracked| self.tracker.enqueue_readers(tracked, object, ""));
     }
 
     /// Tells the queue how long one of our writes took to show on a watch, if one just has.

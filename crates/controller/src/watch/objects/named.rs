@@ -101,6 +101,7 @@ impl Named {
 
     pub fn sweep(&mut self, is_tracked: impl Fn(Dependency) -> bool) {
         self.wanted.retain(|object, _| is_tracked(*object));
+        self.wanted.shrink_to_fit();
     }
 }
 

@@ -1,11 +1,12 @@
 //! What is stripped from an object before the engine sees it, and the compressed form in which it is cached.
 
 use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
 use platform_api::names;
 use platform_engine::kube::{Object, digest, field, kinds};
-use platform_engine::kube::{managed_fields, secret};
+use platform_engine::kube::{managed_fields, secret, size};
 use platform_engine::model::Record;
 use platform_engine::operators::concerns_adoption;
 use serde_json::Value;
@@ -16,7 +17,9 @@ use crate::watch::{Compressed, version_of};
 #[derive(Debug)]
 pub struct Packed {
     pub version: u64,
-    json: Compressed,
+    /// `None` if the caches had no room for it.
+    json: Option<Compressed>,
+    size: usize,
     owned_fields: Option<Box<str>>,
 }
 
@@ -24,35 +27,57 @@ impl Packed {
     pub fn of(object: &Object) -> Arc<Self> {
         Arc::new(Self {
             version: version_of(&object.json),
-            json: Compressed::of(&object.json),
+            json: Compressed::of(&object.json).if_it_fits(),
+            size: size::of(&object.json).bytes,
             owned_fields: object.owned_fields.as_deref().map(Into::into),
         })
     }
 
-    pub fn unpack(&self) -> Arc<Object> {
-        let json = self.json.parse().unwrap_or_default();
-        Arc::new(Object { json, owned_fields: self.owned_fields.as_deref().map(Into::into) })
+    /// Its memory once it is unpacked.
+    pub fn size(&self) -> usize {
+        self.size
+    }
+
+    pub fn unpack(&self) -> Option<Arc<Object>> {
+        let json = self.json.as_ref()?.parse().ok()?;
+        Some(Arc::new(Object { json, owned_fields: self.owned_fields.as_deref().map(Into::into) }))
     }
 }
 
 /// The objects that one Platform has unpacked, by the address of their packed form. Each entry holds that form too, or
 /// another object could be given its address.
 #[derive(Default)]
-pub struct Unpacked(HashMap<usize, (Arc<Packed>, Arc<Object>)>);
+pub struct Unpacked {
+    objects: HashMap<usize, (Arc<Packed>, Arc<Object>)>,
+    size: usize,
+}
 
 impl Unpacked {
-    pub fn get(&mut self, packed: Arc<Packed>) -> Arc<Object> {
-        self.0.entry(Arc::as_ptr(&packed).addr()).or_insert_with(|| (packed.clone(), packed.unpack())).1.clone()
+    pub fn has(&self, packed: &Arc<Packed>) -> bool {
+        self.objects.contains_key(&Arc::as_ptr(packed).addr())
+    }
+
+    pub fn get(&mut self, packed: Arc<Packed>) -> Option<Arc<Object>> {
+        let (_, object) = match self.objects.entry(Arc::as_ptr(&packed).addr()) {
+            Entry::Occupied(entry) => entry.into_mut(),
+            Entry::Vacant(entry) => {
+                let object = packed.unpack()?;
+                self.size += packed.size;
+                entry.insert((packed, object))
+            }
+        };
+        Some(object.clone())
     }
 
     /// Drops the objects that no store holds any more.
     pub fn forget_replaced(&mut self) {
-        self.0.retain(|_, (packed, _)| Arc::strong_count(packed) > 1);
+        let replaced = self.objects.extract_if(|_, (packed, _)| Arc::strong_count(packed) == 1);
+        self.size -= replaced.map(|(_, (packed, _))| packed.size).sum::<usize>();
     }
 
-    /// The length of their JSON.
+    /// Their memory.
     pub fn size(&self) -> usize {
-        self.0.values().map(|(packed, _)| packed.json.size()).sum()
+        self.size
     }
 }
 
