@@ -1,5 +1,7 @@
 //! The floor: the least that any orchestrator must send. One apply for each child, in order, and one status write for
 //! a small parent. It has no finalizer, inventory, label or Event, and would not survive a crash.
+//!
+//! The sized floor does the same for a parent that is a Platform, and writes it a status of a Platform's size.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, mpsc};
@@ -8,10 +10,26 @@ use anyhow::Result;
 use parking_lot::Mutex;
 use platform_e2e::{Api, Fields, Value, Verb, json};
 
-use crate::graph::{self, Graph};
+use crate::graph::{self, Graph, NAMESPACE};
 use crate::threads;
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Parent {
+    Small,
+    Platform,
+}
+
+impl Parent {
+    fn collection(self) -> String {
+        match self {
+            Self::Small => graph::collection("stacks"),
+            Self::Platform => format!("/apis/platform-operator.dev/v1alpha1/namespaces/{NAMESPACE}/platforms"),
+        }
+    }
+}
+
 struct Floor {
+    parent: Parent,
     graph: Graph,
     stacks: HashMap<String, Stack>,
     requests: mpsc::Sender<(Verb, String, Value)>,
@@ -27,20 +45,21 @@ struct Stack {
     done: HashMap<String, Value>,
 }
 
-pub fn start(api: &Api, graph: Graph) -> Result<()> {
+pub fn start(api: &Api, graph: Graph, parent: Parent) -> Result<()> {
     let writer = api.clone();
     let requests = threads::pool(move |(verb, path, body): (Verb, String, Value)| {
         threads::insist(|| writer.send(verb, &path, &body)).expect("a request of the floor failed");
     });
-    let floor = Arc::new(Mutex::new(Floor { graph, stacks: HashMap::new(), requests }));
+    let floor = Arc::new(Mutex::new(Floor { parent, graph, stacks: HashMap::new(), requests }));
     let shared = floor.clone();
     threads::watch(api, &graph::collection("parts"), move |part, deleted| shared.lock().part(&part, deleted))?;
-    threads::watch(api, &graph::collection("stacks"), move |stack, deleted| floor.lock().stack(&stack, deleted))
+    threads::watch(api, &parent.collection(), move |stack, deleted| floor.lock().stack(&stack, deleted))
 }
 
 impl Floor {
     fn stack(&mut self, object: &Value, deleting: bool) {
-        let (version, generation) = (object.int("/spec/version"), object.generation());
+        let field = if self.parent == Parent::Small { "/spec/version" } else { "/spec/parameters/version" };
+        let (version, generation) = (object.int(field), object.generation());
         if deleting || self.stacks.get(object.name()).is_none_or(|stack| stack.version != version) {
             self.stacks.insert(object.name().into(), Stack { version, generation, deleting, ..Stack::default() });
             self.advance(object.name());
@@ -59,7 +78,7 @@ impl Floor {
     }
 
     fn advance(&mut self, name: &str) {
-        let Self { graph, stacks, requests } = self;
+        let Self { parent, graph, stacks, requests } = self;
         let Some(stack) = stacks.get_mut(name) else { return };
         let send = |verb, path, body| requests.send((verb, path, body)).expect("the floor's workers have ended");
         for (step, after) in &graph.0 {
@@ -79,8 +98,11 @@ impl Floor {
             }
         }
         if !stack.deleting && stack.done.len() == graph.0.len() {
-            let path = format!("{}/{name}/status", graph::collection("stacks"));
-            send(Verb::Merge, path, json!({"status": graph::ready(stack.generation)}));
+            let status = match parent {
+                Parent::Small => graph::ready(stack.generation),
+                Parent::Platform => graph.platform_status(name, stack.generation),
+            };
+            send(Verb::Merge, format!("{}/{name}/status", parent.collection()), json!({"status": status}));
         }
     }
 }

@@ -35,6 +35,48 @@ impl Graph {
         Self((0..steps).map(|n| (format!("s{n}"), after(n))).collect())
     }
 
+    /// Each step after the one before.
+    pub fn chain(steps: usize) -> Self {
+        Self(
+            (0..steps)
+                .map(|n| (format!("s{n}"), Vec::from_iter(n.checked_sub(1).map(|it| format!("s{it}")))))
+                .collect(),
+        )
+    }
+
+    /// A status of the size and shape that our controller gives a Ready Platform.
+    pub fn platform_status(&self, name: &str, generation: i64) -> Value {
+        let (now, digest) = (jiff::Timestamp::now().strftime("%FT%TZ").to_string(), format!("{generation:016x}"));
+        let condition = |type_: &str, holds: &str, message: &str| {
+            json!({
+                "type": type_, "status": holds, "reason": "Ready", "message": message,
+                "lastTransitionTime": now, "observedGeneration": generation,
+            })
+        };
+        let step = |(step, after): &(String, Vec<String>)| {
+            let (api_version, uid) = (format!("{GROUP}/v1"), format!("{:036x}", 0));
+            json!({
+                "name": format!("{step}.object"),
+                "object": {"apiVersion": api_version, "kind": "Part", "name": format!("{name}-{step}"), "uid": uid},
+                "dependsOn": Value::from_iter(after.iter().map(|it| format!("{it}.object"))),
+                "phase": "Ready",
+                "conditions": [condition("Ready", "True", "ready")],
+                "startedAt": now,
+                "retention": {"policy": "Delete", "explicit": true},
+                "applied": {"hash": digest, "generation": generation, "fields": digest, "ready": true},
+            })
+        };
+        let summary =
+            [("Ready", "True", "all steps are ready"), ("Reconciling", "False", ""), ("Stalled", "False", "")];
+        let components = self.0.iter().map(|(step, _)| condition(&format!("{step}/Ready"), "True", ""));
+        json!({
+            "observedGeneration": generation,
+            "progress": format!("{0}/{0}", self.0.len()),
+            "conditions": Value::from_iter(summary.map(|(a, b, c)| condition(a, b, c)).into_iter().chain(components)),
+            "steps": Value::from_iter(self.0.iter().map(step)),
+        })
+    }
+
     pub fn dependencies(&self, step: &str) -> &[String] {
         self.0.iter().find(|(name, _)| name == step).map_or(&[], |(_, after)| after)
     }

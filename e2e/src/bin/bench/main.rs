@@ -3,6 +3,7 @@
 mod floor;
 mod graph;
 mod meter;
+mod neighbours;
 mod parts;
 mod phases;
 mod report;
@@ -30,7 +31,7 @@ struct Flags {
     #[arg(long, value_delimiter = ',', default_value = "1000", value_parser = RangedU64ValueParser::<usize>::new().range(1..))]
     platforms: Vec<usize>,
     /// What to measure; --kro adds kro
-    #[arg(long, value_delimiter = ',', default_value = "floor,platform")]
+    #[arg(long, value_delimiter = ',', default_value = "floor,sized-floor,platform")]
     subjects: Vec<Subject>,
     /// What to do to it
     #[arg(long, value_delimiter = ',', default_value = "single,create,update,rest,restart,delete")]
@@ -38,6 +39,15 @@ struct Flags {
     /// Use a graph of this many steps, 5 deep, in place of the product of 8
     #[arg(long, value_parser = RangedU64ValueParser::<usize>::new().range(10..=500))]
     steps: Option<usize>,
+    /// With --steps: make them one chain
+    #[arg(long, requires = "steps")]
+    chain: bool,
+    /// Do everything this many times, and end with the medians
+    #[arg(long, default_value_t = 1)]
+    runs: usize,
+    /// The seed of the extreme Platforms in the phase `neighbours`
+    #[arg(long, default_value_t = 1)]
+    seed: u64,
     /// Milliseconds that the stand-in takes to make a child Ready
     #[arg(long, default_value_t = 0)]
     delay: u64,
@@ -66,7 +76,7 @@ fn main() -> Result<()> {
     let kro = flags
         .kro
         .map(|program| (program.clone(), flags.kro_crds.unwrap_or_else(|| program.with_file_name("kro-crds"))));
-    let graph = flags.steps.map_or_else(Graph::product, Graph::wide);
+    let graph = flags.steps.map_or_else(Graph::product, if flags.chain { Graph::chain } else { Graph::wide });
     let settings = Settings { graph, delay: Duration::from_millis(flags.delay), kro };
     let mut rows: Vec<Row> = match flags.json.as_ref().filter(|file| file.exists()) {
         Some(file) => serde_json::from_slice(&fs::read(file)?).context("--json names a file that holds no results")?,
@@ -74,20 +84,19 @@ fn main() -> Result<()> {
     };
 
     println!("{}\n\n{}", versions()?, report::HEADER);
-    for (count, subject) in flags.platforms.iter().flat_map(|count| flags.subjects.iter().map(move |it| (*count, *it)))
-    {
+    let (earlier, sizes) = (rows.len(), (0..flags.runs).flat_map(|_| &flags.platforms));
+    for (count, subject) in sizes.flat_map(|count| flags.subjects.iter().map(move |it| (*count, *it))) {
         let mut report = |row: Row| {
             println!("{row}");
             rows.push(row);
         };
-        let result = Run { rig: Rig::start(subject, &settings)?, report: &mut report }.all(
-            &flags.phases,
-            count,
-            flags.strangers,
-        );
+        let mut run = Run { rig: Rig::start(subject, &settings)?, report: &mut report };
+        let result = run.all(&flags.phases, count, flags.strangers, flags.seed);
+        drop(run);
         flags.json.iter().try_for_each(|file| fs::write(file, serde_json::to_vec_pretty(&rows)?))?;
         result?;
     }
+    println!("\n{}", report::medians(&rows[earlier..])?);
     flags.plot.iter().try_for_each(|file| Ok(fs::write(file, report::plot(&rows)?)?))
 }
 

@@ -32,6 +32,8 @@ pub enum Phase {
     Restart,
     /// Add unrelated Secrets, ConfigMaps and pods, and compare memory after a restart
     Strangers,
+    /// Run extreme Platforms beside the fleet, and time how soon an edit to a quiet one starts
+    Neighbours,
     /// Delete the whole fleet at once
     Delete,
 }
@@ -42,7 +44,7 @@ pub struct Run<'a> {
 }
 
 impl Run<'_> {
-    pub fn all(&mut self, phases: &[Phase], count: usize, strangers: usize) -> Result<()> {
+    pub fn all(&mut self, phases: &[Phase], count: usize, strangers: usize, seed: u64) -> Result<()> {
         let (fleet, mut version) = (self.names("p", count)?, 1);
         let (wanted, ours) = (|phase| phases.contains(&phase), self.rig.is_ours());
         if wanted(Phase::Single) && self.rig.subject != Subject::Shop {
@@ -63,9 +65,10 @@ impl Run<'_> {
             self.measure("update", count, |rig| roll(rig, &fleet, version))?;
         }
         if wanted(Phase::Fairness) && self.rig.subject != Subject::Shop {
-            self.fairness(&fleet, version + 1)?;
+            version += 1;
+            self.fairness(&fleet, version)?;
         }
-        if wanted(Phase::Rest) && self.rig.subject != Subject::Floor {
+        if wanted(Phase::Rest) && self.rig.pid().is_some() {
             self.measure("rest", count, |_| {
                 thread::sleep(REST);
                 Ok(())
@@ -76,6 +79,9 @@ impl Run<'_> {
         }
         if wanted(Phase::Strangers) && ours {
             self.strangers(count, strangers)?;
+        }
+        if wanted(Phase::Neighbours) && ours && self.rig.subject != Subject::Shop {
+            self.neighbours(&fleet, version + 1, seed)?;
         }
         if wanted(Phase::Delete) {
             self.measure("delete", count, |rig| remove(rig, &fleet))?;
@@ -105,33 +111,18 @@ impl Run<'_> {
     fn fairness(&mut self, fleet: &[String], version: i64) -> Result<()> {
         let others = self.names("other", PROBES)?;
         roll(&self.rig, &others, 1)?;
-        let mut waits = Vec::new();
+        let mut waits = Waits::default();
         let row = self.rig.measure("fairness", fleet.len(), |rig| {
             let rig = &*rig;
             thread::scope(|scope| {
                 let rollout = scope.spawn(|| roll(rig, fleet, version));
                 for other in others.iter().take_while(|_| !rollout.is_finished()) {
-                    thread::sleep(Duration::from_secs(2));
-                    rig.apply(other, 2, "person")?;
-                    let (edited, started) = (Instant::now(), || rig.parts.lock().written_at(&format!("{other}-db"), 2));
-                    rig.finish(&|| usize::from(started().is_none()))?;
-                    rig.finish(&|| usize::from(rig.announced_at(other, 2).is_none()))?;
-                    let since = |at: Option<Instant>| at.unwrap_or(edited).saturating_duration_since(edited);
-                    waits.push([started(), rig.announced_at(other, 2)].map(|at| since(at).as_secs_f64()));
+                    waits.edit(rig, other, 2, "person")?;
                 }
                 rollout.join().expect("the rollout panicked").map(|()| Instant::now())
             })
         })?;
-        ensure!(!waits.is_empty(), "the rollout ended before the first edit; use more Platforms");
-        waits.sort_by(|a, b| a[0].total_cmp(&b[0]));
-        let ([median, _], [longest, _]) = (waits[waits.len() / 2], waits[waits.len() - 1]);
-        let once_shown = waits.iter().map(|[started, shown]| started - shown).fold(0.0, f64::max);
-        eprintln!(
-            "{} edits waited {median:.2} s in the median, and at most {once_shown:.2} s once the API server's watch \
-             had shown them",
-            waits.len()
-        );
-        (self.report)(Row { seconds: longest, ..row });
+        (self.report)(Row { seconds: waits.report()?, ..row });
         remove(&self.rig, &others)
     }
 
@@ -171,6 +162,37 @@ impl Run<'_> {
         self.measure(&format!("add {strangers} strangers"), count, |_| threads::for_each(strangers, &add))?;
         (self.report)(self.rig.measure("restart, with strangers", count, Rig::restart)?);
         Ok(())
+    }
+}
+
+/// For each of some edits: the seconds until its first write, and until the API server's watch showed it.
+#[derive(Default)]
+pub struct Waits(Vec<[f64; 2]>);
+
+impl Waits {
+    pub fn edit(&mut self, rig: &Rig, name: &str, version: i64, manager: &str) -> Result<()> {
+        thread::sleep(Duration::from_secs(2));
+        rig.apply(name, version, manager)?;
+        let (edited, started) = (Instant::now(), || rig.parts.lock().written_at(&format!("{name}-db"), version));
+        rig.finish(&|| usize::from(started().is_none()))?;
+        rig.finish(&|| usize::from(rig.announced_at(name, version).is_none()))?;
+        let since = |at: Option<Instant>| at.unwrap_or(edited).saturating_duration_since(edited);
+        self.0.push([started(), rig.announced_at(name, version)].map(|at| since(at).as_secs_f64()));
+        Ok(())
+    }
+
+    /// Prints a summary, and gives the longest wait.
+    pub fn report(mut self) -> Result<f64> {
+        ensure!(!self.0.is_empty(), "the rollout ended before the first edit; use more Platforms");
+        self.0.sort_by(|a, b| a[0].total_cmp(&b[0]));
+        let (count, once_shown) =
+            (self.0.len(), self.0.iter().map(|[started, shown]| started - shown).fold(0.0, f64::max));
+        let ([median, _], [longest, _]) = (self.0[count / 2], self.0[count - 1]);
+        eprintln!(
+            "{count} edits waited {median:.2} s in the median, and at most {once_shown:.2} s once the API server's watch \
+             had shown them"
+        );
+        Ok(longest)
     }
 }
 

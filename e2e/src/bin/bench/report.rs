@@ -1,6 +1,6 @@
 //! Results, as a Markdown table and as a plot.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::{self, Write};
 
 use serde::{Deserialize, Serialize};
@@ -46,6 +46,32 @@ impl fmt::Display for Row {
         )?;
         write!(f, "| {memory} | {reaction} | {disorder} |")
     }
+}
+
+/// A table of each phase's median over its runs, with the time as a multiple of each floor's.
+pub fn medians(rows: &[Row]) -> Result<String, fmt::Error> {
+    let median = |subject: &str, like: &Row, reading: fn(&Row) -> Option<f64>| {
+        let runs = rows.iter().filter(|it| (&*it.subject, &it.phase, it.count) == (subject, &like.phase, like.count));
+        let mut values: Vec<f64> = runs.filter_map(reading).collect();
+        values.sort_by(f64::total_cmp);
+        values.get(values.len() / 2).copied()
+    };
+    let mut table = String::from(
+        "| Median of | Platforms | Phase | Time | To the floor | To the sized floor | Requests each | CPU |\n",
+    );
+    table += "|---|--:|---|--:|--:|--:|--:|--:|\n";
+    let mut shown = BTreeSet::new();
+    for row @ Row { subject, count, phase, .. } in
+        rows.iter().filter(|it| shown.insert((&it.subject, &it.phase, it.count)))
+    {
+        let time = |subject: &str| median(subject, row, |it| Some(it.seconds));
+        let ratio = |floor: &str| time(subject).zip(time(floor)).map(|(own, floor)| own / floor);
+        let each = median(subject, row, |it| Some(it.requests.values().sum::<u64>() as f64 / it.count as f64));
+        let cells = [time(subject), ratio("floor"), ratio("sizedfloor"), each, median(subject, row, |it| it.cpu)];
+        let cells = cells.map(|value| value.map(|it| format!("{it:.2}")).unwrap_or_default());
+        writeln!(table, "| {subject} | {count} | {phase} | {} |", cells.join(" | "))?;
+    }
+    Ok(table)
 }
 
 /// The time to create a fleet, and the memory that holds it, against its size. An SVG of two panels.

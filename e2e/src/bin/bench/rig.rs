@@ -27,6 +27,8 @@ const STUCK: Duration = Duration::from_mins(5);
 pub enum Subject {
     /// One apply for each child and one status write, from the benchmark itself
     Floor,
+    /// The same, for a parent with a Platform's size and schema
+    SizedFloor,
     /// Platforms that each hold the graph
     Platform,
     /// Platforms that take the graph from a Blueprint
@@ -85,7 +87,10 @@ impl Rig {
         match subject {
             Subject::Floor => {
                 crds::install(api, &[graph::definition("Stack")])?;
-                floor::start(&api.as_user(&admin_account(&plane)?)?, settings.graph.clone())?;
+                floor::start(&api.as_user(&admin_account(&plane)?)?, settings.graph.clone(), floor::Parent::Small)?;
+            }
+            Subject::SizedFloor => {
+                floor::start(&api.as_user(&admin_account(&plane)?)?, settings.graph.clone(), floor::Parent::Platform)?;
             }
             Subject::Kro => {
                 let (program, definitions) =
@@ -99,14 +104,18 @@ impl Rig {
         }
         let spec = match subject {
             Subject::Floor | Subject::Kro => json!({}),
-            Subject::Platform => json!({"components": settings.graph.components()}),
+            Subject::Platform | Subject::SizedFloor => json!({"components": settings.graph.components()}),
             Subject::Blueprint => publish(&plane, &settings.graph)?,
             Subject::Shop => documents(&fs::read_to_string(repository().join("examples/shop.yaml"))?)[0]["spec"].take(),
         };
 
         let parents = Arc::new(Mutex::new(HashMap::<String, Parent>::new()));
         let shared = parents.clone();
-        let collection = if installation.is_some() { PLATFORMS.into() } else { graph::collection("stacks") };
+        let collection = if matches!(subject, Subject::Floor | Subject::Kro) {
+            graph::collection("stacks")
+        } else {
+            PLATFORMS.into()
+        };
         threads::watch(api, &collection, move |parent, deleted| {
             let (mut all, generation) = (shared.lock(), parent.generation());
             let before = all.remove(parent.name()).filter(|it| it.generation == generation);
@@ -142,7 +151,9 @@ impl Rig {
             Subject::Floor | Subject::Kro => {
                 manifest = json!({"apiVersion": format!("{GROUP}/v1"), "kind": "Stack", "spec": {"version": version}});
             }
-            Subject::Platform | Subject::Blueprint => manifest["spec"]["parameters"] = json!({"version": version}),
+            Subject::Platform | Subject::SizedFloor | Subject::Blueprint => {
+                manifest["spec"]["parameters"] = json!({"version": version})
+            }
             Subject::Shop => {
                 for component in manifest["spec"]["components"].as_array_mut().into_iter().flatten() {
                     for image in ["/app/image", "/job/image"] {
@@ -200,18 +211,27 @@ impl Rig {
 
     /// Kills our controller and starts it again. Gives the moment at which it had nothing more to do.
     pub fn restart(&mut self) -> Result<Instant> {
+        self.restart_with(&[])
+    }
+
+    pub fn restart_with(&mut self, flags: &[String]) -> Result<Instant> {
         let Some(installation) = &self.installation else { bail!("only our controller is restarted") };
         self.process = None;
-        let pid = self.process.insert(installation.run(&[])?).pid();
+        let pid = self.process.insert(installation.run(flags)?).pid();
         let mut last = (meter::cpu(pid)?, Instant::now());
         while last.1.elapsed() < Duration::from_secs(3) {
             thread::sleep(Duration::from_millis(100));
             let cpu = meter::cpu(pid)?;
-            if cpu > last.0 {
+            // Renewing a lease takes a tick now and then.
+            if cpu > last.0 + 0.015 {
                 last = (cpu, Instant::now());
             }
         }
         Ok(last.1)
+    }
+
+    pub fn pid(&self) -> Option<u32> {
+        self.process.as_ref().map(Process::pid)
     }
 
     pub fn is_ours(&self) -> bool {
@@ -225,7 +245,7 @@ impl Rig {
         count: usize,
         work: impl FnOnce(&mut Self) -> Result<Instant>,
     ) -> Result<Row> {
-        let pid = |rig: &Self| rig.process.as_ref().map(Process::pid);
+        let pid = Self::pid;
         let server_cpu = |rig: &Self| rig.plane.pids().into_iter().map(meter::cpu).sum::<Result<f64>>();
         self.parts.lock().findings = Default::default();
         let before = meter::requests(&self.plane.api)?;
