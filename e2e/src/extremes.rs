@@ -1,4 +1,5 @@
-//! A seeded generator of Platforms and Blueprints that the API server takes, and that push the controller to its limits.
+//! A seeded generator of Platforms and Blueprints that the API server takes, and that push the controller to its
+//! limits.
 
 use fastrand::Rng;
 use serde_json::{Value, json};

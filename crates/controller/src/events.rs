@@ -17,6 +17,10 @@ use crate::client::{ApiError, Client, EVENTS, Verb};
 const BACKLOG: usize = 1024;
 /// How many Events of one namespace are sent at once. A slow webhook there holds up no other namespace's.
 const SENDERS: usize = 4;
+/// This many failed writes in a row are not yet worth an Event. An API server that has just started refuses everything.
+pub const HICCUPS: u32 = 3;
+/// Events expire after an hour, so the one about failing writes is repeated after this many more.
+pub const REPORT_EVERY: u32 = 60;
 /// One status write gives Warnings about at most this many steps.
 const WARNINGS: usize = 5;
 /// A Platform that is not Ready for one of these reasons gets no Warning.

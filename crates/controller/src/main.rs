@@ -48,7 +48,8 @@ fn main() -> Result<()> {
 
 fn run(options: Options) -> Result<()> {
     logging::start(options.log_format);
-    // These threads only move bytes, keep the caches and renew the lease. Each reconcile has one of the blocking threads.
+    // These threads only move bytes, keep the caches and renew the lease. Each reconcile has one of the blocking
+    // threads.
     let threads = std::thread::available_parallelism().map_or(1, |cores| (cores.get() / 2).clamp(1, 4));
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(threads)

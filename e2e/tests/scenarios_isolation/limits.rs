@@ -77,6 +77,24 @@ fn a_write_loop_is_backed_off_and_named_and_an_edit_ends_it() {
 }
 
 #[test]
+fn two_platforms_that_feed_each_other_are_backed_off() {
+    let s = Scenario::start();
+    for name in ["ping-map", "pong-map"] {
+        s.apply(&format!("{{apiVersion: v1, kind: ConfigMap, metadata: {{name: {name}}}}}"));
+    }
+    let platforms = [("ping", "pong"), ("pong", "ping")].map(|(name, other)| {
+        let spec = "components:
+            - {name: other, existing: {apiVersion: v1, kind: ConfigMap, name: OTHER-map}}
+            - name: map
+              adopt: IfPresent
+              resource: {apiVersion: v1, kind: ConfigMap, data: {seen: '${other.metadata.resourceVersion}'}}";
+        s.platform(name, &spec.replace("OTHER", other))
+    });
+    s.until("one to back off", &|| platforms.iter().any(|p| p.get().condition("Ready")["reason"] == "WriteLoop"));
+    assert!(s.writes().to_children().filter(&|write| write.code < 300).len() < 80, "{}", s.writes());
+}
+
+#[test]
 fn a_loop_that_names_its_object_anew_each_time_is_backed_off_too() {
     let s = Scenario::start();
     s.apply("{apiVersion: v1, kind: ConfigMap, metadata: {name: clock}}");

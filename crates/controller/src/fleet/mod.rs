@@ -23,17 +23,12 @@ use tokio::time::Instant;
 use tracing::Instrument;
 
 use crate::client::{ApiResult, BLUEPRINTS, Client};
-use crate::events::{self, Recorder};
+use crate::events::{self, HICCUPS, REPORT_EVERY, Recorder};
 use crate::queue::{Key, Request, Requeue, WorkQueue};
 use crate::watch::{Cache, Change, Query, informer};
 
 /// How long to wait before a write that the API server has refused is tried again.
 const RETRY_REFUSED_AFTER: Duration = Duration::from_secs(30);
-
-/// This many failures in a row are not yet worth an Event.
-const HICCUPS: u32 = 3;
-/// Events expire after an hour, so one is repeated after this many more failures.
-const REPORT_EVERY: u32 = 60;
 
 /// When to reconcile a key again even if nothing changes.
 type Outcome = ApiResult<Option<Instant>>;

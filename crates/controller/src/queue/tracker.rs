@@ -105,7 +105,8 @@ impl Tracker {
         self.for_each_dependent(changed, |key| self.queue.add(key, Priority::Background));
     }
 
-    /// For a change of one `object`, which is or belongs to what is `tracked`. The Platform `except` has seen it already.
+    /// For a change of one `object`, which is or belongs to what is `tracked`. The Platform `except` has seen it
+    /// already.
     pub fn enqueue_readers(&self, tracked: Dependency, object: Dependency, except: &str) {
         self.for_each_dependent(tracked, |key| {
             if **key != *except {

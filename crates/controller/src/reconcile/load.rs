@@ -2,6 +2,7 @@
 
 use std::sync::OnceLock;
 
+use http::StatusCode;
 use platform_api::{Platform, PlatformStatus, names};
 use platform_engine::expr::Share;
 use platform_engine::model::Problem;
@@ -77,8 +78,8 @@ pub struct State {
     pub conflicts: u32,
     /// The share of a budget that its last plan needed.
     pub share: Share,
-    /// The error that the last Event about a refused write has named.
-    pub refused_write: Option<String>,
+    /// How the last writes to the Platform itself have failed, and how many in a row have failed so.
+    pub failed_writes: (Option<StatusCode>, u32),
     pub other_shard: Option<OtherShard>,
     /// It is deleted and our finalizer is off, so nothing is left to do.
     pub finalized: bool,

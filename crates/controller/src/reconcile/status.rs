@@ -15,7 +15,7 @@ use tokio::time::Instant;
 
 use super::{Interrupt, Reconcile};
 use crate::client::{ApiError, ApiResult, PLATFORMS, Verb};
-use crate::events;
+use crate::events::{self, HICCUPS, REPORT_EVERY};
 use crate::watch::version_of;
 
 const LEAST_DELAY: Duration = Duration::from_millis(250);
@@ -23,8 +23,6 @@ const DELAY_PER_STEP: Duration = Duration::from_millis(8);
 const LONGEST_DELAY: Duration = Duration::from_secs(4);
 /// The least time for which a status waits while reconciles end early.
 const OVERDUE: Duration = Duration::from_secs(1);
-/// This many failures in a row are not yet worth telling of. An API server that has just started refuses everything.
-const HICCUPS: u32 = 3;
 
 /// A status that is not written yet, between two reconciles.
 pub struct PendingStatus {
@@ -73,12 +71,15 @@ impl Reconcile<'_> {
         LEAST_DELAY.max(DELAY_PER_STEP * steps as u32).min(LONGEST_DELAY)
     }
 
-    /// Tells of a write to the Platform that keeps failing: in an Event, and in a smaller status if the server takes one.
+    /// Tells of a write to the Platform that keeps failing: in an Event, and in a smaller status if that is taken.
     pub(super) async fn report_cannot_store(&mut self, error: &ApiError) {
-        if self.request.backoff.failures < HICCUPS {
+        let (code, count) = self.state.failed_writes;
+        let count = if code == error.code { count.saturating_add(1) } else { 1 };
+        self.state.failed_writes = (error.code, count);
+        if count <= HICCUPS {
             return;
         }
-        if self.state.refused_write.replace(error.message.clone()).as_ref() != Some(&error.message) {
+        if count % REPORT_EVERY == HICCUPS + 1 {
             self.shared.events.publish(&self.loaded.platform, &events::cannot_store(error));
         }
         let stored = self.loaded.stored_status.clone().unwrap_or_default();
@@ -109,7 +110,7 @@ impl Reconcile<'_> {
     pub(super) async fn write_status(&mut self) -> Result<(), Interrupt> {
         let status = self.loaded.platform.status.clone().unwrap_or_default();
         let before = self.store(status).await.map_err(Interrupt::of_own_write)?;
-        (self.state.pending_since, self.state.refused_write, self.status_due) = (None, None, false);
+        (self.state.pending_since, self.state.failed_writes, self.status_due) = Default::default();
         for note in self.loaded.stored_status.iter().flat_map(|after| events::transitions(&before, after)) {
             self.shared.events.publish(&self.loaded.platform, &note);
         }

@@ -1,4 +1,5 @@
-//! Reading our own kinds from JSON. One bad field must not hide an object, or it could get no status and never be deleted.
+//! Reading our own kinds from JSON. One bad field must not hide an object, or it could get no status and never be
+//! deleted.
 
 use platform_api::{Blueprint, Platform};
 use platform_engine::kube::edit;

@@ -146,7 +146,8 @@ pub(super) fn apply(function: &str, style: Style, mut args: Vec<Value>) -> Resul
     context.resolve(&IdedExpr { id: 0, expr: call }).map_err(|error| explain(&error, function, &args))
 }
 
-/// cel's messages print whole operands, with maps in random order, so status would change on every pass. Ours name types.
+/// cel's messages print whole operands, with maps in random order, so status would change on every pass. Ours name
+/// types.
 fn explain(error: &ExecutionError, function: &str, args: &[Value]) -> EvalError {
     let name = function.trim_matches(['_', '@']);
     let types: Vec<_> = args.iter().map(type_name).collect();

@@ -22,7 +22,8 @@ fn compiled(source: &str, alphabet: Alphabet, budget: &mut Budget) -> Result<Arc
     if let Some(known) = budget.patterns.get(&key) {
         return Ok(known.clone());
     }
-    // A few bytes can name a Unicode class of thousands of letters. The parser spells it out, with `(?i)` letter by letter.
+    // A few bytes can name a Unicode class of thousands of letters. The parser spells it out, with `(?i)` letter by
+    // letter.
     let per_byte = match alphabet {
         Alphabet::Ascii => 8,
         Alphabet::Unicode if source.contains("(?") && source.contains('i') => 2000,

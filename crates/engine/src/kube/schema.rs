@@ -26,7 +26,8 @@ pub fn settle(value: &mut Value, schema: &Value) {
     });
 }
 
-/// As [`settle`], for as long as `may_take` grants the memory. A default for the items of a long list can take any amount.
+/// As [`settle`], for as long as `may_take` grants the memory. A default for the items of a long list can take any
+/// amount.
 pub(crate) fn settle_while(value: &mut Value, schema: &Value, may_take: &mut dyn FnMut(usize) -> bool) {
     match value {
         Value::Array(list) => list.iter_mut().for_each(|item| settle_while(item, &schema["items"], may_take)),

@@ -107,7 +107,8 @@ pub trait View {
         Some(Arc::new(Value::Null))
     }
 
-    /// Says which component the next questions are for, by its place in dependency order; `None` for the whole Platform.
+    /// Says which component the next questions are for, by its place in dependency order; `None` for the whole
+    /// Platform.
     fn focus(&self, _component: Option<usize>) {}
 
     /// Why questions about a kind go unanswered, if a lookup has failed.

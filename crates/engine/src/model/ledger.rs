@@ -1,6 +1,7 @@
 //! What a Platform must remember when its objects cannot: a Job may be deleted, and so may a Secret.
 //!
-//! It is kept twice. A backup tool restores the annotation and drops the status, and `kubectl replace` does the reverse.
+//! It is kept twice. A backup tool restores the annotation and drops the status, and `kubectl replace` does the
+//! reverse.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem::take;

@@ -141,7 +141,8 @@ pub struct Desired {
     pub(crate) objection: Option<Objection>,
     /// What the ledger notes of the object while its step is Ready.
     pub(crate) memo: Option<Value>,
-    /// Where it stands, if it is or may drive a Platform. It is outside the manifest, so a change of it causes no write.
+    /// Where it stands, if it is or may drive a Platform. It is outside the manifest, so a change of it causes no
+    /// write.
     pub(crate) nesting: Option<Nesting>,
     pub(crate) digest: OnceLock<String>,
 }

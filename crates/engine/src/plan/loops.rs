@@ -23,6 +23,8 @@ pub(super) struct Loops {
     by_component: HashMap<String, Writes>,
     /// The generation and revision that the counts are for.
     spec: (Option<i64>, Option<String>),
+    /// That spec has been Ready.
+    has_settled: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -38,6 +40,7 @@ impl Loops {
     pub fn begin(&mut self, platform: &Platform, now: Timestamp) {
         let spec = (platform.metadata.generation, platform.status.as_ref().and_then(|it| it.target_revision.clone()));
         let is_edited = std::mem::replace(&mut self.spec, spec) != self.spec;
+        self.has_settled &= !is_edited;
         self.by_component.retain(|_, it| now < later(it.paused_until, CALM) && (it.writes_platforms || !is_edited));
     }
 
@@ -45,10 +48,13 @@ impl Loops {
         self.by_component = HashMap::new();
     }
 
-    /// Forgets the components that have written little, so that a settled Platform keeps nothing here.
+    /// Forgets the writes that have made a spec Ready, so that a settled Platform keeps nothing here. Later ones stay:
+    /// a loop through another Platform or an operator is Ready between its writes.
     pub fn settle(&mut self) {
-        self.by_component.retain(|_, it| it.count > 1);
-        self.by_component.shrink_to_fit();
+        if !std::mem::replace(&mut self.has_settled, true) {
+            self.by_component.retain(|_, it| it.writes_platforms);
+            self.by_component.shrink_to_fit();
+        }
     }
 
     pub fn count(&mut self, status: &PlatformStatus, write: &Write, now: Timestamp) {

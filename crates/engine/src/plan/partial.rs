@@ -61,8 +61,8 @@ impl Registry {
     /// Plans the components that are `affected`, and those that this affects in turn. `None` if a full pass is needed.
     ///
     /// Since `last` the Platform must not have changed, but for the results of that pass's writes. `affected` must hold
-    /// each component, as [`View::focus`](crate::kube::View::focus) names them, that has asked the view a question whose
-    /// answer has changed since.
+    /// each component, as [`View::focus`](crate::kube::View::focus) names them, that has asked the view a question
+    /// whose answer has changed since.
     pub fn advance(
         &self,
         program: &Program,

@@ -207,7 +207,8 @@ pub fn for_update(mut manifest: Value, ignore: &[String], live: &Object) -> Valu
     manifest
 }
 
-/// What applying a manifest needs of the live object's `managedFields`, if anything. `platform` is ours, as records name it.
+/// What applying a manifest needs of the live object's `managedFields`, if anything. `platform` is ours, as records
+/// name it.
 pub fn takeover(kinds: &dyn Kinds, step: &Step, manifest: &Value, live: &Object, platform: &str) -> Option<Takeover> {
     let (desired, kind) = (step.desired()?, live.kind());
     let place = Place::manifest(&kind, &Value::Null, kinds.handler(&kind).exclusives(&kind));

@@ -8,8 +8,8 @@ use crate::expr::Data;
 use crate::model::{Problem, Reason, Step};
 
 impl Renderer<'_, '_> {
-    /// Tries each `readyWhen` and `failedWhen` on its manifest. One of the wrong type would otherwise show only once the
-    /// object exists.
+    /// Tries each `readyWhen` and `failedWhen` on its manifest. One of the wrong type would otherwise show only once
+    /// the object exists.
     pub fn try_rules(&mut self) {
         let (out, budget) = (&mut *self.out, &mut *self.budget);
         for (component, group) in out.scope.program.components.iter().zip(&out.groups) {

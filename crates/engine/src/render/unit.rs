@@ -169,8 +169,8 @@ impl Unit<'_> {
             |name: &str| (name.to_owned(), Data::Secret(SecretKey { secret: key.name.clone(), key: name.into() }));
         let mut outputs: std::collections::BTreeMap<_, _> = keys.into_iter().map(handle).collect();
         if key.namespace != ledger::namespace(platform) {
-            // A pod can only read Secrets in its own namespace. A reference to this one would resolve to any Secret there
-            // that has the same name.
+            // A pod can only read Secrets in its own namespace. A reference to this one would resolve to any Secret
+            // there that has the same name.
             outputs.clear();
         }
         outputs.insert("secretName".into(), data(key.name.as_str()));

@@ -49,8 +49,8 @@ impl Reconcile<'_> {
 
         // A kind that has instances stays served even if an edit drops or renames it, or they would be orphaned.
         let is_dropped = |former: &&OwnKind| !valid || wanted.is_none_or(|wanted| !is_same_kind(wanted, former));
-        // A Blueprint has one watch. Once that is on the new kind, the former one has been found empty, and looking again
-        // would restart the watch for ever.
+        // A Blueprint has one watch. Once that is on the new kind, the former one has been found empty, and looking
+        // again would restart the watch for ever.
         let has_moved_on = valid && wanted.is_some_and(|wanted| kinds.is_watching(name, wanted));
         if let Some(former) = former.filter(is_dropped).filter(is_served).filter(|_| !has_moved_on) {
             let instances = fleet.watch_instances(name, former);

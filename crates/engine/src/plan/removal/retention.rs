@@ -48,7 +48,8 @@ pub fn dispositions(pass: &Pass, steps: &[StepStatus], policies: &Policies) -> V
     dispositions
 }
 
-/// Deleting a Namespace deletes all that is in it, and deleting a CRD all objects of its kind. No `dependsOn` need say so.
+/// Deleting a Namespace deletes all that is in it, and deleting a CRD all objects of its kind. No `dependsOn` need say
+/// so.
 fn keep_containers(pass: &Pass, steps: &[StepStatus], policies: &Policies, dispositions: &mut [Disposition]) {
     let holds = |container: &ObjectKey, key: &ObjectKey| match pass.view.served(&key.kind) {
         _ if container.kind == kinds::NAMESPACE => key.namespace == container.name,

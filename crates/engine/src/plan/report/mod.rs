@@ -65,8 +65,8 @@ pub fn invalid(pass: Pass, steps: Vec<StepStatus>, problems: &[Problem]) -> Plan
     held(pass, steps, &outcome)
 }
 
-/// The status to store when the API server refuses a Platform's ledger or its new status: the `stored` one, Stalled, and
-/// as small as it can be without losing the inventory.
+/// The status to store when the API server refuses a Platform's ledger or its new status: the `stored` one, Stalled,
+/// and as small as it can be without losing the inventory.
 pub fn unwritable(stored: &PlatformStatus, generation: i64, error: &str, now: Timestamp) -> PlatformStatus {
     let message = format!("the API server refuses a write to this Platform: {error}");
     let own = |(type_, holds): (&str, bool)| {
