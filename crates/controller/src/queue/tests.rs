@@ -1,4 +1,3 @@
-
 use super::*;
 
 fn fill(state: &mut State, prefix: &str, count: usize, priority: Priority) {
