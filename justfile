@@ -48,6 +48,11 @@ upgrade-test *flags: build
 simulate steps="1000000":
     SIMULATION_STEPS="$1" cargo test --release --workspace --locked --test simulation -- --nocapture the_promises_hold
 
+# Score the readiness rules on a corpus of labelled objects; --cases lists the misjudged ones
+health *flags:
+    cargo build --workspace --locked --example health
+    @exec "${CARGO_TARGET_DIR:-target}/debug/examples/health" "${HEALTH_CORPUS:-../shared/health/objects.jsonl}" "$@"
+
 # Check formatting, Rust lints and shell scripts
 lint:
     cargo fmt --check

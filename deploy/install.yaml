@@ -1124,6 +1124,14 @@ spec:
                 description: Write nothing, and go on reporting. A deletion waits
                   too, unless `deletionPolicy` is `Orphan`.
                 type: boolean
+              unverified:
+                description: 'What a step does when no rule can read its object''s
+                  status. `Proceed`, the default: it is Ready, with the reason `Unverified`.
+                  `Wait`: it waits for a KindRule, or for `readyWhen`.'
+                enum:
+                - Proceed
+                - Wait
+                type: string
             type: object
           status:
             default:
@@ -1957,6 +1965,172 @@ spec:
     served: true
     storage: true
 ---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    kustomize.toolkit.fluxcd.io/prune: disabled
+  labels:
+    app.kubernetes.io/instance: platform-operator
+    app.kubernetes.io/name: platform-operator
+    app.kubernetes.io/version: 0.1.0
+  name: kindrules.platform-operator.dev
+spec:
+  group: platform-operator.dev
+  names:
+    kind: KindRule
+    plural: kindrules
+    singular: kindrule
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.kinds
+      name: Kinds
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Message
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: 'Teaches the controller another operator''s kind, for every Platform:
+          when it is Ready, and which edits to refuse.'
+        properties:
+          metadata:
+            properties:
+              name:
+                maxLength: 63
+                type: string
+            type: object
+          spec:
+            description: How to judge the objects of some kinds.
+            properties:
+              failedWhen:
+                description: An expression over `self` that is true when the object
+                  will not go on by itself. It is tried first.
+                maxLength: 4096
+                type: string
+              growOnly:
+                description: Fields whose quantity may not get smaller, such as `spec.storage.size`.
+                  `[*]` stands for each item of a list.
+                items:
+                  maxLength: 512
+                  type: string
+                maxItems: 32
+                type: array
+              immutable:
+                description: Fields that may not change once the object exists, such
+                  as `spec.storageClass`.
+                items:
+                  maxLength: 512
+                  type: string
+                maxItems: 32
+                type: array
+              kinds:
+                description: The kinds that it is for, each as `Kind.group`, or `*.group`
+                  for a whole API group. `*.*.domain` is for every group under a domain.
+                items:
+                  maxLength: 320
+                  type: string
+                maxItems: 64
+                minItems: 1
+                type: array
+              message:
+                description: The step's message, such as `${self.status.detail}`.
+                maxLength: 4096
+                type: string
+              pods:
+                additionalProperties:
+                  type: string
+                description: 'The labels of the object''s pods, such as `app: ${self.metadata.name}`.
+                  Root causes are looked for there.'
+                maxProperties: 8
+                type: object
+              readyWhen:
+                description: An expression over `self` that is true once the object
+                  is Ready. A missing field means "not yet".
+                maxLength: 4096
+                type: string
+              settle:
+                description: 'How long Ready must last before it counts, such as `5s`.
+                  Unset: 2 s after an edit, if the object reports no `observedGeneration`.'
+                maxLength: 32
+                type: string
+              statusless:
+                description: The object is Ready once it exists. For kinds that only
+                  hold settings, in place of `readyWhen`.
+                type: boolean
+            required:
+            - kinds
+            type: object
+          status:
+            default:
+              observedGeneration: -1
+            description: What the controller last saw.
+            properties:
+              conditions:
+                description: '`Ready`, `Reconciling` and `Stalled`.'
+                items:
+                  description: One aspect of an object's state.
+                  properties:
+                    lastTransitionTime:
+                      description: When `status` last changed.
+                      format: date-time
+                      type: string
+                    message:
+                      default: ""
+                      description: Why, for people.
+                      type: string
+                    observedGeneration:
+                      default: 0
+                      description: The generation that this condition describes.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: Why, in one word for programs.
+                      type: string
+                    status:
+                      description: Whether it holds.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: The aspect.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+              observedGeneration:
+                default: -1
+                description: The generation that this status describes.
+                format: int64
+                type: integer
+            type: object
+        required:
+        - spec
+        title: KindRule
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -2038,7 +2212,7 @@ metadata:
     app.kubernetes.io/version: "0.1.0"
 rules:
   - apiGroups: [platform-operator.dev]
-    resources: [blueprints, blueprintrevisions]
+    resources: [blueprints, blueprintrevisions, kindrules]
     verbs: [get, list, watch]
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
@@ -2057,7 +2231,7 @@ metadata:
     app.kubernetes.io/version: "0.1.0"
 rules:
   - apiGroups: [platform-operator.dev]
-    resources: [blueprints, blueprints/status]
+    resources: [blueprints, blueprints/status, kindrules/status]
     verbs: [patch]
   - apiGroups: [platform-operator.dev]
     resources: [blueprintrevisions]
@@ -2074,7 +2248,7 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
   - apiGroups: [platform-operator.dev]
-    resources: [platforms]
+    resources: [platforms, kindrules]
     verbs: [get, list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

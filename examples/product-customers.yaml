@@ -5,6 +5,7 @@ metadata:
   name: acme
   labels: {ring: canary}
 spec:
+  unverified: Wait
   blueprint: {name: store}
   parameters: {host: acme.example.com}
 ---
@@ -13,6 +14,7 @@ kind: Platform
 metadata:
   name: globex
 spec:
+  unverified: Wait
   blueprint: {name: store}
   parameters:
     host: shop.globex.example

@@ -55,7 +55,7 @@ crds:
   install: true
 rbac:
   create: true
-  # With watchNamespaces: a ClusterRole that only reads Blueprints, CRDs and StorageClasses.
+  # With watchNamespaces: a ClusterRole that only reads Blueprints, KindRules, CRDs and StorageClasses.
   clusterReader: true
   # Give the built-in view, edit and admin roles the matching rights on Platforms.
   aggregate: true

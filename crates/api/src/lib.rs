@@ -5,6 +5,7 @@
 mod blueprint;
 mod component;
 mod kafka;
+mod kind_rule;
 pub mod names;
 mod platform;
 mod postgres;
@@ -16,6 +17,7 @@ mod workload;
 pub use blueprint::*;
 pub use component::*;
 pub use kafka::*;
+pub use kind_rule::*;
 pub use platform::*;
 pub use postgres::*;
 pub use schema::crds;

@@ -43,3 +43,5 @@ pub const SKIP_WAIT: &str = "platform-operator.dev/skip-wait";
 pub const SHARD: &str = "platform-operator.dev/controller";
 /// Annotation on a child that is or may drive a Platform: how deep it is nested, and how wide its level is.
 pub const NESTING: &str = "platform-operator.dev/nesting";
+/// Annotation on an object in a file: the verdict that `kubectl platform rule test` must reach for it.
+pub const EXPECT: &str = "platform-operator.dev/expect";

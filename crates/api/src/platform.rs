@@ -54,6 +54,10 @@ pub struct PlatformSpec {
     /// except for a component that says `Retain`. `Orphan`: everything stays.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub deletion_policy: Option<PlatformDeletionPolicy>,
+    /// What a step does when no rule can read its object's status. `Proceed`, the default: it is Ready, with the reason
+    /// `Unverified`. `Wait`: it waits for a KindRule, or for `readyWhen`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unverified: Option<Unverified>,
     /// Read and write as this ServiceAccount of the Platform's namespace. It is not the pods' account.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 253), regex(pattern = r"^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"))]
@@ -104,6 +108,14 @@ pub struct ComponentPatch {
 pub enum PlatformDeletionPolicy {
     Delete,
     Orphan,
+}
+
+/// What a step does when no rule can read its object's status.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[allow(missing_docs)]
+pub enum Unverified {
+    Proceed,
+    Wait,
 }
 
 /// Names a Secret.

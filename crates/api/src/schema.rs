@@ -3,11 +3,11 @@
 use kube::CustomResourceExt;
 use serde_json::{Value, json};
 
-use crate::{Blueprint, BlueprintRevision, Platform};
+use crate::{Blueprint, BlueprintRevision, KindRule, Platform};
 
-/// Our CRDs: Platform, Blueprint and BlueprintRevision.
+/// Our CRDs: Platform, Blueprint, BlueprintRevision and KindRule.
 pub fn crds() -> Vec<Value> {
-    [Platform::crd(), Blueprint::crd(), BlueprintRevision::crd()]
+    [Platform::crd(), Blueprint::crd(), BlueprintRevision::crd(), KindRule::crd()]
         .into_iter()
         .map(|crd| {
             let mut crd = json!(crd);

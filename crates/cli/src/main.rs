@@ -20,7 +20,7 @@ use platform_engine::kube::Kind;
 use platform_inspect::edit::Toggle;
 use platform_inspect::edit::platform::{retry, suspend};
 
-use crate::commands::{bundle, doctor, edit, graph, init, list, plan, render, rollout, status, validate, why};
+use crate::commands::{bundle, doctor, edit, graph, init, list, plan, render, rollout, rule, status, validate, why};
 use crate::connection::Connection;
 
 /// See a Platform's graph, preview a change, and learn why it is stuck.
@@ -63,6 +63,9 @@ enum Command {
     /// Watch and steer the rollout of a Blueprint
     #[command(subcommand)]
     Rollout(rollout::Command),
+    /// See and test the rules that say when an object is Ready
+    #[command(subcommand)]
+    Rule(rule::Command),
     /// Drop our finalizer, for when the controller is gone
     Release(edit::Release),
     /// Check that the cluster has what Platforms need
@@ -85,6 +88,7 @@ fn run(Cli { command, connection }: &Cli) -> Result<ExitCode> {
         Command::Resume(args) => return args.each(&cluster()?, |cluster, it| suspend(cluster, it, Toggle::Off)),
         Command::Release(args) => return edit::release(args, &cluster()?),
         Command::Rollout(command) => return rollout::run(command, &cluster()?),
+        Command::Rule(command) => return rule::run(command, connection),
         Command::Doctor(args) => return doctor::run(args, &cluster()?),
 
         Command::Init(args) => init::run(args, connection.namespace.as_deref())?,

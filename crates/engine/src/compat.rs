@@ -113,7 +113,8 @@ pub mod readiness {
     pub use crate::operators::cnpg::backup::backup_health;
 
     pub fn judge(object: &Object, view: &dyn View) -> Verdict {
-        crate::BUILT_IN.kinds.judge(object, view)
+        let (installed, object) = (Default::default(), object.clone().into());
+        crate::BUILT_IN.judge(&installed).judge(&object, view, &mut Default::default()).verdict
     }
 }
 
@@ -131,8 +132,9 @@ pub mod diagnose {
     }
 
     pub fn cause(object: &Object, view: &dyn View, now: jiff::Timestamp) -> Option<Cause> {
-        let crate::model::Cause { reason, message, culprit, container, fix, .. } =
-            crate::BUILT_IN.kinds.root_cause(object, view, now)?;
+        let crate::model::Cause { reason, message, culprit, container, fix, .. } = crate::BUILT_IN
+            .judge(&Default::default())
+            .root_cause(&object.clone().into(), view, now, &mut Default::default())?;
         Some(Cause { reason: reason.as_str(), message, culprit, container, fix })
     }
 }

@@ -4,7 +4,7 @@
 //! are methods of [`BUILT_IN`]. The controller, the kubectl plugin and the simulation run this same code.
 //!
 //! The modules are layers. Each uses only those before it, and `tests/layers.rs` checks that:
-//! [`kube`], [`model`], [`expr`], [`compile`], [`render`], [`plan`], [`operators`], `component`, [`fleet`].
+//! [`kube`], [`model`], [`expr`], [`rules`], [`compile`], [`render`], [`plan`], [`operators`], `component`, [`fleet`].
 
 mod compat;
 mod component;
@@ -13,6 +13,7 @@ pub mod fleet;
 pub mod kube;
 pub mod model;
 pub mod operators;
+pub mod rules;
 
 // `compat` exports these three under their folders' names, together with the free functions that earlier releases had
 // in them. Those functions use `BUILT_IN`, which is a later layer, so they cannot live in the folders.

@@ -8,7 +8,8 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 /// Each may use only those before it.
-const LAYERS: [&str; 9] = ["kube", "model", "expr", "compile", "render", "plan", "operators", "component", "fleet"];
+const LAYERS: [&str; 10] =
+    ["kube", "model", "expr", "rules", "compile", "render", "plan", "operators", "component", "fleet"];
 /// The crates that are built on the engine.
 const CALLERS: [&str; 3] = ["controller", "inspect", "cli"];
 /// What `compat.rs` adds to the layers' own modules.
@@ -35,7 +36,7 @@ fn read(folder: &Path, module: &[String]) -> Vec<Source> {
     for path in fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
         let name = path.file_stem().unwrap().to_str().unwrap().to_owned();
         let module = match &*name {
-            "tests" | "testing" => continue,
+            _ if name.ends_with("tests") || name == "testing" => continue,
             "mod" | "lib" | "main" => module.to_vec(),
             _ => [module, &[name]].concat(),
         };
@@ -141,8 +142,9 @@ fn only_an_operators_own_folder_names_it() {
     let mut faults = Vec::new();
     for source in SOURCES.iter() {
         let module = source.module.join("::");
-        let is_generic =
-            ["kube", "expr", "compile", "render", "plan"].iter().any(|it| module.starts_with(&format!("engine::{it}")));
+        let is_generic = ["kube", "expr", "rules", "compile", "render", "plan"]
+            .iter()
+            .any(|it| module.starts_with(&format!("engine::{it}")));
         // `init` prints a sample Platform, whose components have these words for their types.
         if is_generic || !module.starts_with("engine") && module != "cli::commands::init" {
             faults.extend(names.find(&source.text).map(|word| format!("{module} names {}", word.as_str())));

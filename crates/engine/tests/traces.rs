@@ -38,7 +38,8 @@ struct Recording {
 static RECORDINGS: LazyLock<Vec<Recording>> = LazyLock::new(|| {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/traces");
     let files = |operator| fs::read_dir(root.join(operator)).unwrap().map(|entry| entry.unwrap().path());
-    let paths: BTreeSet<PathBuf> = files("cnpg").chain(files("strimzi")).collect();
+    let paths: BTreeSet<PathBuf> =
+        ["cert-manager", "cnpg", "prometheus", "strimzi"].into_iter().flat_map(files).collect();
     paths.iter().map(|path| Recording::load(path.strip_prefix(&root).unwrap(), path)).collect()
 });
 
@@ -127,14 +128,14 @@ fn misjudged(rule: impl Fn(&Object, &FixedView) -> Verdict + Copy) -> Vec<&'stat
 
 #[test]
 fn every_recording_is_judged_right_but_the_unprovable_one() {
-    assert_eq!(RECORDINGS.len(), 44);
+    assert_eq!(RECORDINGS.len(), 53);
     assert_eq!(misjudged(|object, view| judge(object, view)), [UNPROVABLE]);
 }
 
 #[test]
 fn the_replay_catches_weaker_rules() {
     let unsettled = misjudged(|object, view| Verdict { settle: None, ..judge(object, view) });
-    assert_eq!(unsettled, ["cnpg/parameter-invalid-with-env", UNPROVABLE]);
+    assert_eq!(unsettled, ["cnpg/parameter-invalid-with-env", UNPROVABLE, "prometheus/bad-flag", "prometheus/update"]);
 
     let trusting = misjudged(|object, view| {
         if ![kinds::CLUSTER, kinds::KAFKA].contains(&object.kind()) || object.is_terminating() {
@@ -148,8 +149,8 @@ fn the_replay_catches_weaker_rules() {
 
 #[test]
 fn a_change_that_ends_well_is_never_failed_or_diagnosed() {
-    // These two start from a fault.
-    let mended = ["cnpg/image-rollback-freed", "cnpg/parameter-mended"];
+    // These start from a fault.
+    let mended = ["cnpg/image-rollback-freed", "cnpg/parameter-mended", "prometheus/flag-mended"];
     for recording in RECORDINGS.iter().filter(|it| it.ends == "ready" && !mended.contains(&&*it.name)) {
         for Moment { t, view, .. } in &recording.moments {
             let Some(subject) = recording.subject(view) else { continue };
@@ -168,6 +169,7 @@ fn a_change_that_ends_badly_says_why() {
     use State::{Failed, Progressing};
     let long_after: Timestamp = "2027-01-01T00:00:00Z".parse().unwrap();
     for (name, state, reason, words, cause) in [
+        ("cert-manager/issuer-fails", Failed, "FailedWhen", "PrivateKey doesn't match", None),
         ("cnpg/backup-fails", Failed, "BackupFailed", "no backup section", None),
         ("cnpg/database-fails", Failed, "NotApplied", "\"nobody\" does not exist", None),
         ("cnpg/hibernate", Progressing, "Hibernated", "volumes are kept", None),
@@ -177,6 +179,7 @@ fn a_change_that_ends_badly_says_why() {
         ("cnpg/parameter-invalid-with-env", Progressing, "Progressing", "(1/2 instances)", Some("CrashLoop")),
         ("cnpg/pooler-crashing", Progressing, "Progressing", "0/1 replicas ready", Some("CrashLoop")),
         ("cnpg/storage-refused", Progressing, "Resizing", "Growing claim db-1", None),
+        ("prometheus/bad-flag", Progressing, "SomePodsNotReady", "Available is Degraded", Some("CrashLoop")),
         ("strimzi/delete-kafka-first", Progressing, "Terminating", "Being deleted", Some("FinalizerPending")),
         ("strimzi/pools-alone", Progressing, "NoKafka", "Kafka events", None),
         ("strimzi/recreate-over-claims", Progressing, "Progressing", "brokers (0/1 nodes)", Some("CrashLoop")),

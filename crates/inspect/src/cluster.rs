@@ -152,6 +152,19 @@ impl Cluster {
         }))
     }
 
+    /// The kinds that have a name or a plural, in any letter case, in one API group or in all.
+    pub(crate) fn kinds_named(&self, name: &str, group: Option<&str>) -> Result<Vec<Kind>> {
+        let mut groups = vec![group.unwrap_or_default().to_owned()];
+        if group.is_none() {
+            groups.extend(self.call(self.client.list_api_groups())?.groups.into_iter().map(|it| it.name));
+        }
+        // An aggregated API that is down must not hide the kinds of the others.
+        let served = groups.iter().filter_map(|group| self.group(group).ok().flatten());
+        let resources = served.flat_map(|group| group.resources_by_stability()).map(|(resource, _)| resource);
+        let named = resources.filter(|it| it.kind.eq_ignore_ascii_case(name) || it.plural.eq_ignore_ascii_case(name));
+        Ok(named.map(|it| Kind::new(&it.api_version, &it.kind)).collect())
+    }
+
     /// The URL of a kind's objects, at a version or else the preferred one. A kind that is not served is a 404.
     fn collection(&self, kind: &Kind, version: Option<&str>, namespace: &str) -> Result<String> {
         let unserved = || ApiError { code: 404, message: format!("this cluster does not serve {kind}") };

@@ -8,13 +8,17 @@ use platform_engine::kube::kinds::{self, PLATFORM};
 use platform_engine::kube::{Kind, Object, ObjectKey, items, text};
 use platform_engine::operators;
 use platform_engine::operators::Installation;
+use platform_engine::rules::Source;
 use serde::Serialize;
 use serde_json::Value;
 
 use crate::cluster::{BLUEPRINT, Cluster};
 use crate::installed::{self, CONTROLLER, Deployments, Outage};
 use crate::rights::{self, Rule, Subject};
+use crate::rules::{Rules, unverified_kind};
+use crate::status::LivePlatform;
 use crate::status::Suggestion::{Advice, Command};
+use crate::view::LiveView;
 
 const OLDEST_KUBERNETES: (u32, u32) = (1, 29);
 const DEFAULT_CLASS: &str = "storageclass.kubernetes.io/is-default-class";
@@ -46,11 +50,12 @@ impl Outcome {
 }
 
 /// Runs every check. Something missing is a failure if one of these Platforms or Blueprints needs it, else a warning.
-pub fn examine(cluster: &Cluster, manifests: &[Object]) -> Result<Vec<Check>> {
+pub fn examine(cluster: &Cluster, rules: &Rules, manifests: &[Object]) -> Result<Vec<Check>> {
     let used: BTreeSet<_> = manifests.iter().map(|platform| platform.text("/spec/blueprint/name")).collect();
     let blueprint = |name: &str| cluster.get(&ObjectKey::new(BLUEPRINT, "", name)).ok().flatten();
     let blueprints: Vec<_> = used.into_iter().filter_map(blueprint).collect();
     let components = manifests.iter().chain(&blueprints).flat_map(|manifest| manifest.items("/spec/components"));
+    let readiness = readiness(cluster, rules, manifests, components.clone());
     // A component with `when` may be switched off, so what it needs is only worth a warning.
     let components: Vec<_> = components.filter(|component| component.get("when").is_none()).collect();
 
@@ -61,6 +66,7 @@ pub fn examine(cluster: &Cluster, manifests: &[Object]) -> Result<Vec<Check>> {
         (it.name, operator(cluster, it, if is_needed { Outcome::Failed } else { Outcome::Warning }))
     }));
     results.extend(unserved_kinds(cluster, &components).transpose().map(|result| ("Other kinds", result)));
+    results.extend(readiness.map(|result| ("Readiness rules", result)));
     results.extend([
         ("Storage", storage(cluster, &components)),
         ("Your rights", own_rights(cluster)),
@@ -82,6 +88,46 @@ fn unserved_kinds(cluster: &Cluster, components: &[&Value]) -> Result<Option<Che
     }
     let message = format!("the cluster does not serve {}; install the operator that defines it", missing.join(", "));
     (!missing.is_empty()).then(|| Outcome::Warning.with(message)).transpose()
+}
+
+/// The kinds in use that no rule covers, and the KindRules that are broken. `None` if there is nothing to say.
+fn readiness<'a>(
+    cluster: &Cluster,
+    rules: &Rules,
+    manifests: &[Object],
+    components: impl Iterator<Item = &'a Value>,
+) -> Option<Result<Check>> {
+    let (judge, view) = (rules.judge(), LiveView::new(cluster));
+    let live = manifests.iter().filter_map(|it| LivePlatform::new(it.clone()).ok());
+    let mut unverified: BTreeSet<_> =
+        live.flat_map(|it| it.status.steps).filter_map(|it| unverified_kind(&it)).collect();
+    let mut generic = BTreeSet::new();
+    for component in components.filter(|it| it["readyWhen"].is_null()) {
+        unverified.extend(rules.doubt_about(component, &view).map(|(kind, _)| kind));
+        let kinds = [&component["resource"], &component["existing"]].map(Kind::of).into_iter().filter(Kind::is_valid);
+        generic.extend(kinds.filter(|kind| matches!(judge.decider(kind), Source::Generic)));
+    }
+    let list = |kinds: &BTreeSet<Kind>| Vec::from_iter(kinds.iter().map(Kind::to_string)).join(", ");
+    let (all, mut said) = (rules.set().rules().iter(), Vec::new());
+    let broken = all.filter_map(|rule| Some(format!("KindRule {} is broken: {}", rule.name, rule.problems().first()?)));
+    said.extend(broken);
+    let outcome = match () {
+        () if !said.is_empty() => Outcome::Failed,
+        () if !unverified.is_empty() => Outcome::Warning,
+        () => Outcome::Ok,
+    };
+    let (generic, advice) = (&generic - &unverified, "`kubectl platform rule show KIND` drafts a KindRule");
+    said.extend(
+        (!unverified.is_empty())
+            .then(|| format!("no rule covers {}, so Ready may be unverified; {advice}", list(&unverified))),
+    );
+    said.extend(
+        (!generic.is_empty())
+            .then(|| format!("no rule covers {}, so the generic rule reads the status", list(&generic))),
+    );
+    let unread = rules.unread.as_ref().filter(|_| !said.is_empty());
+    said.extend(unread.map(|why| format!("the cluster's KindRules are not checked: {why}")));
+    (!said.is_empty()).then(|| outcome.with(said.join(". ")))
 }
 
 /// The major and minor number of a version such as `v1.34.3-eks`.

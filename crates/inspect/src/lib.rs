@@ -1,4 +1,5 @@
-//! What a person asks of a cluster, answered as data: [`status`], [`why`], [`plan`], [`fleet`] and [`doctor`].
+//! What a person asks of a cluster, answered as data: [`status`], [`why`], [`plan`], [`fleet`], [`rules`] and
+//! [`doctor`].
 //!
 //! Every decision comes from the engine that the controller runs. This crate adds a blocking client, and prints
 //! nothing. Only [`edit`] writes to the cluster.
@@ -13,6 +14,7 @@ mod installed;
 mod openapi;
 pub mod plan;
 mod rights;
+pub mod rules;
 pub mod status;
 pub mod text;
 pub mod view;

@@ -48,7 +48,7 @@ impl<'a> LiveView<'a> {
 }
 
 /// Replaces a Secret's values by digests, so that no expression or message can show them.
-fn for_engine(Object { mut json, .. }: Object) -> Arc<Object> {
+pub(crate) fn for_engine(Object { mut json, .. }: Object) -> Arc<Object> {
     edit::take(&mut json, &["metadata", "managedFields"]);
     if Kind::of(&json) == kinds::SECRET {
         secret::note_quoting(&mut json);

@@ -7,6 +7,7 @@ mod fleet;
 mod plan;
 mod plan_property;
 mod real_pods;
+mod rules;
 mod status;
 mod steering;
 mod support;

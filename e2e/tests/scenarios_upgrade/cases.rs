@@ -213,6 +213,47 @@ pub const MIGRATING_ROLLOUT: Case = Case {
     ],
 };
 
+/// Objects that the release took for Ready, since it could not read their status. No stand-in serves their kind.
+pub const MISJUDGED: Case = Case {
+    name: "misjudged",
+    examples: &[],
+    bring_up: |s, _| {
+        let gadget = "resource: {apiVersion: example.org/v1, kind: Gadget}";
+        let p = s.platform(
+            "acme",
+            &format!(
+                "{{components: [
+                  {{name: failed, objectName: failed, {gadget}}},
+                  {{name: starting, objectName: starting, deletionPolicy: Delete, {gadget}}},
+                  {{name: odd, objectName: odd, {gadget}}},
+                  {{name: web, dependsOn: [failed, starting, odd], app: {{image: web}}}}]}}"
+            ),
+        );
+        for (name, status) in
+            [("failed", "{phase: Failed, message: no disk}"), ("starting", "phase: Pending"), ("odd", "phase: Blue")]
+        {
+            s.exists(&format!("Gadget/{name}"));
+            s.set_status(&format!("Gadget/{name}"), status);
+        }
+        p.ready();
+    },
+    carry_on: |s| {
+        let p = s.existing_platform("acme");
+        p.step_says("failed.object", "Degraded", "phase is Failed: no disk");
+        p.step_says("starting.object", "Degraded", "phase is Pending");
+        assert_eq!(p.step("odd.object", "Ready").condition("Ready")["reason"], "Unverified");
+        p.step("web.deployment", "Ready");
+        assert!(!p.get().is("Stalled"));
+        s.quiet();
+        for name in ["failed", "starting"] {
+            s.set_status(&format!("Gadget/{name}"), "phase: Running");
+        }
+    },
+    changed: &[],
+    jobs_due: &[],
+    retained: &[],
+};
+
 fn image(workload: &Value) -> &str {
     workload.text("/spec/template/spec/containers/0/image")
 }

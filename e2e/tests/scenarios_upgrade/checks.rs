@@ -14,6 +14,14 @@ pub fn take_over(s: &Scenario, case: &Case) {
     tears_down(s, case);
 }
 
+/// As [`take_over`], for a case in which the release has called steps Ready that are not.
+pub fn judge_anew(s: &Scenario, case: &Case) {
+    s.still();
+    assert!(s.list("Platform").iter().all(|platform| platform.is("Ready")), "the release left all Ready");
+    s.start_controller();
+    finishes_what_is_under_way(s, case);
+}
+
 fn starts_and_changes_nothing(s: &Scenario) {
     let (before, pods) = (standing(s), uids(&s.list("Pod")));
     s.start_controller();

@@ -17,11 +17,13 @@ use crate::cases::Case;
 const NAMESPACE: &str = "upgrade";
 
 /// The chart's values, for the release and for this build.
-const VALUES: &str = "{watchNamespaces: [], ownKindGroups: [example.com]}";
+const VALUES: &str = "{watchNamespaces: [], ownKindGroups: [example.com],
+                        extraKinds: [{group: example.org, kinds: [Gadget], resources: [gadgets]}]}";
 
 /// A scenario whose controller has yet to start.
 fn scenario(definitions: &[Value], stored: &Snapshot) -> Scenario {
-    let plane = ControlPlane::restore(definitions, stored).unwrap();
+    let definitions = [definitions, &[crds::minimal("example.org", "Gadget")]].concat();
+    let plane = ControlPlane::restore(&definitions, stored).unwrap();
     Scenario::with().on(plane).namespace(NAMESPACE).values(VALUES).stopped().start()
 }
 
@@ -50,6 +52,21 @@ cases! {
     platforms: cases::PLATFORMS,
     soaking_rollout: cases::SOAKING_ROLLOUT,
     migrating_rollout: cases::MIGRATING_ROLLOUT,
+}
+
+mod misjudged {
+    use super::*;
+
+    #[test]
+    fn from_the_fixture() {
+        checks::judge_anew(&fixture::restore(&cases::MISJUDGED), &cases::MISJUDGED);
+    }
+
+    #[test]
+    #[ignore = "needs the release, which ./dev upgrade-test builds"]
+    fn from_the_release() {
+        checks::judge_anew(&release::bring_up(&cases::MISJUDGED), &cases::MISJUDGED);
+    }
 }
 
 #[test]

@@ -9,6 +9,7 @@ use flate2::write::GzEncoder;
 use jiff::Timestamp;
 use platform_inspect::bundle::Bundle;
 use platform_inspect::cluster::Cluster;
+use platform_inspect::rules::Rules;
 use platform_inspect::status::LivePlatform;
 use platform_inspect::{doctor, why};
 
@@ -33,7 +34,7 @@ pub fn run(args: &Args, cluster: &Cluster) -> Result<()> {
     let mut bundle = Bundle::collect(cluster, &platform);
     let mut files = if args.logs { bundle.logs(cluster)? } else { BTreeMap::new() };
     let plain = |lines: Vec<Line>| bundle.redact(&lines.iter().map(|line| format!("{line:#}\n")).collect::<String>());
-    let checks = doctor::examine(cluster, std::slice::from_ref(&platform.object))?;
+    let checks = doctor::examine(cluster, &Rules::read(cluster), std::slice::from_ref(&platform.object))?;
     files.extend([
         ("status.txt".into(), plain(platform.lines(now, Size::unlimited_height(usize::MAX)))),
         ("why.txt".into(), plain(super::why::lines(&why::explain(cluster, &platform, 0), usize::MAX))),

@@ -9,6 +9,7 @@ use platform_inspect::doctor::{Check, Outcome, examine};
 use serde_json::json;
 
 use crate::input::{self, Files, Input};
+use crate::manifest::kind_rules;
 use crate::term::{self, BOLD, Format, GREEN, Line, PLAIN, RED, YELLOW};
 
 #[derive(clap::Args)]
@@ -21,16 +22,19 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, cluster: &Cluster) -> Result<ExitCode> {
+    let Input { documents, mut problems } =
+        if args.files.paths.is_empty() { Input::default() } else { args.files.read()? };
+    let is_readable = problems.is_empty();
+    let rules = kind_rules(&documents, Some(cluster), &mut problems);
+    input::report(&problems);
+    anyhow::ensure!(is_readable, "cannot read the manifests");
     let manifests = if args.files.paths.is_empty() {
         cluster.list(&PLATFORM, &cluster.namespace, "", "").unwrap_or_default()
     } else {
-        let Input { documents, problems } = args.files.read()?;
-        input::report(&problems);
-        anyhow::ensure!(problems.is_empty(), "cannot read the manifests");
         let ours = documents.into_iter().filter(|document| [PLATFORM, BLUEPRINT].contains(&document.kind()));
         ours.map(|document| document.value.into()).collect()
     };
-    let checks = examine(cluster, &manifests)?;
+    let checks = examine(cluster, &rules, &manifests)?;
     term::answer(args.output, json!({"items": checks}), lines(&checks, term::width()))?;
     Ok(u8::from(checks.iter().any(|check| check.outcome == Outcome::Failed)).into())
 }

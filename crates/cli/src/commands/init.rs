@@ -52,7 +52,10 @@ pub fn run(Args { name, image, port, with }: &Args, namespace: Option<&str>) -> 
     add(true, &[&format!("apiVersion: {}", platform_api::names::API_VERSION), "kind: Platform"]);
     add(true, &["metadata:", &format!("  name: {}", scalar(name)?)]);
     add(namespace.is_some(), &[&format!("  namespace: {}", scalar(namespace.unwrap_or_default())?)]);
-    add(true, &["spec:", "  components:"]);
+    add(
+        true,
+        &["spec:", "  unverified: Wait # A step waits if no rule can tell that its object is Ready.", "  components:"],
+    );
     add(postgres, &["    - name: db", "      postgres:", "        instances: 2", "        storage: 10Gi"]);
     add(kafka, &["    - name: events", "      kafka:", "        brokers: 3", "        storage: 10Gi"]);
     add(kafka, &["        topics:", "          - {name: orders, partitions: 3}"]);

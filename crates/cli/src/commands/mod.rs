@@ -9,6 +9,7 @@ pub mod list;
 pub mod plan;
 pub mod render;
 pub mod rollout;
+pub mod rule;
 pub mod status;
 pub mod validate;
 pub mod why;

@@ -37,12 +37,14 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, cluster: &Cluster, asked_namespace: Option<&str>) -> Result<ExitCode> {
-    let input = args.files.read()?;
+    let mut input = args.files.read()?;
     cluster.require_platforms()?;
     let view = LiveView::new(cluster);
-    let context = Context { view: &view, cluster: Some(cluster), asked_namespace, purpose: Purpose::Check };
+    let rules = manifest::kind_rules(&input.documents, Some(cluster), &mut input.problems);
+    let context =
+        Context { view: &view, rules: &rules, cluster: Some(cluster), asked_namespace, purpose: Purpose::Check };
     let Loaded { blueprints, platforms, .. } = manifest::load(input, &context)?.valid()?;
-    let plan = Plan::new(&view, blueprints, platforms.into_iter().map(|it| it.proposal).collect())?;
+    let plan = Plan::new(&view, &rules, blueprints, platforms.into_iter().map(|it| it.proposal).collect())?;
     let sections = plan.blueprints.iter().map(of_blueprint).chain(plan.items.iter().map(of_platform));
     term::answer(args.output, json!(plan), Vec::from_iter(sections).join(&Line::default()))?;
     for failure in view.failures().iter().chain(plan.blueprints.iter().flat_map(|it| &it.unread)) {

@@ -1,11 +1,15 @@
 //! `status`: a Platform's steps as a tree.
 
+use std::collections::BTreeMap;
 use std::process::ExitCode;
 
 use anyhow::Result;
 use jiff::Timestamp;
 use platform_api::{Phase, StepStatus};
+use platform_engine::kube::Kind;
+use platform_engine::rules::advice;
 use platform_inspect::cluster::Cluster;
+use platform_inspect::rules::unverified_kind;
 use platform_inspect::status::{Health, LivePlatform, Readiness, duration, is_settled, message, urgency};
 
 use crate::follow::{self, Part, Report};
@@ -38,6 +42,7 @@ impl Report for LivePlatform {
         }
         let rows = if room.is_unlimited() { room.rows } else { room.rows.saturating_sub(lines.len() + 1) };
         lines.extend(section(tree(&status.steps, now, Size { rows, ..room })));
+        lines.extend(section(unverified(&status.steps, room.columns)));
         let backups = status.condition("BackupHealthy").filter(|condition| !condition.is_true());
         let backups = backups.map(|it| Line::new(term::YELLOW, "Backups: ").add(PLAIN, &it.message));
         let outputs = status.outputs.iter().map(|(name, value)| {
@@ -54,7 +59,10 @@ impl Report for LivePlatform {
 
     fn summary(&self) -> String {
         let detail = match self.health() {
-            Health::Ready => format!(" ({} steps)", self.status.progress),
+            Health::Ready => match self.status.steps.iter().filter_map(unverified_kind).count() {
+                0 => format!(" ({} steps)", self.status.progress),
+                count => format!(" ({} steps, {count} unverified)", self.status.progress),
+            },
             Health::Stalled | Health::Blocked | Health::Unobserved => format!(": {}", self.message()),
             _ => String::new(),
         };
@@ -64,6 +72,19 @@ impl Report for LivePlatform {
     fn next_command(&self) -> String {
         self.command("why")
     }
+}
+
+/// The steps whose objects no rule can read, by kind, with the KindRule to write.
+fn unverified(steps: &[StepStatus], width: usize) -> Vec<Line> {
+    let mut by_kind: BTreeMap<Kind, Vec<String>> = BTreeMap::new();
+    for (kind, step) in steps.iter().filter_map(|step| Some((unverified_kind(step)?, step))) {
+        by_kind.entry(kind).or_default().push(step.name.clone());
+    }
+    let line = |(kind, names): (&Kind, &Vec<String>)| {
+        let text = format!("{}; {}", widgets::some_of(names), advice(kind));
+        Line::new(term::YELLOW, "Unverified: ").wrap(PLAIN, &text, width)
+    };
+    by_kind.iter().flat_map(line).collect()
 }
 
 /// Components in graph order, each with its steps. If that is too tall, settled and Pending steps are only

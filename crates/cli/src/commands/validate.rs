@@ -24,7 +24,7 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, connection: &Connection) -> Result<ExitCode> {
-    let loaded = args.sources.load(connection, Purpose::Check)?;
+    let loaded = args.sources.load(connection, Purpose::Validate)?;
     let (errors, all) = (loaded.errors(), loaded.problems.len());
     let valid = if args.strict { all == 0 } else { errors == 0 };
     if let Some(format) = args.output {
@@ -37,7 +37,8 @@ pub fn run(args: &Args, connection: &Connection) -> Result<ExitCode> {
             format!("Blueprint {name} {} is valid: {}", release.version, count(release.components.len(), "component"))
         });
         let platforms = loaded.platforms.iter().map(|it| format!("{} is valid: {}", it.name(), it.size()));
-        term::print(blueprints.chain(platforms).map(|text| Line::new(GREEN, "✓ ").add(PLAIN, text)))?;
+        let rules = loaded.kind_rules.iter().map(|name| format!("KindRule {name} is valid"));
+        term::print(rules.chain(blueprints).chain(platforms).map(|text| Line::new(GREEN, "✓ ").add(PLAIN, text)))?;
         if !valid {
             let warnings = if all > errors { format!(", {}", count(all - errors, "warning")) } else { String::new() };
             term::note(Line::new(RED, "✗").add(PLAIN, format!(" {}{warnings}", count(errors, "error"))));

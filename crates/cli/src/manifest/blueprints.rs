@@ -117,7 +117,9 @@ impl<'a> Catalog<'a> {
             let missing = format!("{version}the Blueprint `{name}` is not in these files");
             let fix = "add it with another -f, or pass --cluster";
             check.problems.push(match check.context.purpose {
-                Purpose::Check => check.at_blueprint(format!("{missing}, so little is checked; {fix}")).warning(),
+                Purpose::Check | Purpose::Validate => {
+                    check.at_blueprint(format!("{missing}, so little is checked; {fix}")).warning()
+                }
                 Purpose::Show => check.at_blueprint(format!("{missing}; {fix}")),
             });
             return Ok(None);

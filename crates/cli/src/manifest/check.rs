@@ -5,6 +5,7 @@ use platform_engine::fleet::blueprint::{BLUEPRINT_ROOT, own_kind};
 use platform_engine::kube::{Path, Segment, View, text};
 use platform_engine::model::{self, Reason};
 use platform_inspect::cluster::Cluster;
+use platform_inspect::rules::Rules;
 
 use crate::input::{Document, Problem};
 
@@ -13,6 +14,8 @@ use crate::input::{Document, Problem};
 pub enum Purpose {
     /// To find errors. A Platform whose Blueprint is missing is checked as far as it can be.
     Check,
+    /// As `Check`, and to name the steps that may be unverified.
+    Validate,
     /// To show objects. Every Platform must render, and a Blueprint with no Platform stands for one with its defaults.
     Show,
 }
@@ -20,6 +23,7 @@ pub enum Purpose {
 /// What files are checked against.
 pub struct Context<'a> {
     pub view: &'a dyn View,
+    pub rules: &'a Rules,
     pub cluster: Option<&'a Cluster>,
     /// The namespace of `-n`.
     pub asked_namespace: Option<&'a str>,

@@ -8,6 +8,7 @@ mod blueprints;
 mod check;
 mod nulls;
 mod render;
+mod rules;
 
 use std::collections::HashSet;
 use std::path::PathBuf;
@@ -17,7 +18,7 @@ use anyhow::{Result, anyhow, bail};
 use platform_api::{Blueprint, Platform, PlatformSpec, names};
 use platform_engine::expr::validate::Checker;
 use platform_engine::fleet::blueprint::own_kind;
-use platform_engine::kube::kinds::PLATFORM;
+use platform_engine::kube::kinds::{KIND_RULE, PLATFORM};
 use platform_engine::kube::{ApiInfo, FixedView, Kind, Object, Served, edit, items, text};
 use platform_inspect::cluster::{BLUEPRINT, CRD};
 use platform_inspect::view::LiveView;
@@ -27,6 +28,7 @@ use self::blueprints::Catalog;
 use self::check::{Check, Origin};
 pub use self::check::{Context, Purpose};
 pub use self::render::Rendered;
+pub use self::rules::kind_rules;
 use crate::connection::Connection;
 use crate::input::{self, Document, Files, Input, Problem};
 use crate::term;
@@ -52,6 +54,8 @@ pub struct Sources {
 pub struct Loaded {
     pub blueprints: Vec<Blueprint>,
     pub platforms: Vec<Rendered>,
+    /// The names of the KindRules, if the files have no error.
+    pub kind_rules: Vec<String>,
     /// In the order of files and lines.
     pub problems: Vec<Problem>,
 }
@@ -86,7 +90,8 @@ impl Sources {
             // Without this, an unreachable cluster would only give warnings, and the files would pass.
             cluster.fetch("/version")?;
             let view = LiveView::new(&cluster);
-            let context = Context { view: &view, cluster: Some(&cluster), asked_namespace, purpose };
+            let rules = kind_rules(&input.documents, Some(&cluster), &mut input.problems);
+            let context = Context { view: &view, rules: &rules, cluster: Some(&cluster), asked_namespace, purpose };
             let loaded = load(input, &context);
             view.failures().iter().for_each(|failure| term::warn(format!("not checked: {failure}")));
             return loaded;
@@ -101,7 +106,8 @@ impl Sources {
             crds.documents.iter().for_each(|document| add_crd(&mut view, &document.value));
         }
         input.documents.iter().for_each(|document| add_crd(&mut view, &document.value));
-        load(input, &Context { view: &view, cluster: None, asked_namespace, purpose })
+        let rules = kind_rules(&input.documents, None, &mut input.problems);
+        load(input, &Context { view: &view, rules: &rules, cluster: None, asked_namespace, purpose })
     }
 }
 
@@ -115,7 +121,7 @@ fn as_file(platform: &Object) -> Result<Vec<Document>> {
 }
 
 /// Makes the view serve the kind that a manifest defines, if it is a CRD.
-fn add_crd(view: &mut FixedView, crd: &Value) {
+pub fn add_crd(view: &mut FixedView, crd: &Value) {
     let served: Vec<_> = items(crd, "/spec/versions").iter().filter(|version| version["served"] != false).collect();
     if Kind::of(crd) != CRD || served.is_empty() {
         return;
@@ -139,6 +145,7 @@ pub fn load(Input { documents, mut problems }: Input, context: &Context) -> Resu
     let start = |document, origin| Check::new(document, origin, &checker, context);
     let mut catalog = Catalog::default();
     let (blueprints, others): (Vec<_>, Vec<_>) = documents.iter().partition(|document| document.kind() == BLUEPRINT);
+    let (rules, others): (Vec<_>, Vec<_>) = others.into_iter().partition(|document| document.kind() == KIND_RULE);
     for document in &blueprints {
         let mut check = start(document, Origin::Direct);
         catalog.add(&mut check);
@@ -180,7 +187,16 @@ pub fn load(Input { documents, mut problems }: Input, context: &Context) -> Resu
         problems.extend(check.problems);
         term::warn("the files hold no Platform, so this shows one named example, with the default parameters");
     }
-    if seen.is_empty() && blueprints.is_empty() && !problems.iter().any(Problem::is_error) {
+    for (document, blueprint) in catalog.valid().filter(|_| context.purpose == Purpose::Validate) {
+        let name_of = |it: &Rendered| it.proposal.platform.spec.blueprint.as_ref().map(|it| it.name.clone());
+        if platforms.iter().all(|it| name_of(it) != blueprint.metadata.name) {
+            let mut check = start(document, Origin::Direct);
+            check.flag_unverified_components();
+            problems.extend(check.problems);
+        }
+    }
+    let has_rules_to_check = !rules.is_empty() && context.purpose == Purpose::Validate;
+    if seen.is_empty() && blueprints.is_empty() && !has_rules_to_check && !problems.iter().any(Problem::is_error) {
         input::report(&problems);
         bail!(
             "the files hold no Platform or Blueprint of {}. `kubectl platform init` prints a Platform; \
@@ -190,5 +206,8 @@ pub fn load(Input { documents, mut problems }: Input, context: &Context) -> Resu
     }
     problems.sort_by_cached_key(Problem::place);
     problems.dedup_by(|a, b| a.place() == b.place() && a.message == b.message);
-    Ok(Loaded { blueprints: catalog.valid().map(|(_, blueprint)| blueprint.clone()).collect(), platforms, problems })
+    let names = rules.iter().map(|document| text(&document.value, "/metadata/name").to_owned());
+    let kind_rules = names.filter(|_| !problems.iter().any(Problem::is_error)).collect();
+    let blueprints = catalog.valid().map(|(_, blueprint)| blueprint.clone()).collect();
+    Ok(Loaded { blueprints, platforms, kind_rules, problems })
 }

@@ -12,7 +12,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::blueprints::Catalog;
-use super::check::Check;
+use super::check::{Check, Purpose};
 use crate::widgets::count;
 
 /// A Platform without errors, and its steps.
@@ -48,6 +48,14 @@ impl<'a> Check<'a> {
             self.problems.push(self.locate(problem).warning());
         }
         steps.iter().for_each(|step| self.check_object(&proposal.source, &groups[step.group], step));
+        for step in steps.iter().filter(|_| self.context.purpose == Purpose::Validate) {
+            let written = proposal.source.components.iter().find(|(_, it)| it["name"] == *groups[step.group].name);
+            if let Some((place, component)) = written
+                && let Some(doubt) = self.context.rules.doubt_about_step(component, step, self.context.view)
+            {
+                self.warn_unverified(place, component, doubt);
+            }
+        }
         (!self.has_errors()).then_some(Rendered { proposal, groups, steps })
     }
 

@@ -2,6 +2,7 @@
 
 mod blueprints;
 mod manual;
+mod rules;
 mod support;
 
 use std::io::Write;

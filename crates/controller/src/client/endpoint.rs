@@ -10,6 +10,7 @@ use platform_engine::kube::Kind;
 pub const PLATFORMS: Endpoint = known(GROUP, "v1alpha1", "Platform", "platforms");
 pub const BLUEPRINTS: Endpoint = known(GROUP, "v1alpha1", "Blueprint", "blueprints");
 pub const REVISIONS: Endpoint = known(GROUP, "v1alpha1", "BlueprintRevision", "blueprintrevisions");
+pub const KIND_RULES: Endpoint = known(GROUP, "v1alpha1", "KindRule", "kindrules");
 pub const CRDS: Endpoint = known("apiextensions.k8s.io", "v1", "CustomResourceDefinition", "customresourcedefinitions");
 pub const EVENTS: Endpoint = known("", "v1", "Event", "events");
 pub const LEASES: Endpoint = known("coordination.k8s.io", "v1", "Lease", "leases");

@@ -1,10 +1,11 @@
-//! Blueprints: their revisions, their rollouts and their own kinds.
+//! What is shared by the whole fleet: Blueprints with their revisions, rollouts and own kinds, and KindRules.
 //!
 //! Every controller caches the Blueprints, but each Blueprint is reconciled by only one, which alone writes its status.
 //! That controller must serve all namespaces, and its label selector, if it has one, must match the Blueprint's labels.
 
 mod blueprint;
 mod instance;
+mod kind_rule;
 mod members;
 mod own_kinds;
 mod revisions;
@@ -79,6 +80,8 @@ impl Fleet {
             Self::reconcile_blueprint,
             Self::blueprint_named,
         ));
+        let rules = self.cache.kind_rules.queue.clone();
+        tasks.spawn(self.clone().run(rules, Self::reconcile_kind_rule, Self::kind_rule_named));
         if let Some(selector) = options.watch_label_selector.clone() {
             tasks.spawn(self.clone().watch_selected_blueprints(selector));
             tasks.spawn(self.clone().watch_platforms_of_all_shards());

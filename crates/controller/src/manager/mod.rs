@@ -130,6 +130,8 @@ impl Manager {
                 return error;
             }
         }
+        tokio::spawn(self.cache.clone().watch_kind_rules());
+        self.cache.kind_rules.listed().await;
         tasks.spawn(reconciler.run());
         tasks.spawn(self.cache.clone().sweep());
         self.fleet.start(&mut tasks);

@@ -43,7 +43,8 @@ impl Reconcile<'_> {
         let inputs = Inputs { platform, params, view, access, now: Timestamp::now() };
         let (mut memory, mut budget) = (state.memory.clone(), source.spent.continued(request.share));
         let program = compiled.program.as_ref().ok()?;
-        let advance = BUILT_IN.advance(program, inputs, (&mut memory, &mut budget), last, affected);
+        let rules = shared.cache.kind_rules.in_effect();
+        let advance = BUILT_IN.advance(program, inputs, &rules, (&mut memory, &mut budget), last, affected);
         let Advance { writes, steps, wake_at, last } = advance.filter(|_| view.has_answered_all())?;
         if writes.iter().any(|write| write.needs_inventory(platform, loaded.stored_status.as_ref())) {
             return None;

@@ -1,5 +1,6 @@
 //! Stage 3: run the engine's planner, and make the status that it gives the Platform's newest.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -54,11 +55,13 @@ impl Reconcile<'_> {
             let mut memory = state.memory.clone();
             let inputs = Inputs { platform, params, view, access, now: Timestamp::now() };
             let mut budget = source.spent.continued(request.share);
-            let (plan, last) = BUILT_IN.plan_within(program, inputs, &mut memory, &mut budget);
+            let rules = shared.cache.kind_rules.in_effect();
+            let (plan, last) = BUILT_IN.plan_within(program, inputs, &rules, &mut memory, &mut budget);
             if let Some(larger) = request.share.larger().filter(|_| budget.is_spent() || view.needs_larger_share()) {
                 return Err(Interrupt::Outgrown(larger));
             }
-            if view.has_misses() {
+            // A rule that changed during a Platform's first plan did not know to queue it.
+            if view.has_misses() || !Arc::ptr_eq(&rules, &shared.cache.kind_rules.in_effect()) {
                 view.fetch_misses().await;
                 continue;
             }

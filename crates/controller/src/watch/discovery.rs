@@ -79,6 +79,11 @@ impl Discovery {
         Ok(())
     }
 
+    /// The groups that Platforms have asked about. Those of one that is invalidated are queued, and ask again.
+    pub fn groups(&self) -> Vec<String> {
+        self.groups.lock().keys().cloned().collect()
+    }
+
     pub fn invalidate(&self, group: &str) {
         self.groups.lock().remove(group);
     }

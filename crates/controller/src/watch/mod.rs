@@ -2,7 +2,7 @@
 //!
 //! - `platforms`: an edit queues its Platform.
 //! - `blueprints`: a rollout's move queues the Platform that moves.
-//! - `objects`, `crds`: a change queues the Platforms whose last reconcile read that object, or used that API group.
+//! - `objects`, `crds`, `kind_rules`: a change queues the Platforms whose last reconcile read that object, or used that API group.
 
 mod access_reviews;
 pub mod blueprints;
@@ -10,6 +10,7 @@ mod compressed;
 mod crds;
 mod discovery;
 pub mod informer;
+pub mod kind_rules;
 mod list_watch;
 pub mod objects;
 pub mod platforms;
@@ -34,6 +35,7 @@ pub struct Cache {
     pub options: Options,
     pub platforms: platforms::Platforms,
     pub blueprints: blueprints::Blueprints,
+    pub kind_rules: kind_rules::KindRules,
     pub objects: objects::Objects,
     pub discovery: discovery::Discovery,
     pub access_reviews: access_reviews::AccessReviews,
@@ -44,9 +46,20 @@ pub struct Cache {
 impl Cache {
     pub fn new(client: Client, options: Options) -> Self {
         let platform_queue = Arc::new(WorkQueue::with_max_in_flight(options.concurrency.into()));
-        let (platforms, blueprints, objects, discovery, access_reviews) = Default::default();
+        let (platforms, blueprints, kind_rules, objects, discovery, access_reviews) = Default::default();
         let tracker = Tracker::new(platform_queue.clone());
-        Self { client, options, platforms, blueprints, objects, discovery, access_reviews, tracker, platform_queue }
+        Self {
+            client,
+            options,
+            platforms,
+            blueprints,
+            kind_rules,
+            objects,
+            discovery,
+            access_reviews,
+            tracker,
+            platform_queue,
+        }
     }
 
     /// Drops, from time to time, what no Platform depends on any more. Runs for ever.

@@ -16,5 +16,9 @@ use crate::render::Registry;
 pub static BUILT_IN: LazyLock<Registry> = LazyLock::new(|| {
     let own = [app::TYPE, job::TYPE, secret::TYPE, object::RESOURCE, object::EXISTING];
     let of_operators = operators::ALL.iter().flat_map(|operator| operator.profile().components).copied();
-    Registry { types: own.into_iter().chain(of_operators).collect(), kinds: Box::new(KnownKinds) }
+    Registry {
+        types: own.into_iter().chain(of_operators).collect(),
+        kinds: Box::new(KnownKinds),
+        catalog: operators::catalog::rules(),
+    }
 });

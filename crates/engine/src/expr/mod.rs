@@ -30,6 +30,7 @@ use serde_json::Value;
 
 pub use self::budget::{Budget, Share};
 use self::scan::Segment;
+pub(crate) use self::scan::operands;
 use self::syntax::Node;
 use crate::kube::Object;
 pub use crate::model::SecretKey;
@@ -170,6 +171,12 @@ impl Template {
     /// Whether the template is exactly one expression.
     pub fn is_whole(&self) -> bool {
         matches!(self.parts[..], [Part::Expression { .. }])
+    }
+
+    /// Checks that an expression can give true or false, whatever its one variable holds.
+    pub(crate) fn check_as_condition(&self) -> Result<(), String> {
+        let [Part::Expression { tree, .. }] = &self.parts[..] else { return Err("write one expression".into()) };
+        types::of(tree, &Value::Null)?.expect(&types::Type::BOOL, "a condition")
     }
 
     /// Evaluates the template; `scope` gives the value of a variable.

@@ -62,6 +62,31 @@ fn closing_brace(source: &str) -> Result<usize, Error> {
     Err(Error::Syntax(format!("`${{{source}` lacks a closing quote or `}}`; for a literal `${{`, write `$${{`")))
 }
 
+/// The operands of `&&` or of `||`, if that is the outermost operator of a valid expression. Otherwise the whole of it.
+pub(crate) fn operands<'a>(source: &'a str, operator: &str) -> Vec<&'a str> {
+    let bytes = source.as_bytes();
+    let (mut at, mut depth, mut start, mut found) = (0, 0usize, 0, Vec::new());
+    while let Some(rest @ [byte, ..]) = bytes.get(at..) {
+        match byte {
+            b'(' | b'[' | b'{' => depth += 1,
+            b')' | b']' | b'}' => depth = depth.saturating_sub(1),
+            b'\'' | b'"' => at = closing_quote(bytes, at),
+            _ if rest.starts_with(b"//") => return vec![source],
+            _ if depth > 0 => {}
+            _ if rest.starts_with(operator.as_bytes()) => {
+                found.push(&source[start..at]);
+                (start, at) = (at + 2, at + 1);
+            }
+            // Both bind more loosely than `&&`, and `?:` also than `||`.
+            b':' | b'|' => return vec![source],
+            _ => {}
+        }
+        at += 1;
+    }
+    found.push(&source[start..]);
+    found
+}
+
 /// The index of the last byte of the string literal that opens at `start`; past the end if it never closes.
 fn closing_quote(bytes: &[u8], start: usize) -> usize {
     let triple = [bytes[start]; 3];

@@ -56,6 +56,17 @@ impl FixedView {
         self.objects.remove(key)
     }
 
+    /// An empty view in which some kinds have a status subresource.
+    pub fn expecting_status(kinds: impl IntoIterator<Item = Kind>) -> Self {
+        let mut view = Self::default();
+        for kind in kinds {
+            if let Served::As(api) = view.served(&kind) {
+                view.serve(kind, Served::As(Arc::new(ApiInfo { has_status: true, ..ApiInfo::clone(&api) })));
+            }
+        }
+        view
+    }
+
     /// Sets what discovery says about a kind.
     pub fn serve(&mut self, kind: Kind, served: Served) {
         self.served.insert(kind, served);

@@ -24,5 +24,6 @@ kinds! {
     JOB = "batch", "Job";
     STORAGE_CLASS = "storage.k8s.io", "StorageClass";
     CRD = "apiextensions.k8s.io", "CustomResourceDefinition";
+    KIND_RULE = platform_api::names::GROUP, "KindRule";
     PLATFORM = platform_api::names::GROUP, "Platform";
 }

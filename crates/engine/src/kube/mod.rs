@@ -22,6 +22,5 @@ pub mod view;
 
 pub use self::fixed_view::FixedView;
 pub use self::object::*;
-pub(crate) use self::path::nearest;
-pub use self::path::{Path, Segment, suggest};
+pub use self::path::{Path, Segment, nearest, suggest};
 pub use self::view::*;

@@ -63,7 +63,7 @@ impl fmt::Display for Path {
 }
 
 /// The known name that an unknown one is most likely a typo of.
-pub(crate) fn nearest<'a>(unknown: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+pub fn nearest<'a>(unknown: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let unknown: String = unknown.to_lowercase().chars().take(100).collect();
     // Comparing is slow, and names that differ much in length cannot be close.
     let known = known.into_iter().filter(|name| name.len() <= 2 * unknown.len() + 2);

@@ -44,6 +44,18 @@ impl FromStr for KindPattern {
     }
 }
 
+impl KindPattern {
+    /// The API group.
+    pub fn group(&self) -> &str {
+        &self.group
+    }
+
+    /// The kind's name; `None` for a whole group.
+    pub fn name(&self) -> Option<&str> {
+        self.name.as_deref()
+    }
+}
+
 impl Access {
     /// Checks that a Platform may read and write an object. With a ServiceAccount, the API server decides instead.
     pub(crate) fn check(&self, kinds: &dyn Kinds, platform: &Platform, key: &ObjectKey) -> Result<(), String> {

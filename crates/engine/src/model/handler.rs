@@ -146,13 +146,16 @@ pub trait Kinds: Send + Sync {
     /// Some causes appear by the passing of time alone, so ask again while the object stays unready.
     fn root_cause(&self, object: &Object, view: &dyn View, now: Timestamp) -> Option<Cause>;
 
+    /// As [`Self::root_cause`], for an object whose pods are known.
+    fn cause_among(&self, pods: Vec<Arc<Object>>, view: &dyn View, now: Timestamp) -> Option<Cause>;
+
     /// Whether replacing a Job interrupts nothing: its pods are stuck before their start, or are being refused.
     fn cannot_start(&self, job: &Object, view: &dyn View, now: Timestamp) -> bool;
 
     /// The tools that may have deployed an object which is adopted.
     fn pruners(&self) -> Vec<&'static Pruner>;
 
-    /// Judges an object of any kind.
+    /// Judges an object of any kind, with no regard to KindRules or the catalog.
     fn judge(&self, object: &Object, view: &dyn View) -> Verdict {
         self.handler(&object.kind()).judge(object, view)
     }
@@ -226,8 +229,10 @@ pub struct Traits {
     pub content: Content,
     /// [`KindHandler::check_write`] may refuse a change to it.
     pub guarded: bool,
-    /// Its status can say Ready too early, so `readyWhen` adds to [`KindHandler::verdict`] and cannot replace it.
+    /// Its status can say Ready too early, so `readyWhen` and KindRules add to [`KindHandler::verdict`].
     pub strict_readiness: bool,
+    /// No code knows its status, so the generic rule judges it unless a KindRule or the catalog does.
+    pub generic: bool,
     /// It has no status until a step that depends on it is written.
     pub needs_dependents: bool,
     /// It has `spec.replicas` and a pod template. Scaling it, or rotating its secrets, does not wait for dependencies.

@@ -50,6 +50,9 @@ reasons! {
         NotFound => Progressing, Blocked, NoCommand, "Create it, or correct its name in the component";
         ObjectStoreMissing | BackupMissing => Pending, Blocked, NoCommand, "Create it, or correct its name in the component";
         AwaitingValue => Pending, Blocked, NoCommand, "Check that the field's name is right, and that its operator ever sets it";
+        Unverified => Ready, Idle, RuleShow, "Write a KindRule for the kind, or set `readyWhen`";
+        KindRuleInvalid => Progressing, Blocked, KindRules, "Have an admin mend or delete the KindRule";
+        KindRuleConflict => Failed, Stalled, KindRules, "Take the kind out of one of the two rules";
         QuotaExceeded => Progressing, Blocked, Quota, "Raise the quota, or ask for less";
     }
     Step {

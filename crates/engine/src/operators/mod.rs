@@ -3,6 +3,7 @@
 //! An object's own `Ready` condition often describes its previous spec. Where a kind is known for that, its verdict
 //! rests on what its operator has created: pods, claims, Deployments and pod sets.
 
+pub mod catalog;
 pub mod cnpg;
 pub(crate) mod diagnose;
 mod flux;
@@ -16,9 +17,12 @@ pub(crate) mod testing;
 mod tests;
 mod volume;
 
+use std::sync::Arc;
+
 use jiff::Timestamp;
 use serde_json::Value;
 
+pub use self::kubernetes::by_conventions;
 pub use self::operator::*;
 use crate::kube::{Found, Kind, Object, View};
 use crate::model::Pruner;
@@ -31,7 +35,7 @@ pub static ALL: &[&dyn Operator] =
 /// The rules of a Role, as YAML, that the controller needs for these operators in each namespace that it serves.
 pub const RIGHTS: &str = include_str!("rights.yaml");
 
-/// The operator behind a kind. A kind that no operator lists is left to Kubernetes' API conventions.
+/// The operator behind a kind. A kind that no operator lists is left to the catalog and the generic rule.
 pub fn of(kind: &Kind) -> &'static dyn Operator {
     let serves = |operator: &&dyn Operator| operator.groups().iter().any(|group| group.has(kind));
     ALL.iter().copied().find(serves).unwrap_or(&kubernetes::Kubernetes)
@@ -48,6 +52,10 @@ impl Kinds for KnownKinds {
 
     fn root_cause(&self, object: &Object, view: &dyn View, now: Timestamp) -> Option<Cause> {
         diagnose::cause(of(&object.kind()), object, view, now)
+    }
+
+    fn cause_among(&self, pods: Vec<Arc<Object>>, view: &dyn View, now: Timestamp) -> Option<Cause> {
+        diagnose::among(Descendants { pods, ..Descendants::default() }, view, now)
     }
 
     fn pruners(&self) -> Vec<&'static Pruner> {

@@ -207,7 +207,7 @@ impl Suspicion {
     pub(crate) fn not_running(handler: &(impl KindHandler + ?Sized), object: &Object, view: &dyn View) -> Option<Self> {
         let group = object.kind().group;
         let is_waiting = group.contains('.') && handler.judge(object, view).reason == Reason::NoStatus;
-        let fix = "Start the operator or widen what it watches. If the kind never gets a status, set readyWhen";
+        let fix = "Start the operator or widen what it watches. If the kind never gets a status, give it a statusless KindRule";
         is_waiting.then(|| Self::new(format!("the operator for {group} is not running, or does not watch it"), fix))
     }
 }

@@ -43,32 +43,38 @@ use crate::kube::Path;
 use crate::kube::unreadable::Legible;
 use crate::model::Problem;
 use crate::render::{Inputs, Registry};
+use crate::rules::RuleSet;
 
 impl Registry {
-    /// Plans one pass. `program` is the Platform's compiled spec, or what is wrong with it.
+    /// Plans one pass in a cluster with no KindRules. `program` is the Platform's compiled spec, or what is wrong with it.
     pub fn plan(&self, program: Result<&Program, &[Problem]>, inputs: Inputs, memory: &mut Memory) -> Plan {
-        self.plan_within(program, inputs, memory, &mut Budget::default()).0
+        self.plan_within(program, inputs, &RuleSet::default(), memory, &mut Budget::default()).0
     }
 
-    /// As [`Self::plan`], drawing on a budget. If that runs out, the plan refuses the spec and writes nothing. With the
-    /// plan comes what [`Self::advance`] needs, if a partial pass can follow.
+    /// As [`Self::plan`], with the cluster's KindRules and drawing on a budget. If that runs out, the plan refuses the
+    /// spec and writes nothing. With the plan comes what [`Self::advance`] needs, if a partial pass can follow.
     pub fn plan_within(
         &self,
         program: Result<&Program, &[Problem]>,
         inputs: Inputs,
+        rules: &RuleSet,
         memory: &mut Memory,
         budget: &mut Budget,
     ) -> (Plan, Option<LastPass>) {
         let (platform, view) = (inputs.platform, &Legible::new(inputs.view));
         let inputs = Inputs { view, ..inputs };
         let (mut plan, last) =
-            self.attempt(Pass::new(&*self.kinds, inputs, view, memory, budget), program, inputs, None);
+            self.attempt(Pass::new(self.judge(rules), inputs, view, memory, budget), program, inputs, None);
         // Only the walk shows what the readiness rules cost, and only its result how large status is.
         let excess = budget.check(Path::default).and_then(|()| report::fit(&mut plan.status, platform));
         let Err(refusal) = excess else { return (plan, last) };
         if platform.metadata.deletion_timestamp.is_none() {
-            (plan, _) =
-                self.attempt(Pass::new(&*self.kinds, inputs, view, memory, budget), program, inputs, Some(refusal));
+            (plan, _) = self.attempt(
+                Pass::new(self.judge(rules), inputs, view, memory, budget),
+                program,
+                inputs,
+                Some(refusal),
+            );
         }
         if report::fit(&mut plan.status, platform).is_err() {
             plan.status.outputs.clear();

@@ -20,6 +20,7 @@ use crate::expr::Budget;
 use crate::kube::unreadable::Legible;
 use crate::model::{Severity, Step, Write};
 use crate::render::{Detached, Inputs, Registry, Rendering};
+use crate::rules::RuleSet;
 
 /// What a full pass leaves for the partial ones after it.
 pub struct LastPass {
@@ -60,13 +61,14 @@ impl LastPass {
 impl Registry {
     /// Plans the components that are `affected`, and those that this affects in turn. `None` if a full pass is needed.
     ///
-    /// Since `last` the Platform must not have changed, but for the results of that pass's writes. `affected` must hold
-    /// each component, as [`View::focus`](crate::kube::View::focus) names them, that has asked the view a question
+    /// Since `last` neither the rules nor the Platform may have changed, but for the results of that pass's writes.
+    /// `affected` must hold each component, as [`View::focus`](crate::kube::View::focus) names them, that has asked the view a question
     /// whose answer has changed since.
     pub fn advance(
         &self,
         program: &Program,
         inputs: Inputs,
+        rules: &RuleSet,
         (memory, budget): (&mut Memory, &mut Budget),
         last: LastPass,
         affected: BTreeSet<usize>,
@@ -74,7 +76,7 @@ impl Registry {
         let LastPass { rendering, mut blockers, dependents, mut writing, wake_at } = last;
         let (view, mut rendering) = (&Legible::new(inputs.view), rendering.attach(program));
         let inputs = Inputs { view, ..inputs };
-        let mut pass = Pass::new(&*self.kinds, inputs, view, memory, budget);
+        let mut pass = Pass::new(self.judge(rules), inputs, view, memory, budget);
         let stored = &inputs.platform.status.as_ref().filter(|it| it.steps.len() == rendering.steps.len())?.steps;
         let (ledger, changed) = (pass.ledger.clone(), &affected | &std::mem::take(&mut writing));
         let (mut open, mut steps) = (changed.clone(), Vec::new());

@@ -1,5 +1,7 @@
 //! The state of one pass, and the ways of reading and writing that every stage shares.
 
+use std::sync::Arc;
+
 use jiff::{SignedDuration, Timestamp};
 use platform_api::{Phase, Platform, StepStatus, names};
 
@@ -12,9 +14,11 @@ use crate::kube::{Kind, Object, ObjectKey, Seen, Served, View, digest, kinds, si
 use crate::model::ledger::FailedRun;
 use crate::model::{ANY_OPERATOR, Access, Cause, Kinds, Ledger, Note, Op, Problem, Reason, Record, Write, ledger};
 use crate::render::Inputs;
+use crate::rules::Judge;
 
 pub struct Pass<'a> {
     pub kinds: &'a dyn Kinds,
+    pub judge: Judge<'a>,
     pub platform: &'a Platform,
     pub view: &'a dyn View,
     legible: &'a Legible<'a>,
@@ -44,7 +48,7 @@ const WRITES_MEMORY: usize = 4 << 20;
 
 impl<'a> Pass<'a> {
     pub fn new(
-        kinds: &'a dyn Kinds,
+        judge: Judge<'a>,
         inputs: Inputs<'a>,
         legible: &'a Legible<'a>,
         memory: &'a mut Memory,
@@ -61,7 +65,8 @@ impl<'a> Pass<'a> {
         memory.loops.begin(platform, now);
         let (ledger, (writes, written, notes, warnings, wake_at)) = (Ledger::recall(platform), Default::default());
         Self {
-            kinds,
+            kinds: judge.kinds,
+            judge,
             platform,
             view,
             legible,
@@ -245,8 +250,8 @@ impl<'a> Pass<'a> {
     }
 
     /// Puts an object's root cause, where one can be seen, in place of the symptom.
-    pub fn with_root_cause(&self, outcome: Outcome, live: &Object) -> Outcome {
-        let Some(Cause { reason, message, .. }) = self.kinds.root_cause(live, self.view, self.now) else {
+    pub fn with_root_cause(&mut self, outcome: Outcome, live: &Arc<Object>) -> Outcome {
+        let Some(Cause { reason, message, .. }) = self.judge.root_cause(live, self.view, self.now, self.budget) else {
             return outcome;
         };
         if outcome.phase != Phase::Failed {

@@ -14,6 +14,7 @@ use crate::compile::{Program, Source};
 use crate::kube::{FixedView, Found, Kind, Object, ObjectKey, Seen, Selection, Served, Trouble, View, at, edit};
 use crate::model::{Access, Failure, FailureKind, Op, Reason, Write};
 use crate::render::{Inputs, Rendering};
+use crate::rules::{Rule, RuleSet};
 
 /// Parses the inside of a YAML flow mapping, such as `a: 1, b: [2]`.
 pub fn yaml(fields: &str) -> Value {
@@ -30,7 +31,7 @@ pub fn config(name: &str, fields: &str) -> Value {
     merged(json!({"name": name, "resource": {"apiVersion": "v1", "kind": "ConfigMap", "data": {"v": "1"}}}), fields)
 }
 
-/// An object of a custom kind. It may hold data, and is Ready unless its status says otherwise.
+/// An object of a custom kind. It may hold data, and is Ready, though unverified, until it has a status.
 pub fn widget(name: &str, fields: &str) -> Value {
     let resource = json!({"apiVersion": "example.com/v1", "kind": "Widget", "spec": {"v": 1}});
     merged(json!({"name": name, "resource": resource}), fields)
@@ -49,6 +50,7 @@ pub fn postgres(name: &str, fields: &str) -> Value {
 }
 
 // Patches for [`World::patch`].
+pub const WELL: &str = "status: {conditions: [{type: Ready, status: 'True'}]}";
 pub const BUSY: &str = "status: {conditions: [{type: Ready, status: 'False', reason: Busy, message: working}]}";
 pub const BROKEN: &str = "status: {conditions: [{type: Stalled, status: 'True', reason: Broken, message: no disk}]}";
 pub const JOB_COMPLETE: &str = "status: {conditions: [{type: Complete, status: 'True'}]}";
@@ -97,6 +99,7 @@ impl View for Cluster {
 pub struct World {
     platform: Platform,
     cluster: Cluster,
+    rules: RuleSet,
     memory: Memory,
     now: Timestamp,
 }
@@ -107,7 +110,7 @@ impl World {
         let metadata = json!({"name": "a", "namespace": "default", "uid": "uid-a", "generation": 1});
         let platform = json!({"metadata": metadata, "spec": {"components": components}});
         let (platform, now) = (serde_json::from_value(platform).unwrap(), "2030-01-01T00:00:00Z".parse().unwrap());
-        Self { platform, cluster: Cluster::default(), memory: Memory::default(), now }
+        Self { platform, cluster: Cluster::default(), rules: RuleSet::default(), memory: Memory::default(), now }
     }
 
     /// A Platform that has come up.
@@ -147,6 +150,14 @@ impl World {
 
     pub fn deleted(self) -> Self {
         self.platform(TERMINATING)
+    }
+
+    /// Applies the KindRule `r` for Widgets.
+    pub fn rule(mut self, fields: &str) -> Self {
+        let mut spec = yaml(fields);
+        spec["kinds"] = json!(["Widget.example.com"]);
+        self.rules = self.rules.with([Rule::new(&json!({"metadata": {"name": "r"}, "spec": spec}))]);
+        self
     }
 
     pub fn later(self, seconds: i64) -> Self {
@@ -246,11 +257,21 @@ impl World {
         panic!("the Platform does not settle");
     }
 
+    /// The status and the writes of the next pass.
+    pub fn planned(mut self) -> (platform_api::PlatformStatus, Vec<String>) {
+        let writes = self.plan().iter().map(write_line).collect();
+        (self.platform.status.unwrap(), writes)
+    }
+
     /// Runs one stage in place of a whole pass.
     pub fn stage<T>(mut self, run: impl FnOnce(Pass, &Rendering) -> T) -> T {
+        let rules = self.rules.clone();
         self.with_inputs(|program, inputs, memory| {
             let (view, budget) = (&crate::kube::unreadable::Legible::new(inputs.view), &mut Default::default());
-            run(Pass::new(&*BUILT_IN.kinds, inputs, view, memory, budget), &BUILT_IN.render(program, inputs).unwrap())
+            run(
+                Pass::new(BUILT_IN.judge(&rules), inputs, view, memory, budget),
+                &BUILT_IN.render(program, inputs).unwrap(),
+            )
         })
     }
 
@@ -263,7 +284,10 @@ impl World {
 
     /// Plans once, and stores the status and the ledger.
     fn plan(&mut self) -> Vec<Write> {
-        let plan = self.with_inputs(|program, inputs, memory| BUILT_IN.plan(Ok(program), inputs, memory));
+        let rules = self.rules.clone();
+        let (plan, _) = self.with_inputs(|program, inputs, memory| {
+            BUILT_IN.plan_within(Ok(program), inputs, &rules, memory, &mut Default::default())
+        });
         let annotations = self.platform.metadata.annotations.get_or_insert_default();
         annotations.insert(names::LEDGER.into(), json!(plan.ledger).to_string());
         self.platform.status = Some(plan.status);

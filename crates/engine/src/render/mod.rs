@@ -35,6 +35,7 @@ use crate::compile::{MAX_STEPS, Program, Shape, Signature, Source};
 use crate::expr::Budget;
 use crate::kube::{Path, limits, naming, size};
 use crate::model::{Kinds, Problem, Reason};
+use crate::rules::{Judge, RuleSet};
 
 /// A component type.
 #[derive(Clone, Copy, Debug)]
@@ -55,9 +56,16 @@ pub struct Registry {
     pub types: Vec<Type>,
     /// The table of kinds.
     pub kinds: Box<dyn Kinds>,
+    /// The rules for other operators' kinds.
+    pub catalog: RuleSet,
 }
 
 impl Registry {
+    /// What judges objects in a cluster that has these KindRules.
+    pub fn judge<'a>(&'a self, installed: &'a RuleSet) -> Judge<'a> {
+        Judge { kinds: &*self.kinds, installed, catalog: &self.catalog }
+    }
+
     /// Compiles a spec, or returns all that is wrong with it.
     pub fn compile(&self, source: &Source) -> Result<Program, Vec<Problem>> {
         let types: Vec<_> = self.types.iter().map(|it| Signature { name: it.name, outputs: it.outputs }).collect();

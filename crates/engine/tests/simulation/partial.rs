@@ -126,12 +126,19 @@ impl Partial {
             let (view, reads) = (&Recorder::new(cluster, asked), cluster.reads.get());
             let (state, affected) =
                 ((&mut memory.clone(), &mut Budget::default()), affected.into_iter().collect::<Option<_>>()?);
-            let advance = BUILT_IN.advance(program.ok()?, Inputs { view, ..inputs }, state, last, affected);
+            let advance =
+                BUILT_IN.advance(program.ok()?, Inputs { view, ..inputs }, &Default::default(), state, last, affected);
             cluster.reads.set(reads);
             Some((advance?, view.asked.take()))
         });
         let view = &Recorder::new(cluster, Asked::new());
-        let (plan, last) = BUILT_IN.plan_within(program, Inputs { view, ..inputs }, memory, &mut Budget::default());
+        let (plan, last) = BUILT_IN.plan_within(
+            program,
+            Inputs { view, ..inputs },
+            &Default::default(),
+            memory,
+            &mut Budget::default(),
+        );
         let Some((advance, asked)) = partial else {
             self.0 = last.map(|last| (last, view.asked.take(), platform));
             return Ok((plan, false));

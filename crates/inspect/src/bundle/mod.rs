@@ -8,10 +8,12 @@ use anyhow::{Result, bail};
 use platform_api::names;
 use platform_engine::kube::{Object, ObjectKey, kinds, text};
 use platform_engine::operators;
+use platform_engine::rules::Source;
 use serde_json::Value;
 
 use self::redact::Redactor;
 use crate::cluster::{Cluster, Instance, REVISION, container_statuses};
+use crate::rules::Rules;
 use crate::status::LivePlatform;
 use crate::text::clean;
 
@@ -35,6 +37,14 @@ impl Bundle {
         // The Blueprint itself is left out, because its status names other customers.
         for revision in [&platform.status.revision, &platform.status.target_revision].into_iter().flatten() {
             bundle.add(cluster.get(&ObjectKey::new(REVISION, "", revision)));
+        }
+        let rules = Rules::read(cluster);
+        let used: BTreeSet<_> =
+            platform.status.steps.iter().filter_map(|step| Some(platform.key_of(step)?.kind)).collect();
+        for source in used.iter().flat_map(|kind| rules.judge().rules_for(kind)) {
+            if let Source::KindRule(rule) = source {
+                bundle.add(cluster.get(&ObjectKey::new(kinds::KIND_RULE, "", &rule.name)));
+            }
         }
         let servers: Vec<_> = operators::ALL.iter().filter_map(|it| it.profile().servers.as_ref()).collect();
         let mut selectors = BTreeSet::from([format!("{}={}", names::PLATFORM, platform.object.name())]);

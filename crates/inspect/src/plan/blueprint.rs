@@ -17,6 +17,7 @@ use super::platform::{Proposal, admit, merge_with_live};
 use crate::cluster::Cluster;
 use crate::diff::{self, Difference};
 use crate::fleet::history::History;
+use crate::rules::Rules;
 use crate::view::LiveView;
 
 /// How many Platforms are planned at once. Each takes a few requests for every step.
@@ -67,7 +68,12 @@ struct Candidate {
 
 impl BlueprintPlan {
     /// `applied` are the Platforms that are applied with the Blueprint. They replace the live ones of their names.
-    pub(super) fn new(cluster: &Cluster, mut blueprint: Blueprint, applied: Vec<Platform>) -> Result<Self> {
+    pub(super) fn new(
+        cluster: &Cluster,
+        rules: &Rules,
+        mut blueprint: Blueprint,
+        applied: Vec<Platform>,
+    ) -> Result<Self> {
         let mut history = History::read(cluster, blueprint.metadata.name.as_deref().unwrap_or_default())?;
         let revision = history.assume(&blueprint.spec.release);
         let live = history.blueprint.as_ref();
@@ -106,7 +112,7 @@ impl BlueprintPlan {
         candidates.sort_by_cached_key(|it| ledger::platform_id(&it.proposed));
         candidates.retain(|candidate| plan.count(candidate, &history, &blueprint.spec));
         plan.waves.retain(|wave| wave.platforms > 0);
-        plan.plan_each(cluster, &candidates, &history)?;
+        plan.plan_each(cluster, rules, &candidates, &history)?;
         Ok(plan)
     }
 
@@ -136,11 +142,11 @@ impl BlueprintPlan {
         true
     }
 
-    fn plan_each(&mut self, cluster: &Cluster, all: &[Candidate], history: &History) -> Result<()> {
+    fn plan_each(&mut self, cluster: &Cluster, rules: &Rules, all: &[Candidate], history: &History) -> Result<()> {
         let revision = history.revisions.0.get(&self.revision).map(AsRef::as_ref);
         let plan_one = |view: &LiveView, Candidate { proposed, live }: &Candidate| {
             let effect = match Proposal::new(proposed.clone(), revision) {
-                Ok(mut proposal) => proposal.plan(view, live.as_ref(), Some(history))?,
+                Ok(mut proposal) => proposal.plan(view, rules, live.as_ref(), Some(history))?,
                 Err(problems) => Effect::refused(&problems),
             };
             Ok(PlatformPlan::new(proposed, None, effect))

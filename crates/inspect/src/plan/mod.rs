@@ -19,6 +19,7 @@ pub use self::effect::{Action, Change, Effect, PlatformPlan};
 pub use self::group::Group;
 pub use self::platform::{Proposal, merge_with_live};
 use crate::fleet::history::History;
+use crate::rules::Rules;
 use crate::view::LiveView;
 
 /// What one apply would do.
@@ -32,7 +33,12 @@ pub struct Plan {
 
 impl Plan {
     /// Plans the apply of some Blueprints and Platforms together.
-    pub fn new(view: &LiveView, blueprints: Vec<Blueprint>, mut proposals: Vec<Proposal>) -> Result<Self> {
+    pub fn new(
+        view: &LiveView,
+        rules: &Rules,
+        blueprints: Vec<Blueprint>,
+        mut proposals: Vec<Proposal>,
+    ) -> Result<Self> {
         let mut plan = Self::default();
         for blueprint in blueprints {
             let follows = |it: &mut Proposal| {
@@ -40,7 +46,7 @@ impl Plan {
                 unpinned.is_some_and(|wanted| Some(&wanted.name) == blueprint.metadata.name.as_ref())
             };
             let followers = proposals.extract_if(.., follows).map(|it| it.platform).collect();
-            let mut planned = BlueprintPlan::new(view.cluster, blueprint, followers)?;
+            let mut planned = BlueprintPlan::new(view.cluster, rules, blueprint, followers)?;
             // A pinned Platform that is applied too gets a plan of its own, so it is not also reported as left behind.
             let own: Vec<_> = proposals.iter().map(|it| ledger::platform_id(&it.platform)).collect();
             planned.left_behind.retain(|it| !own.contains(&it.platform));
@@ -49,7 +55,7 @@ impl Plan {
         for mut proposal in proposals {
             let live = merge_with_live(view.cluster, &mut proposal.platform)?;
             let history = proposal.platform.spec.blueprint.as_ref().map(|it| History::read(view.cluster, &it.name));
-            let effect = proposal.plan(view, live.as_ref(), history.transpose()?.as_ref())?;
+            let effect = proposal.plan(view, rules, live.as_ref(), history.transpose()?.as_ref())?;
             plan.items.push(PlatformPlan::new(&proposal.platform, proposal.revision, effect));
         }
         Ok(plan)

@@ -22,6 +22,7 @@ use super::step;
 use crate::cluster::{Cluster, status_code};
 use crate::fleet::history::History;
 use crate::rights::{self, Rule, Subject};
+use crate::rules::Rules;
 use crate::status;
 use crate::view::LiveView;
 
@@ -59,7 +60,13 @@ impl Proposal {
     }
 
     /// `of` is its Blueprint, if it uses one.
-    pub(super) fn plan(&mut self, view: &LiveView, live: Option<&Platform>, of: Option<&History>) -> Result<Effect> {
+    pub(super) fn plan(
+        &mut self,
+        view: &LiveView,
+        rules: &Rules,
+        live: Option<&Platform>,
+        of: Option<&History>,
+    ) -> Result<Effect> {
         let choice = of.zip(self.revision.as_ref()).map(|(of, to)| Choice::new(&self.platform, to, &of.revisions));
         if let Some((status, choice)) = self.platform.status.as_mut().zip(choice) {
             blueprint::enter(status, &choice);
@@ -87,7 +94,7 @@ impl Proposal {
             Ok(rendering) => rendering,
             Err(problems) => return Ok(Effect::refused(&problems)),
         };
-        let decisions = Decisions::new(&self.program, &rendering, self.inputs(view, &access));
+        let decisions = Decisions::new(&self.program, &rendering, rules, self.inputs(view, &access));
         effect.warnings.extend(decisions.plan.status.condition(WARNING).map(|it| it.message.clone()));
         for (step, wave) in rendering.steps.iter().zip(waves(&rendering)) {
             let change = step::change(view.cluster, step, &decisions.plan, &effect.changes)?;
@@ -95,6 +102,10 @@ impl Proposal {
             if change.is_some() || decisions.plan.status.step(&step.name).is_some_and(|it| it.phase != Phase::Ready) {
                 effect.warnings.extend(missing_rights(view.cluster, &self.platform, step));
             }
+            let component =
+                self.source.components.iter().find(|(_, it)| it["name"] == *rendering.groups[step.group].name);
+            let doubt = component.and_then(|(_, component)| rules.doubt_about_step(component, step, view));
+            effect.warnings.extend(doubt.map(|doubt| format!("{}: {doubt}", step.name)));
             match decisions.annotate(step, change, &mut effect.warnings) {
                 Some(change) => effect.changes.push(Change { wave, ..change }),
                 None => *effect.unchanged.get_or_insert(0) += usize::from(step.desired().is_some()),
@@ -169,7 +180,7 @@ struct Decisions {
 }
 
 impl Decisions {
-    fn new(program: &Program, rendering: &Rendering, inputs: Inputs) -> Self {
+    fn new(program: &Program, rendering: &Rendering, rules: &Rules, inputs: Inputs) -> Self {
         let mut platform = inputs.platform.clone();
         let add_tokens = |platform: &mut Platform, annotation: &str, tokens: Vec<String>| {
             let list = platform.metadata.annotations.get_or_insert_default().entry(annotation.into()).or_default();
@@ -187,7 +198,11 @@ impl Decisions {
                 entry.former_dependents = Some(if is_unused { Vec::new() } else { vec![String::new()] });
             }
         }
-        let run = |platform: &_, memory: &mut _| BUILT_IN.plan(Ok(program), Inputs { platform, ..inputs }, memory);
+        let run = |platform: &_, memory: &mut _| {
+            BUILT_IN
+                .plan_within(Ok(program), Inputs { platform, ..inputs }, rules.set(), memory, &mut Default::default())
+                .0
+        };
         let mut unapproved = Memory::default();
         let approvals = run(&platform, &mut unapproved).status.steps.into_iter().filter_map(|step| step.approval);
         add_tokens(&mut platform, names::APPROVE, approvals.collect());
@@ -199,7 +214,7 @@ impl Decisions {
         let entry = self.plan.status.step(&step.name);
         let (reason, message) = (entry.map_or("", status::reason), entry.map_or("", status::message));
         let change = match (Reason::parse(reason), change) {
-            (_, change) if entry.is_some_and(status::is_refused) => {
+            (_, change) if entry.is_some_and(status::is_refused) || reason == Reason::ImmutableField => {
                 let object = step.target().map(|target| target.key.to_string()).unwrap_or_default();
                 let change = change.unwrap_or_else(|| Change::new(&step.name, Action::Update, object));
                 Change { error: Some(message.into()), warnings: Vec::new(), ..change }
@@ -207,7 +222,7 @@ impl Decisions {
             (Some(Reason::MissingCRD | Reason::ObjectStoreMissing | Reason::BackupMissing), Some(change)) => {
                 change.warn(format!("waits: {message}"))
             }
-            (Some(Reason::MissingCRD | Reason::NotFound), None) => {
+            (Some(Reason::MissingCRD | Reason::NotFound | Reason::KindRuleInvalid), None) => {
                 warnings.push(format!("{}: {message}", step.name));
                 return None;
             }

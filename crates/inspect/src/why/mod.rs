@@ -7,6 +7,7 @@ mod explanation;
 mod log;
 mod next;
 
+use std::cell::OnceCell;
 use std::collections::HashSet;
 
 use jiff::{SignedDuration, Timestamp};
@@ -20,6 +21,7 @@ use serde_json::Value;
 pub use self::explanation::{Cause, Explanation};
 use crate::cluster::{Cluster, Instance, container_statuses};
 use crate::installed::{self, CONTROLLER, Deployments, Outage};
+use crate::rules::Rules;
 use crate::status::Suggestion::{self, Advice, Command};
 use crate::status::{self, Health, LivePlatform};
 use crate::view::LiveView;
@@ -29,7 +31,8 @@ const EVENT_LEAD: SignedDuration = SignedDuration::from_secs(2);
 
 /// Explains a Platform's state, with up to `log_lines` of the log of each container at fault.
 pub fn explain(cluster: &Cluster, platform: &LivePlatform, log_lines: usize) -> Explanation {
-    let search = Search { platform, view: LiveView::new(cluster), now: Timestamp::now(), log_lines };
+    let search =
+        Search { platform, view: LiveView::new(cluster), rules: OnceCell::new(), now: Timestamp::now(), log_lines };
     // The steps of an unobserved Platform describe an earlier spec.
     let steps = if platform.health() == Health::Unobserved { &[] } else { &platform.status.steps[..] };
     let of_steps: Vec<_> = steps.iter().filter(|step| is_stuck_itself(step, steps)).map(|it| search.step(it)).collect();
@@ -72,6 +75,7 @@ fn blocked_by(step: &StepStatus, steps: &[StepStatus]) -> Vec<String> {
 struct Search<'a> {
     platform: &'a LivePlatform,
     view: LiveView<'a>,
+    rules: OnceCell<Rules>,
     now: Timestamp,
     log_lines: usize,
 }
@@ -139,13 +143,15 @@ impl Search<'_> {
             ..Default::default()
         };
         // While our own write waits or is refused, the object has an older spec, so its state would mislead.
-        if is_write_blocked(step) || matches!(step.phase, Phase::Pending | Phase::AwaitingApproval) {
+        let lacks_rule = reason == Reason::Unverified || reason == Reason::KindRuleInvalid;
+        if is_write_blocked(step) || lacks_rule || matches!(step.phase, Phase::Pending | Phase::AwaitingApproval) {
             return cause;
         }
         let Some(object) = key.and_then(|key| self.view.get(&key).object().cloned()) else { return cause };
         let is_retried = operators::of(&object.kind()).profile().retried.contains(&object.kind());
         let retry = Command(self.platform.command("retry"));
-        let Some(root) = BUILT_IN.kinds.root_cause(&object, &self.view, self.now) else {
+        let judge = self.rules.get_or_init(|| Rules::read(self.view.cluster)).judge();
+        let Some(root) = judge.root_cause(&object, &self.view, self.now, &mut Default::default()) else {
             if is_retried && step.phase == Phase::Failed {
                 // The reason is that operator's word. One of ours with the same name is about something else.
                 let mend = Advice("Mend the fault, then change the component or retry".into());

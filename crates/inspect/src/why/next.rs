@@ -32,6 +32,11 @@ pub fn suggestions(reason: &str, platform: &LivePlatform, step: Option<&StepStat
         Command::ApiServices => "kubectl get apiservices".into(),
         Command::Blueprints => "kubectl get blueprints".into(),
         Command::Doctor => format!("kubectl platform doctor -n {namespace}"),
+        Command::KindRules => "kubectl get kindrules".into(),
+        Command::RuleShow => {
+            let kind = step.and_then(|step| platform.key_of(step)).map(|key| key.kind.to_string());
+            format!("kubectl platform rule show {} -n {namespace}", kind.as_deref().unwrap_or("KIND"))
+        }
         Command::Plan => "kubectl platform plan -f FILE".into(),
         Command::Quota => format!("kubectl describe quota -n {namespace}"),
         Command::Resume => platform.command("resume"),

@@ -4,7 +4,7 @@ kind: ClusterServiceVersion
 metadata:
   name: platform-operator.v0.1.0
   annotations:
-    alm-examples: "[{\"apiVersion\":\"platform-operator.dev/v1alpha1\",\"kind\":\"Platform\",\"metadata\":{\"name\":\"site\"},\"spec\":{\"components\":[{\"app\":{\"image\":\"nginx:1.27\",\"port\":80,\"replicas\":2,\"service\":{\"port\":8080,\"type\":\"LoadBalancer\"}},\"name\":\"web\"}]}}]"
+    alm-examples: "[{\"apiVersion\":\"platform-operator.dev/v1alpha1\",\"kind\":\"Platform\",\"metadata\":{\"name\":\"site\"},\"spec\":{\"components\":[{\"app\":{\"image\":\"nginx:1.27\",\"port\":80,\"replicas\":2,\"service\":{\"port\":8080,\"type\":\"LoadBalancer\"}},\"name\":\"web\"}],\"unverified\":\"Wait\"}}]"
     capabilities: Basic Install
     categories: Application Runtime
     containerImage: localhost/platform-operator:0.1.0
@@ -43,6 +43,12 @@ spec:
         displayName: BlueprintRevision
         kind: BlueprintRevision
         name: blueprintrevisions.platform-operator.dev
+        version: v1alpha1
+      - description: 'Teaches the controller another operator''s kind, for every Platform:
+          when it is Ready, and which edits to refuse.'
+        displayName: KindRule
+        kind: KindRule
+        name: kindrules.platform-operator.dev
         version: v1alpha1
   install:
     strategy: deployment
@@ -266,6 +272,7 @@ spec:
               resources:
               - blueprints
               - blueprintrevisions
+              - kindrules
               verbs:
               - get
               - list
@@ -291,6 +298,7 @@ spec:
               resources:
               - blueprints
               - blueprints/status
+              - kindrules/status
               verbs:
               - patch
             - apiGroups:

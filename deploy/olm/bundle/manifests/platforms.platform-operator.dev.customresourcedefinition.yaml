@@ -1089,6 +1089,14 @@ spec:
                 description: Write nothing, and go on reporting. A deletion waits
                   too, unless `deletionPolicy` is `Orphan`.
                 type: boolean
+              unverified:
+                description: 'What a step does when no rule can read its object''s
+                  status. `Proceed`, the default: it is Ready, with the reason `Unverified`.
+                  `Wait`: it waits for a KindRule, or for `readyWhen`.'
+                enum:
+                - Proceed
+                - Wait
+                type: string
             type: object
           status:
             default:

@@ -8,6 +8,7 @@ mod pod;
 mod postgres;
 mod request;
 mod rollout;
+mod rule;
 mod spec;
 mod step;
 
@@ -45,6 +46,7 @@ tables![
     request::account_required,
     rollout::rollouts,
     rollout::shards,
+    rule::rules,
     spec::specs,
     step::steps,
     step::jobs,

@@ -48,7 +48,11 @@ pub fn cause(operator: &dyn Operator, object: &Object, view: &dyn View, now: Tim
     operator.why_halted(object, view).or_else(|| Some(operator.in_context(object, fault()?, view)))
 }
 
-fn among(Descendants { workloads, mut pods, claims }: Descendants, view: &dyn View, now: Timestamp) -> Option<Cause> {
+pub(super) fn among(
+    Descendants { workloads, mut pods, claims }: Descendants,
+    view: &dyn View,
+    now: Timestamp,
+) -> Option<Cause> {
     pods.retain(|pod| !pod.is("Ready") && !pod.is_terminating() && pod.text("/status/phase") != "Succeeded");
     pods.sort_by_key(|pod| Reverse(created(pod)));
     let (failed, pods): (Vec<_>, Vec<_>) = pods.into_iter().partition(|pod| pod.text("/status/phase") == "Failed");

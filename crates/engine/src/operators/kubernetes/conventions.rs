@@ -1,4 +1,5 @@
-//! Readiness by the API conventions (`observedGeneration`, `Stalled`, `Reconciling`, `Ready`), and of Gateway routes.
+//! Readiness of kinds that are known to follow the API conventions (`observedGeneration`, `Stalled`, `Reconciling`,
+//! `Ready`), and of Gateway routes.
 
 use serde_json::Value;
 
@@ -9,13 +10,21 @@ use crate::operators::stop_on;
 /// An object's overall condition is the first of these that it has.
 const SUMMARIES: &[&str] = &["Ready", "Available", "Programmed", "Established", "Accepted"];
 
-/// Kubernetes' own groups that have a dot. Groups of custom resources always have one.
-const BUILT_IN_GROUPS: &[&str] = &["networking.k8s.io", "storage.k8s.io", "admissionregistration.k8s.io"];
+/// Kubernetes' own groups that have a dot, without their ending `.k8s.io`. Groups of custom resources always have one.
+const BUILT_IN_GROUPS: &str = "admissionregistration apiextensions apiregistration certificates coordination discovery \
+                               events flowcontrol.apiserver networking node rbac.authorization resource scheduling storage";
+/// Those whose kinds only hold settings for others to read, so that their status may stay empty for ever.
+const PASSIVE_GROUPS: &[&str] = &["networking.k8s.io", "storage.k8s.io", "admissionregistration.k8s.io"];
 
-/// As [`by_conditions`], but an object whose kind has a status is not Ready until it has been given one.
+pub(super) fn is_built_in(kind: &Kind) -> bool {
+    let is_listed = |start: &str| BUILT_IN_GROUPS.split(' ').any(|it| it == start);
+    !kind.group.contains('.') || kind.group.strip_suffix(".k8s.io").is_some_and(is_listed)
+}
+
+/// Ready unless the status says otherwise, or the kind has a status and the object has not been given one.
 pub fn by_conventions(object: &Object, view: &dyn View) -> Proof<Verdict> {
     let kind = object.kind();
-    if !object.has_status() && !is_passive(&kind) {
+    if !object.has_status() && kind.group.contains('.') && !PASSIVE_GROUPS.contains(&&*kind.group) {
         match view.served(&kind) {
             Served::Unknown => return Ok(Verdict::unknown("its kind")),
             Served::As(api) if api.has_status => return Ok(Verdict::no_status()),
@@ -23,13 +32,6 @@ pub fn by_conventions(object: &Object, view: &dyn View) -> Proof<Verdict> {
         }
     }
     by_conditions(object)
-}
-
-/// Whether a kind only holds settings for others to read, so that its status may stay empty for ever.
-fn is_passive(kind: &Kind) -> bool {
-    let is_monitor = matches!(&*kind.name, "PodMonitor" | "Probe" | "PrometheusRule" | "ServiceMonitor");
-    let is_built_in = !kind.group.contains('.') || BUILT_IN_GROUPS.contains(&&*kind.group);
-    is_built_in || kind.group == "monitoring.coreos.com" && is_monitor
 }
 
 /// Ready unless the status says otherwise.
@@ -62,8 +64,10 @@ pub(super) fn route(route: &Object) -> Proof<Verdict> {
     for parent in route.items("/spec/parentRefs") {
         let name = text(parent, "/name");
         let waiting = || Verdict::working(format!("Waiting for {name} to accept the route"));
-        let report =
-            reports.iter().find(|report| same_parent(parent, &report["parentRef"], route)).ok_or_else(waiting)?;
+        // A parent that has changed its controller has a report from each, and the earlier one is left behind.
+        let is_kept_up = |report: &&Value| items(report, "/conditions").iter().any(|it| is_current(it, route));
+        let mut own = reports.iter().filter(|report| same_parent(parent, &report["parentRef"], route));
+        let report = own.find(is_kept_up).ok_or_else(waiting)?;
         let condition =
             |type_: &str| items(report, "/conditions").iter().find(|it| it["type"] == type_ && is_current(it, route));
         let accepted = condition("Accepted").ok_or_else(waiting)?;

@@ -1,4 +1,4 @@
-//! Kubernetes' own kinds, and every kind that no other operator lists, which is judged by the API conventions.
+//! Kubernetes' own kinds, and every kind that no other operator lists, which the generic rule judges.
 
 mod claims;
 mod conventions;
@@ -13,7 +13,8 @@ use jiff::Timestamp;
 use platform_api::names;
 use serde_json::{Value, json};
 
-pub(super) use self::conventions::{by_conditions, by_conventions};
+pub(super) use self::conventions::by_conditions;
+pub use self::conventions::by_conventions;
 pub(super) use self::readiness::deployment;
 use super::diagnose::job;
 use super::operator::*;
@@ -23,6 +24,7 @@ use crate::model::{
     ANY_OPERATOR, Allows, ApiGroup, Cleanup, Content, Hibernation, KindHandler, Objection, PodEditor, Proof, Pruner,
     Traits, Verdict, fill,
 };
+use crate::rules::generic;
 
 pub(super) struct Kubernetes;
 
@@ -98,6 +100,7 @@ impl KindHandler for Kubernetes {
             ("", "Service") => readiness::service(object),
             ("apiextensions.k8s.io", "CustomResourceDefinition") => readiness::crd(object),
             (GATEWAY, name) if name.ends_with("Route") => conventions::route(object),
+            _ if is_foreign(&kind) => Ok(generic::judge(object, view).verdict),
             _ => by_conventions(object, view),
         }
     }
@@ -106,6 +109,7 @@ impl KindHandler for Kubernetes {
         Traits {
             // Their controllers add 11 characters for the Jobs and revisions that they make.
             name_limit: [kinds::CRON_JOB, kinds::STATEFUL_SET].contains(kind).then_some(52),
+            generic: is_foreign(kind),
             names_a_service: *kind == kinds::SERVICE,
             content: if is_stateless(kind) { Content::Nothing } else { Content::Data },
             guarded: *kind == kinds::PERSISTENT_VOLUME_CLAIM,
@@ -188,6 +192,12 @@ impl Operator for Kubernetes {
     fn image_chooser(&self, kind: &Kind, _: usize) -> Option<&'static str> {
         (kind.name == "HelmRelease").then_some("its chart")
     }
+}
+
+/// Whether a kind is one of another operator's custom resources, of which no code here knows anything.
+fn is_foreign(kind: &Kind) -> bool {
+    let is_route = kind.group == GATEWAY && kind.name.ends_with("Route");
+    !conventions::is_built_in(kind) && !is_route && kind.group != names::GROUP
 }
 
 /// Built-in kinds whose objects can be recreated from their manifests with nothing lost.

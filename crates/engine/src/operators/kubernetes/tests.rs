@@ -105,12 +105,14 @@ fn a_route_needs_every_parent() {
     let report = |name, list: &[Value]| json!({"parentRef": {"name": name, "namespace": "ns"}, "conditions": list});
     let accepted = condition("Accepted", "True", "");
     let first = report("a", std::slice::from_ref(&accepted));
+    let left_behind = report("b", &[patched(accepted.clone(), json!({"observedGeneration": 1}))]);
     let second = |list: &[Value]| json!({"status": {"parents": [first, report("b", list)]}});
     let route = json!({"spec": {"parentRefs": [{"name": "a"}, {"name": "b", "kind": "Gateway"}]}});
     alone(Kind::new("gateway.networking.k8s.io/v1", "HTTPRoute"), route, &[
         (json!({}), Progressing, "NoStatus"),
         (json!({"status": {"parents": [first]}}), Progressing, "Waiting for b"),
         (second(std::slice::from_ref(&accepted)), Ready, ""),
+        (json!({"status": {"parents": [left_behind, first, report("b", std::slice::from_ref(&accepted))]}}), Ready, ""),
         (second(&[patched(accepted.clone(), json!({"observedGeneration": 1}))]), Progressing, "Waiting for b"),
         (second(&[condition("Accepted", "False", "NotAllowedByListeners")]), Failed, "NotAllowedByListeners"),
         (second(&[accepted.clone(), condition("ResolvedRefs", "False", "BackendNotFound")]), Progressing, "BackendNotFound"),

@@ -6,7 +6,8 @@ mod readiness;
 use super::kubernetes;
 use super::operator::{Operator, Profile};
 use crate::kube::{Kind, Object, View};
-use crate::model::{Allows, ApiGroup, KindHandler, PodEditor, Proof, Verdict};
+use crate::model::{Allows, ApiGroup, KindHandler, PodEditor, Proof, Traits, Verdict};
+use crate::rules::generic;
 
 pub(super) struct Olm;
 
@@ -20,8 +21,15 @@ impl KindHandler for Olm {
             "Subscription" => readiness::subscription(object, view),
             "ClusterServiceVersion" => readiness::csv(object),
             "CatalogSource" => readiness::catalog(object),
-            _ => kubernetes::by_conventions(object, view),
+            "OperatorGroup" => kubernetes::by_conventions(object, view),
+            _ => Ok(generic::judge(object, view).verdict),
         }
+    }
+
+    fn traits(&self, kind: &Kind) -> Traits {
+        let is_known =
+            matches!(&*kind.name, "Subscription" | "ClusterServiceVersion" | "CatalogSource" | "OperatorGroup");
+        Traits { generic: !is_known, ..Traits::default() }
     }
 
     /// OLM passes placement on to the operator's pods, and nothing else.

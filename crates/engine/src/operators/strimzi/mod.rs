@@ -24,8 +24,8 @@ use super::{filtered, kubernetes};
 use crate::kube::merge::Exclusive;
 use crate::kube::{Found, Kind, Object, ObjectKey, Seen, View, digest, kinds, text};
 use crate::model::{
-    Allows, ApiGroup, Cleanup, Desired, Hibernation, KindHandler, Objection, PodEditor, Proof, Stamp, Step, Traits,
-    Verdict,
+    Allows, ApiGroup, Cleanup, Desired, Hibernation, KindHandler, Objection, PodEditor, Proof, Stamp, State, Step,
+    Traits, Verdict,
 };
 
 pub(super) struct Strimzi;
@@ -78,6 +78,13 @@ impl KindHandler for Strimzi {
             "Kafka" => readiness::kafka(object, view),
             "KafkaNodePool" => readiness::pool(object, view),
             "KafkaTopic" | "KafkaUser" => readiness::entity(object),
+            // Its one condition names its state, which is not `Ready` until it has run.
+            "KafkaRebalance" => {
+                let state = object.items("/status/conditions").iter().find(|it| it["type"] != "Warning");
+                let verdict = kubernetes::by_conventions(object, view)?;
+                let is_done = verdict.state != State::Ready || object.is("Ready");
+                Ok(state.filter(|_| !is_done).map_or(verdict, |it| Verdict::quoting(State::Progressing, it)))
+            }
             _ => kubernetes::by_conventions(object, view),
         }
     }

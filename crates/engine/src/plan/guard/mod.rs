@@ -10,7 +10,7 @@ use super::pass::Pass;
 use super::payload::for_update;
 use super::removal::is_decided;
 use super::safety::{DroppedData, check_replacement, keep_dropped};
-use crate::kube::{ObjectKey, Seen, Served, kinds};
+use crate::kube::{Kind, ObjectKey, Seen, Served, kinds};
 use crate::model::{Desired, Objection, Reason, Record, Severity, Step, Target};
 use crate::render::Rendering;
 
@@ -83,12 +83,16 @@ pub fn check(pass: &mut Pass, rendering: &Rendering, diff: &mut Diff) -> Refusal
 pub fn has_no_say(pass: &mut Pass, rendering: &Rendering, step: &Step, before: &Inventory, entry: &mut Entry) -> bool {
     step.desired().is_none_or(|desired| {
         let key = &desired.target.key;
-        let is_unguarded = !pass.kinds.traits(&key.kind).guarded && desired.objection.is_none();
+        let is_unguarded = !is_guarded(pass, &key.kind) && desired.objection.is_none();
         is_unguarded && check_replacement(pass, rendering, step, before.of_object(key), &[], entry).is_none()
     })
 }
 
-/// Asks the kind's handler about a creation, an update or an adoption.
+fn is_guarded(pass: &Pass, kind: &Kind) -> bool {
+    pass.kinds.traits(kind).guarded || pass.judge.guards(kind)
+}
+
+/// Asks the kind's handler and its rules about a creation, an update or an adoption.
 fn check_write(pass: &mut Pass, step: &Step, desired: &Desired, entry: &Entry) -> Option<Outcome> {
     let (key, view) = (&desired.target.key, pass.view);
     if let Some(objection) = desired.objection.clone().filter(|_| step.waiting.is_none()) {
@@ -96,12 +100,17 @@ fn check_write(pass: &mut Pass, step: &Step, desired: &Desired, entry: &Entry) -
     }
     let handler = pass.kinds.handler(&key.kind);
     let can_check = || step.waiting.is_none() && matches!(view.served(&key.kind), Served::As(_));
-    if !handler.traits(&key.kind).guarded || !can_check() {
+    if !is_guarded(pass, &key.kind) || !can_check() {
         return None;
     }
     let adopts = step.rules.adopt.is_some();
-    let check_update =
-        |live| handler.check_write(&for_update(desired.manifest.clone(), &desired.ignore, live), Some(live), view);
+    let check_update = |live| {
+        let manifest = for_update(desired.manifest.clone(), &desired.ignore, live);
+        handler.check_write(&manifest, Some(live), view)?;
+        // An object that may be made again is, in place of an edit that a rule refuses.
+        let is_remade = step.may_recreate() && pass.own_record(live).is_some();
+        if is_remade { Ok(()) } else { pass.judge.check_update(&manifest, live) }
+    };
     let seen = pass.observe(key, &entry.status).or_else(|| if adopts { view.read(key) } else { Seen::Absent });
     let checked = match &seen {
         Seen::Unknown => return None,

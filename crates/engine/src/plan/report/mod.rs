@@ -121,7 +121,12 @@ pub fn living(mut pass: Pass, rendering: &Rendering, entries: Vec<Entry>, unread
     } else {
         let suspended = if spec.suspend { "; suspended" } else { "" };
         let steps = if total == 1 { "1 step is".into() } else { format!("{total} steps are") };
-        most_severe(entries.iter()).unwrap_or_else(|| Outcome::new(Reason::Ready, format!("{steps} ready{suspended}")))
+        let unverified = match entries.iter().filter(|it| is_unverified(it)).count() {
+            0 => String::new(),
+            count => format!(", {count} unverified"),
+        };
+        let ready = || Outcome::new(Reason::Ready, format!("{steps} ready{unverified}{suspended}"));
+        most_severe(entries.iter()).unwrap_or_else(ready)
     };
     let backups = backup_condition(&mut pass, &entries);
     let warning = warning_condition(&mut pass, rendering, unready);
@@ -137,6 +142,10 @@ pub fn living(mut pass: Pass, rendering: &Rendering, entries: Vec<Entry>, unread
     }
     ledger::follow_spec(&mut pass, rendering, &status);
     finish(pass, status)
+}
+
+fn is_unverified(entry: &Entry) -> bool {
+    entry.outcome.reason == Reason::Unverified
 }
 
 /// An outcome of the whole Platform, for a pass that has not looked at its steps.
@@ -221,6 +230,7 @@ fn component_conditions(pass: &Pass, rendering: &Rendering, entries: &[Entry]) -
         let reason = match own {
             _ if own.iter().all(|entry| entry.outcome.phase == Phase::Skipped) => Reason::Skipped,
             _ if own.iter().any(|entry| entry.outcome.reason == Reason::Hibernated) => Reason::Hibernated,
+            _ if own.iter().any(is_unverified) => Reason::Unverified,
             _ => Reason::Ready,
         };
         let outcome = most_severe(own.iter()).unwrap_or_else(|| Outcome::new(reason, "").in_phase(Phase::Ready));

@@ -70,7 +70,7 @@ fn exactly_one_of_ready_reconciling_and_stalled_holds() {
 
     CONDITIONS.case(
         "all Ready",
-        World::settled(&pair),
+        World::settled(&pair).patch("Widget a-db", WELL),
         &["2/2 Ready Ready: 2 steps are ready", "db/Ready=True Ready", "web/Ready=True Ready"],
     );
     CONDITIONS.case(
@@ -95,7 +95,7 @@ fn exactly_one_of_ready_reconciling_and_stalled_holds() {
     CONDITIONS.case(
         "suspended",
         db().spec("suspend: true"),
-        &["1/1 Ready Ready: 1 step is ready; suspended", "db/Ready=True Ready"],
+        &["1/1 Ready Ready: 1 step is ready, 1 unverified; suspended", "db/Ready=True Unverified"],
     );
     CONDITIONS.case(
         "skipped and retained steps do not count",

@@ -101,6 +101,7 @@ pub fn component(
             let adopts = write.takeover.as_ref().is_some_and(|it| it.is_adoption);
             write.awaited = !adopts
                 && rendering.component_of(step).ready_when.is_none()
+                && pass.judge.rules_for(&write.target.key.kind).is_empty()
                 && !edges.any(|it| *it == (index, Wait::Applied));
         }
         blockers.push(match entry.outcome.phase {
@@ -178,5 +179,7 @@ fn await_object(pass: &mut Pass, rendering: &Rendering, step: &Step, target: &Ta
     }
 }
 
+#[cfg(test)]
+mod rule_tests;
 #[cfg(test)]
 mod tests;

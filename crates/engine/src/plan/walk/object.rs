@@ -245,7 +245,8 @@ fn keep_old_spec(writer: &mut Writer, live: &Object, old: Option<Record>, new: &
     writer.repair(live, &Payload::earlier(desired, running, old)).filter(|outcome| outcome.severity > Severity::Working)
 }
 
-/// Writes a new spec, or deletes the object if the API server has refused that spec as a change to an immutable field.
+/// Writes a new spec, or deletes the object if the API server or a rule refuses that spec as a change to an immutable
+/// field.
 fn update(writer: &mut Writer, live: &Object, payload: &Payload) -> Outcome {
     let (key, step) = (writer.key(), writer.step);
     // Once the new spec has been sent, putting the old one back after a deletion would be a downgrade.
@@ -254,7 +255,8 @@ fn update(writer: &mut Writer, live: &Object, payload: &Payload) -> Outcome {
     let needs_recreating = writer.pass.memory.get(key).and_then(|it| it.failed.as_ref()).is_some_and(|failed| {
         failed.intent == DELETE || failed.intent == payload.record.hash && failed.failure.kind == FailureKind::Immutable
     });
-    if needs_recreating && step.may_recreate() {
+    let is_refused_by_rule = || writer.pass.judge.check_update(&payload.manifest, live).is_err();
+    if step.may_recreate() && (needs_recreating || is_refused_by_rule()) {
         let note =
             Note::normal(Reason::Recreating, format!("{}: deleted {key} to change an immutable field", step.name));
         let deletion = safety::deletion(writer.pass, &step.name, live, Ground::Recreate(&mut writer.entry.status));

@@ -3,20 +3,21 @@
 use std::sync::Arc;
 
 use jiff::SignedDuration;
-use platform_api::{Phase, names};
+use platform_api::{Phase, Unverified, names};
 use serde_json::{Value, json};
 
 use crate::compile::Node;
 use crate::expr::Data;
 use crate::kube::Object;
 use crate::kube::time::later;
-use crate::model::{Note, Reason, Remedy, Severity, State, Step, Verdict, Write};
+use crate::model::{Note, Problem, Reason, Remedy, Severity, State, Step, Verdict, Write};
 use crate::plan::memory::Settling;
 use crate::plan::outcome::{Entry, Outcome};
 use crate::plan::pass::Pass;
 use crate::plan::safety::{self, Ground};
 use crate::render::Rendering;
 use crate::render::scope::Locals;
+use crate::rules::{Judgement, Source};
 
 /// How many times an operator is nudged about one change. The last nudge comes after its own two-minute resync.
 const NUDGES: u32 = 6;
@@ -25,7 +26,9 @@ const NUDGES: u32 = 6;
 pub fn judge(pass: &mut Pass, rendering: &Rendering, step: &Step, live: &Arc<Object>, entry: &mut Entry) -> Outcome {
     let kind = live.kind();
     let handler = pass.kinds.handler(&kind);
-    let mut verdict = pass.kinds.judge(live, pass.view);
+    let spec_has_been_ready = entry.status.applied.as_ref().map(|applied| applied.ready);
+    let has_been_ready = spec_has_been_ready.unwrap_or(matches!(entry.status.phase, Phase::Ready | Phase::Degraded));
+    let mut verdict = by_rules(pass, rendering, step, live, has_been_ready);
     if let Some(remedy) = verdict.remedy.take().filter(|_| step.desired().is_some() && !pass.platform.spec.suspend) {
         apply_remedy(pass, step, live, remedy);
     }
@@ -36,8 +39,8 @@ pub fn judge(pass: &mut Pass, rendering: &Rendering, step: &Step, live: &Arc<Obj
     entry.needs_dependents = pass.kinds.needs_dependents(live, &verdict);
     entry.backups = handler.backup_health(live, pass.view);
     let status = &mut entry.status;
-    let spec_has_been_ready = status.applied.as_ref().map(|applied| applied.ready);
-    if spec_has_been_ready == Some(true) && verdict.state == State::Progressing {
+    let is_by_proof = matches!(pass.judge.decider(&kind), Source::Proof) && verdict.reason != Reason::KindRuleInvalid;
+    if spec_has_been_ready == Some(true) && verdict.state == State::Progressing && is_by_proof {
         verdict = step.desired().and_then(|desired| handler.still_serves(&desired.manifest, live)).unwrap_or(verdict);
     }
     if verdict.reason == Reason::Forbidden {
@@ -47,13 +50,16 @@ pub fn judge(pass: &mut Pass, rendering: &Rendering, step: &Step, live: &Arc<Obj
     if step.main {
         verdict = with_user_rules(pass, verdict, rendering, step, live);
     }
+    if verdict.reason == Reason::Unverified && pass.platform.spec.unverified == Some(Unverified::Wait) {
+        let message = format!("waiting for a KindRule for {kind}: {}", verdict.message);
+        verdict = Verdict::progressing(Reason::Unverified, message);
+    }
     if status.phase == Phase::Ready && spec_has_been_ready != Some(false) {
         verdict.settle = None;
     }
     let verdict = once_settled(pass, verdict, live);
 
-    let has_been_ready = spec_has_been_ready.unwrap_or(matches!(status.phase, Phase::Ready | Phase::Degraded));
-    let outcome = match verdict.state {
+    let mut outcome = match verdict.state {
         State::Unknown => return Outcome { message: verdict.message, ..pass.cannot_read(&kind) },
         State::Ready => {
             status.applied.iter_mut().for_each(|applied| (applied.ready, applied.unused) = (true, false));
@@ -62,11 +68,38 @@ pub fn judge(pass: &mut Pass, rendering: &Rendering, step: &Step, live: &Arc<Obj
         State::Progressing if has_been_ready => Outcome::from(verdict).in_phase(Phase::Degraded),
         State::Progressing | State::Failed => verdict.into(),
     };
+    if outcome.reason == Reason::Unverified || outcome.reason == Reason::KindRuleInvalid {
+        outcome.severity = Severity::Blocked;
+        return outcome;
+    }
     let mut outcome = pass.with_root_cause(outcome, live);
     if entry.needs_dependents && outcome.severity == Severity::Working {
         outcome.severity = Severity::Idle;
     }
     outcome
+}
+
+/// Whether `readyWhen` or a rule takes the place of the kind's own proof. A component type relies on that proof.
+fn is_proof_replaced(pass: &Pass, rendering: &Rendering, step: &Step, live: &Object) -> bool {
+    matches!(rendering.groups[step.group].type_name, "resource" | "existing")
+        && !pass.kinds.traits(&live.kind()).strict_readiness
+}
+
+/// The verdict of a KindRule, the catalog, the kind's proof or the generic rule.
+fn by_rules(pass: &mut Pass, rendering: &Rendering, step: &Step, live: &Arc<Object>, has_been_ready: bool) -> Verdict {
+    let (component, replaces) = (rendering.component_of(step), is_proof_replaced(pass, rendering, step, live));
+    let Judgement { mut verdict, source, .. } = pass.judge.judge_for(live, !replaces, pass.view, pass.budget);
+    if source.rule().is_some() {
+        let message = || format!("with {source}, this Platform's expressions cost too much; simplify the rule");
+        _ = pass.budget.check_with(|| Problem::new(Reason::InvalidExpression, component.path.clone(), message()));
+    }
+    // A failure that nobody asked us to look for must not stall a Platform that has been running, nor overrule its
+    // `readyWhen`. `Stalled` is the operator's own request for help.
+    let is_unasked = matches!(source, Source::Generic | Source::Catalog(_)) && !live.is("Stalled");
+    if verdict.state == State::Failed && is_unasked && (has_been_ready || component.ready_when.is_some()) {
+        verdict.state = State::Progressing;
+    }
+    verdict
 }
 
 /// Holds back a Ready verdict until it has lasted: some operators say Ready for a moment in the middle of a change.
@@ -155,6 +188,7 @@ fn with_user_rules(
         let stale = || Verdict::of(Reason::NotObserved, "its status describes an earlier spec");
         return if verdict.state == State::Progressing { verdict } else { stale() };
     }
+    let replaces = is_proof_replaced(pass, rendering, step, live);
     let (this, each) = (Data::Object(live.clone()), step.rules.each.clone().map(Data::Json));
     let mut holds = |rule: &Node, field: &str| -> Result<bool, Box<Verdict>> {
         let result = rendering.scope.evaluate(rule, Locals { each: each.as_ref(), this: Some(&this) }, pass.budget);
@@ -177,8 +211,6 @@ fn with_user_rules(
         _ => {}
     }
     let Some(rule) = &rules.ready_when else { return verdict };
-    let replaces = matches!(rendering.groups[step.group].type_name, "resource" | "existing")
-        && !pass.kinds.traits(&live.kind()).strict_readiness;
     match holds(rule, "readyWhen") {
         _ if !replaces && verdict.state != State::Ready => verdict,
         Ok(true) if replaces => Verdict::ready("readyWhen is true"),

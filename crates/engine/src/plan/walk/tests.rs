@@ -52,7 +52,7 @@ fn a_new_spec_waits_for_all_that_it_depends_on() {
     WALK.case("an unready dependency holds an update", gated(), &[DB_BUSY, WEB_WAITS]);
     WALK.case(
         "a Ready dependency lets it through",
-        gated().patch("Widget a-db", "status: null"),
+        gated().patch("Widget a-db", WELL),
         &["db.object: Ready", WEB_UPDATING, "update ConfigMap a-web v=2"],
     );
     WALK.case(
@@ -470,11 +470,7 @@ fn a_timeout_counts_only_the_steps_own_time() {
     TIMED.case("polls come after half the time waited", busy().later(20), &[working, "wake in 10s"]);
     TIMED.case("or at the deadline", busy().later(58), &[working, "wake in 2s"]);
     WALK.case("the deadline", busy().later(60), &["db.object: Failed Timeout: not Ready within 1m: working"]);
-    WALK.case(
-        "it can still recover",
-        busy().later(60).pass().patch("Widget a-db", "status: null"),
-        &["db.object: Ready"],
-    );
+    WALK.case("it can still recover", busy().later(60).pass().patch("Widget a-db", WELL), &["db.object: Ready"]);
     TIMED.case("a retry starts it again", busy().later(60).annotate(names::RETRY, "1"), &[working, "wake in 5s"]);
     WALK.case(
         "so does a lapse from Ready",

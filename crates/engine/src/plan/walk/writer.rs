@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::readiness;
 use crate::kube::time::later;
 use crate::kube::{Object, ObjectKey, kinds};
-use crate::model::{Desired, Note, Reason, Record, Step};
+use crate::model::{Desired, Note, Objection, Reason, Record, Step};
 use crate::plan::outcome::{Entry, Outcome, Permit};
 use crate::plan::pass::{Pass, set_uid, uid_of};
 use crate::plan::payload::Payload;
@@ -93,6 +93,10 @@ impl<'w> Writer<'w, '_> {
         let known = applied.filter(|it| it.hash == *hash && !self.pass.memory.may_have_other_spec(key, hash));
         if self.pass.platform.spec.suspend || known.is_some_and(|applied| applied.fields == live.owned_fields) {
             return None;
+        }
+        // Undoing someone's edit is an edit too: it must not shrink a volume that they have grown.
+        if let Err(Objection::Refused { reason, message }) = self.pass.judge.check_update(&payload.manifest, live) {
+            return Some(Outcome::new(reason, message));
         }
         let note = Note::normal(Reason::Restored, format!("{}: undid an edit of {key}", self.step.name));
         let write = if known.is_some() {
