@@ -17,6 +17,18 @@ pub(super) fn matches(text: &str, source: &str, budget: &mut Budget) -> Result<b
     Ok(regex.is_match(text))
 }
 
+/// Why a pattern could match no text. Once the budget is spent, only its syntax is checked.
+pub(crate) fn check_pattern(source: &str, budget: &mut Budget) -> Result<(), &'static str> {
+    regex_syntax::parse(source).map_err(|_| "this is not a regular expression in RE2's syntax")?;
+    budget.start_expression();
+    match matches("", source, budget) {
+        Err(EvalError { error: Error::Failed(_), .. }) => {
+            Err("this regular expression is too large; use smaller counts in {}")
+        }
+        _ => Ok(()),
+    }
+}
+
 fn compiled(source: &str, alphabet: Alphabet, budget: &mut Budget) -> Result<Arc<Pattern>, Error> {
     let key = (source.to_owned(), alphabet);
     if let Some(known) = budget.patterns.get(&key) {
@@ -40,6 +52,14 @@ fn compiled(source: &str, alphabet: Alphabet, budget: &mut Budget) -> Result<Arc
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_pattern_that_cannot_be_compiled_is_found_without_a_text() {
+        for (source, expected) in [("^a{3}$", ""), ("(", "not a regular"), ("((a{1000}){1000}){1000}", "too large")] {
+            let said = check_pattern(source, &mut Budget::default()).err().unwrap_or_default();
+            assert!(said.contains(expected) && said.is_empty() == expected.is_empty(), "{source}: {said}");
+        }
+    }
     use crate::expr::Share;
 
     #[test]

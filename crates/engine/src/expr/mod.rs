@@ -29,6 +29,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 pub use self::budget::{Budget, Share};
+pub(crate) use self::matching::check_pattern;
 use self::scan::Segment;
 pub(crate) use self::scan::operands;
 use self::syntax::Node;

@@ -3,10 +3,10 @@
 use serde_json::{Map, Value, json};
 
 use super::parameters::problems;
-use crate::expr::Budget;
 use crate::expr::format::{FORMATS, Format, misfits};
 use crate::expr::rule::Rule;
 use crate::expr::validate::{Checker, field_path, parsing_cost};
+use crate::expr::{Budget, check_pattern};
 use crate::kube::schema::{self, INT_OR_STRING, KEEPS_UNKNOWN, RULES};
 use crate::kube::{Path, edit, items, nearest, suggest, text};
 use crate::model::{Problem, Reason};
@@ -46,8 +46,12 @@ pub(super) fn check(schema: &Value, path: &Path) -> Findings {
             warnings: Vec::new(),
         };
     }
-    let mut validator =
-        SchemaValidator { checker: Checker::for_parameters(), problems: Vec::new(), warnings: Vec::new() };
+    let mut validator = SchemaValidator {
+        budget: Budget::default(),
+        checker: Checker::for_parameters(),
+        problems: Vec::new(),
+        warnings: Vec::new(),
+    };
     validator.node(schema, path, 0, Role::Structural);
     if schema["type"] != "object" && validator.problems.is_empty() {
         validator.problem(&path.key("type"), "parameters are a map; set this to object");
@@ -115,6 +119,8 @@ const KEYWORDS: &[(&[&str], Takes)] = &[
 
 struct SchemaValidator {
     checker: Checker,
+    /// For compiling patterns.
+    budget: Budget,
     problems: Vec<Problem>,
     warnings: Vec<Problem>,
 }
@@ -181,8 +187,10 @@ impl SchemaValidator {
                 }
             }
         }
-        if keywords.get("pattern").and_then(Value::as_str).is_some_and(|it| regex_syntax::parse(it).is_err()) {
-            self.problem(&path.key("pattern"), "this is not a regular expression in RE2's syntax");
+        if let Some(Err(why)) =
+            keywords.get("pattern").and_then(Value::as_str).map(|it| check_pattern(it, &mut self.budget))
+        {
+            self.problem(&path.key("pattern"), why);
         }
     }
 
