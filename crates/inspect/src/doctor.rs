@@ -111,9 +111,13 @@ fn readiness<'a>(
     let (all, mut said) = (rules.set().rules().iter(), Vec::new());
     let broken = all.filter_map(|rule| Some(format!("KindRule {} is broken: {}", rule.name, rule.problems().first()?)));
     said.extend(broken);
+    let is_broken = !said.is_empty();
+    for rule in rules.set().rules() {
+        said.extend(rule.unknown_fields(&view).first().map(|problem| format!("KindRule {}: {problem}", rule.name)));
+    }
     let outcome = match () {
-        () if !said.is_empty() => Outcome::Failed,
-        () if !unverified.is_empty() => Outcome::Warning,
+        () if is_broken => Outcome::Failed,
+        () if !unverified.is_empty() || !said.is_empty() => Outcome::Warning,
         () => Outcome::Ok,
     };
     let (generic, advice) = (&generic - &unverified, "`kubectl platform rule show KIND` drafts a KindRule");

@@ -6,6 +6,7 @@ use anyhow::Result;
 use platform_engine::kube::kinds::PLATFORM;
 use platform_inspect::cluster::{BLUEPRINT, Cluster};
 use platform_inspect::doctor::{Check, Outcome, examine};
+use platform_inspect::view::LiveView;
 use serde_json::json;
 
 use crate::input::{self, Files, Input};
@@ -25,7 +26,7 @@ pub fn run(args: &Args, cluster: &Cluster) -> Result<ExitCode> {
     let Input { documents, mut problems } =
         if args.files.paths.is_empty() { Input::default() } else { args.files.read()? };
     let is_readable = problems.is_empty();
-    let rules = kind_rules(&documents, Some(cluster), &mut problems);
+    let rules = kind_rules(&documents, &LiveView::new(cluster), Some(cluster), &mut problems);
     input::report(&problems);
     anyhow::ensure!(is_readable, "cannot read the manifests");
     let manifests = if args.files.paths.is_empty() {

@@ -40,7 +40,7 @@ pub fn run(args: &Args, cluster: &Cluster, asked_namespace: Option<&str>) -> Res
     let mut input = args.files.read()?;
     cluster.require_platforms()?;
     let view = LiveView::new(cluster);
-    let rules = manifest::kind_rules(&input.documents, Some(cluster), &mut input.problems);
+    let rules = manifest::kind_rules(&input.documents, &view, Some(cluster), &mut input.problems);
     let context =
         Context { view: &view, rules: &rules, cluster: Some(cluster), asked_namespace, purpose: Purpose::Check };
     let Loaded { blueprints, platforms, .. } = manifest::load(input, &context)?.valid()?;

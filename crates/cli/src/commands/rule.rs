@@ -3,9 +3,10 @@
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
+use platform_api::names;
 use platform_engine::kube::kinds::KIND_RULE;
-use platform_engine::kube::{FixedView, Object, View};
+use platform_engine::kube::{FixedView, Object, Path, View};
 use platform_inspect::cluster::{CRD, Cluster};
 use platform_inspect::rules::{self, Answer, Rules, Shown, Tested};
 use platform_inspect::text::clean;
@@ -68,7 +69,9 @@ pub fn run(command: &Command, connection: &Connection) -> Result<ExitCode> {
 /// The rules of a cluster and of some files, and the other documents in those. `None` once their errors are shown.
 fn read(files: &Files, cluster: Option<&Cluster>) -> Result<Option<(Rules, Vec<Document>)>> {
     let Input { mut documents, mut problems } = if files.paths.is_empty() { Input::default() } else { files.read()? };
-    let rules = manifest::kind_rules(&documents, cluster, &mut problems);
+    let (live, fixed) = (cluster.map(LiveView::new), view_of(&documents));
+    let view = live.as_ref().map_or(&fixed as &dyn View, |live| live);
+    let rules = manifest::kind_rules(&documents, view, cluster, &mut problems);
     input::report(&problems);
     rules.unread.iter().for_each(|why| term::warn(format!("the cluster's KindRules are left out: {why}")));
     documents.retain(|document| document.kind() != KIND_RULE);
@@ -137,17 +140,27 @@ fn test(args: &Test, connection: &Connection) -> Result<ExitCode> {
 }
 
 fn objects_in(documents: &[Document]) -> Result<Vec<Arc<Object>>> {
-    let is_object = |it: &&Document| it.value["apiVersion"].is_string() && it.value["kind"].is_string();
-    if let Some(other) = documents.iter().find(|it| !is_object(it)) {
-        input::report(&[
-            other.problem(&Default::default(), "this is not a Kubernetes object: it needs apiVersion and kind")
-        ]);
-        bail!("the files have 1 error");
-    }
+    let errors: Vec<_> = documents.iter().filter_map(not_an_object).collect();
+    input::report(&errors);
+    ensure!(errors.is_empty(), "the files have {}", count(errors.len(), "error"));
     let objects = documents.iter().filter(|it| it.kind() != CRD).map(|it| Arc::new(it.value.clone().into()));
     let objects: Vec<_> = objects.collect();
     ensure!(!objects.is_empty(), "the files hold no object to judge; add some, or name a KIND in the cluster");
     Ok(objects)
+}
+
+/// A misspelt KindRule would otherwise be judged as an object, and the other objects without it.
+fn not_an_object(document: &Document) -> Option<Problem> {
+    let kind = document.kind();
+    let is_ours = || platform_api::crds().iter().any(|crd| crd["spec"]["names"]["kind"] == *kind.name);
+    let message = if !document.value["apiVersion"].is_string() || !document.value["kind"].is_string() {
+        "this is not a Kubernetes object: it needs apiVersion and kind".into()
+    } else if kind.name == KIND_RULE.name || kind.group == KIND_RULE.group && !is_ours() {
+        format!("there is no kind {kind}; a rule is a KindRule of {}", names::API_VERSION)
+    } else {
+        return None;
+    };
+    Some(document.problem(&Path::of("kind"), message))
 }
 
 /// Most custom kinds have a status, so one whose CRD is not in the files is taken to have one.

@@ -90,7 +90,7 @@ impl Sources {
             // Without this, an unreachable cluster would only give warnings, and the files would pass.
             cluster.fetch("/version")?;
             let view = LiveView::new(&cluster);
-            let rules = kind_rules(&input.documents, Some(&cluster), &mut input.problems);
+            let rules = kind_rules(&input.documents, &view, Some(&cluster), &mut input.problems);
             let context = Context { view: &view, rules: &rules, cluster: Some(&cluster), asked_namespace, purpose };
             let loaded = load(input, &context);
             view.failures().iter().for_each(|failure| term::warn(format!("not checked: {failure}")));
@@ -106,7 +106,7 @@ impl Sources {
             crds.documents.iter().for_each(|document| add_crd(&mut view, &document.value));
         }
         input.documents.iter().for_each(|document| add_crd(&mut view, &document.value));
-        let rules = kind_rules(&input.documents, None, &mut input.problems);
+        let rules = kind_rules(&input.documents, &view, None, &mut input.problems);
         load(input, &Context { view: &view, rules: &rules, cluster: None, asked_namespace, purpose })
     }
 }

@@ -2,7 +2,7 @@
 
 use platform_engine::expr::validate::{Checker, Fault};
 use platform_engine::kube::kinds::KIND_RULE;
-use platform_engine::kube::{FixedView, Path, items, text};
+use platform_engine::kube::{Path, View, items, text};
 use platform_engine::rules::Rule;
 use platform_inspect::cluster::Cluster;
 use platform_inspect::rules::Rules;
@@ -12,9 +12,14 @@ use super::check::{Check, Context, Origin, Purpose};
 use crate::input::{Document, Problem};
 
 /// The rules that a cluster would have once these documents are applied. A broken one is an error.
-pub fn kind_rules(documents: &[Document], cluster: Option<&Cluster>, problems: &mut Vec<Problem>) -> Rules {
-    let (view, checker, none) = (FixedView::default(), Checker::default(), Rules::default());
-    let context = Context { view: &view, rules: &none, cluster, asked_namespace: None, purpose: Purpose::Check };
+pub fn kind_rules(
+    documents: &[Document],
+    view: &dyn View,
+    cluster: Option<&Cluster>,
+    problems: &mut Vec<Problem>,
+) -> Rules {
+    let (checker, none) = (Checker::default(), Rules::default());
+    let context = Context { view, rules: &none, cluster, asked_namespace: None, purpose: Purpose::Check };
     let (mut written, mut manifests) = (Vec::<&Document>::new(), Vec::new());
     for document in documents.iter().filter(|it| it.kind() == KIND_RULE) {
         let mut check = Check::new(document, Origin::Direct, &checker, &context);
@@ -23,7 +28,9 @@ pub fn kind_rules(documents: &[Document], cluster: Option<&Cluster>, problems: &
         }
         if let Some(manifest) = check.admit() {
             if !check.has_errors() {
-                check.add_all(Rule::new(&manifest).problems().to_vec());
+                let rule = Rule::new(&manifest);
+                check.add_all(rule.problems().to_vec());
+                rule.unknown_fields(view).into_iter().for_each(|it| check.problems.push(check.locate(it).warning()));
             }
             manifests.push(manifest);
             written.push(document);

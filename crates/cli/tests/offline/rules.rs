@@ -33,7 +33,11 @@ fn rule_test_names_the_clause_and_holds_objects_to_their_expectations() {
 
     let unverified = ok("rule test -f -", widget("odd", "Unverified", "{phase: \"\\e[2JBlue\"}"));
     assert!(unverified.contains("the generic rule") && !unverified.contains('\x1b'), "{unverified}");
-    for (input, phrase) in [(example_rule(), "no object to judge"), ("status: {}", "not a Kubernetes object")] {
+    for (input, phrase) in [
+        (example_rule(), "no object to judge"),
+        (&example_rule().replace("KindRule", "Kindrule"), "a rule is a KindRule"),
+        ("status: {}", "not a Kubernetes object"),
+    ] {
         let output = run("rule test -f -", input);
         assert!(output.code == 2 && output.stderr.contains(phrase), "{}", output.stderr);
     }

@@ -42,6 +42,11 @@ impl Field {
         (!parts.is_empty()).then_some(Self(parts))
     }
 
+    /// The keys on its way, without the items of lists.
+    pub(crate) fn keys(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().filter_map(|part| if let Part::Key(key) = part { Some(&**key) } else { None })
+    }
+
     /// Its value in a document.
     pub(crate) fn get<'a>(&self, document: &'a Value) -> Option<&'a Value> {
         self.0.iter().try_fold(document, |value, part| match part {

@@ -61,6 +61,10 @@ impl Clauses {
         Ok(Self { parts, decisive })
     }
 
+    pub fn templates(&self) -> impl Iterator<Item = &Template> {
+        self.parts.iter().map(|(_, template)| template)
+    }
+
     /// As in CEL, a decisive part settles the answer even if another cannot be evaluated.
     pub fn answer(&self, this: &Data, budget: &mut Budget) -> Result<Answer<'_>, String> {
         let (mut missing, mut failure) = (None, None);

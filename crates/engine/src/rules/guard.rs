@@ -41,6 +41,11 @@ impl Guard {
         Ok(Self { parts: parts.ok_or_else(|| format!("`{path}` is not a field's path; {fix}"))?, reason })
     }
 
+    /// The keys on the way to its field.
+    pub fn keys(&self) -> Vec<&str> {
+        self.parts.iter().flat_map(|(_, field)| field.keys()).collect()
+    }
+
     /// `rule` names the rule, for the message.
     pub fn check(&self, edit: Edit, rule: &str) -> Result<(), Objection> {
         self.check_from(0, edit, String::new(), rule)

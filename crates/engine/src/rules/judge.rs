@@ -132,7 +132,7 @@ impl<'a> Judge<'a> {
     pub fn check_update(&self, desired: &Value, live: &Object) -> Result<(), Objection> {
         let (rules, mut applied) = (self.rules_for(&live.kind()), None);
         for (source, rule) in rules.iter().filter_map(|it| Some((it, it.rule()?))) {
-            for guard in &rule.compiled().guards {
+            for (_, guard) in &rule.compiled().guards {
                 let applied = applied.get_or_insert_with(|| record::last_applied(live).unwrap_or_default());
                 guard.check(Edit { desired, live: &live.json, applied }, &source.to_string())?;
             }

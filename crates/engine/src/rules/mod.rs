@@ -13,6 +13,7 @@ mod pattern;
 mod pods;
 mod rule;
 mod set;
+mod spelling;
 #[cfg(test)]
 mod tests;
 

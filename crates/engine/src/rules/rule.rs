@@ -41,7 +41,8 @@ pub(super) struct Compiled {
     pub message: Option<Template>,
     pub settle: Option<SignedDuration>,
     pub pods: Option<Selector>,
-    pub guards: Vec<Guard>,
+    /// Each with its place in the rule.
+    pub guards: Vec<(Path, Guard)>,
     pub problems: Vec<Problem>,
 }
 
@@ -128,8 +129,10 @@ fn compile(spec: &KindRuleSpec, unreadable: Option<&str>) -> Compiled {
         ("growOnly", &spec.grow_only, Guard::grow_only as fn(&str) -> _),
         ("immutable", &spec.immutable, Guard::immutable),
     ] {
-        guards
-            .extend(paths.iter().enumerate().filter_map(|(index, it)| problems.keep(at(field).index(index), make(it))));
+        for (index, path) in paths.iter().enumerate() {
+            let place = at(field).index(index);
+            guards.extend(problems.keep(place.clone(), make(path)).map(|guard| (place, guard)));
+        }
     }
     Compiled { ready_when, failed_when, message, settle, pods, guards, problems: problems.0 }
 }

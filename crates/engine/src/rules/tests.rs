@@ -220,6 +220,31 @@ fn a_root_cause_is_found_in_the_pods_that_a_rule_names() {
 }
 
 #[test]
+fn a_field_that_the_crd_lacks_is_named() {
+    let spec =
+        "{properties: {pools: {type: array, items: {properties: {size: {}}}}, free: {additionalProperties: {}}}}";
+    let schema = yaml(&format!("properties: {{spec: {spec}, status: {{properties: {{phase: {{}}}}}}}}"));
+    let mut view = FixedView::default();
+    view.set_schema(Kind::new("example.com/v1", "Widget"), "v1", schema);
+    for (fields, expected) in [
+        ("readyWhen: \"self.status.phase == self.metadata.name && self.spec.pools[0].size > self.spec.free.a\"", ""),
+        ("growOnly: ['spec.pools[*].size', 'spec.pools[name=a].size']", ""),
+        ("kinds: [Gadget.example.com], growOnly: [spec.any]", ""),
+        (
+            "failedWhen: self.status.phse == 1",
+            "spec.failedWhen: the kind's CRD has no field `status.phse`; did you mean",
+        ),
+        (
+            "immutable: [spec.free, 'spec.pools[*].sise']",
+            "spec.immutable[1]: the kind's CRD has no field `spec.pools.sise`",
+        ),
+    ] {
+        let said = String::from_iter(rule("r", fields).unknown_fields(&view).iter().map(ToString::to_string));
+        assert!(said.starts_with(expected) && said.is_empty() == expected.is_empty(), "{fields}: {said}");
+    }
+}
+
+#[test]
 fn a_draft_passes_the_sample_that_seems_to_work() {
     for status in ["{phase: Blue}", "{conditions: [{type: Launched, status: 'True'}]}", "null"] {
         let sample = widget(&format!("status: {status}"));

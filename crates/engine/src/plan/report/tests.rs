@@ -104,7 +104,7 @@ fn exactly_one_of_ready_reconciling_and_stalled_holds() {
     );
     CONDITIONS.case(
         "a step that is leaving delays Ready",
-        World::settled(&pair).edit(&pair[..1]),
+        World::settled(&pair).patch("Widget a-db", WELL).edit(&pair[..1]),
         &["1/1 Reconciling Deleting: web.object: deleting ConfigMap a-web", "db/Ready=True Ready"],
     );
     CONDITIONS.case(
