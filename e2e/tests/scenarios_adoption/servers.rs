@@ -36,7 +36,8 @@ fn a_kafka_keeps_its_listeners_its_settings_and_its_brokers() {
     assert_eq!(specs(), before);
 
     p.change(&format!("it: {{{}}}", pools("replicas: 3")));
-    p.set("outputs: {servers: '${it.bootstrapServers}'}");
+    p.set("outputs: {servers: '${it.bootstrapServers}', protocol: '${it.securityProtocol}'}");
+    assert_eq!(p.ready()["status"]["outputs"]["protocol"], "PLAINTEXT");
     assert!(p.ready().text("/status/outputs/servers").ends_with(":9092"));
     assert_eq!(specs(), before);
 }

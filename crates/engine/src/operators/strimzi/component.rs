@@ -7,6 +7,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::ineffective::{self, ClientAccess};
+use super::listener::Listener;
 use super::objects::{
     KAFKA, KAFKA_NODE_POOL, KAFKA_TOPIC, KAFKA_USER, NAME_LIMIT, NAME_ROOM, STRIMZI_POD_SET, of_kafka, roles,
 };
@@ -23,7 +24,6 @@ use crate::render::{
 
 pub const TYPE: Type = Type { name: "kafka", main: "cluster", outputs, expand };
 
-const PORT: u16 = 9093;
 const DEFAULT_STORAGE: &str = "10Gi";
 /// What we choose for every Kafka that we create.
 const KAFKA_DEFAULTS: &[&str] = &[
@@ -41,7 +41,7 @@ fn outputs(written: &Value) -> Shape {
         ("topics", Shape::named(list("topics"), &Shape::outputs(&["name"], &[], []))),
         ("users", Shape::named(list("users"), &user)),
     ];
-    Shape::outputs(&["bootstrapServers", "caSecretName"], &["caCert"], lists)
+    Shape::outputs(&["bootstrapServers", "securityProtocol", "saslMechanism", "caSecretName"], &["caCert"], lists)
 }
 
 fn expand(context: &Context) -> Result<Expansion, Problem> {
@@ -65,7 +65,7 @@ fn expand(context: &Context) -> Result<Expansion, Problem> {
     let mut drafts = pools.iter().map(|pool| cluster.pool(pool)).collect::<Result<Vec<_>, _>>()?;
     // The Kafka waits only until its pools are applied: a pool gets no status until its Kafka exists.
     let main = drafts.len();
-    let (draft, port) = cluster.draft(&pools, brokers)?;
+    let (draft, listener) = cluster.draft(&pools, brokers)?;
     drafts.push(draft.main().after(0..main, Wait::Applied));
     for (index, topic) in kafka.topics.iter().enumerate() {
         drafts.push(cluster.topic(topic, brokers, &Path::of("kafka.topics").index(index))?.after([main], Wait::Ready));
@@ -78,8 +78,8 @@ fn expand(context: &Context) -> Result<Expansion, Problem> {
         let secret = context.pinned(KAFKA_USER, &login).text("/status/secret").unwrap_or_else(|| login.clone());
         logins.push(Login { login, secret });
     }
-    let servers = format!("{name}-kafka-bootstrap.{}.svc:{port}", context.namespace());
-    Ok(expansion(drafts, kafka, &servers, &format!("{name}-cluster-ca-cert"), &logins))
+    let servers = format!("{name}-kafka-bootstrap.{}.svc:{}", context.namespace(), listener.port);
+    Ok(expansion(drafts, kafka, &servers, &listener, &format!("{name}-cluster-ca-cert"), &logins))
 }
 
 /// A Kafka that was made with a name that is too long keeps it, because another name would be a new, empty Kafka.
@@ -249,8 +249,8 @@ impl Cluster<'_> {
         sets.iter().find_map(|set| set.annotation("strimzi.io/kafka-version")).map(str::to_owned)
     }
 
-    /// The Kafka, and the port of the listener that its outputs name.
-    fn draft(&self, pools: &[Pool], brokers: u32) -> Result<(Draft, u64), Problem> {
+    /// The Kafka, and the listener that its outputs name.
+    fn draft(&self, pools: &[Pool], brokers: u32) -> Result<(Draft, Listener), Problem> {
         let pinned = &self.pinned;
         let copies = brokers.min(3);
         let mut config = json!({});
@@ -272,7 +272,7 @@ impl Cluster<'_> {
         let spec = json!({
             "kafka": {
                 "version": version.or_else(|| pinned.text("/spec/kafka/version")).or_else(|| self.version_of_nodes(pools)),
-                "listeners": [{"name": "apps", "port": PORT, "type": "internal", "tls": true, "authentication": {"type": "scram-sha-512"}}],
+                "listeners": [{"name": "apps", "port": Listener::standard().port, "type": "internal", "tls": true, "authentication": {"type": "scram-sha-512"}}],
                 "authorization": {"type": "simple"},
                 "config": config,
             },
@@ -298,7 +298,7 @@ impl Cluster<'_> {
             .for_each(|gap| self.context.warn(Path::of("overrides.cluster"), gap));
         let draft = Draft { defaults, ..Draft::write("cluster", manifest, Holds::Data { entry: None }) };
         let draft = draft.default_unless(self.kafka.version.is_some(), "/spec/kafka/version");
-        Ok((draft.refused(Reason::AdoptionUnclear, doubt), access.port.unwrap_or(PORT.into())))
+        Ok((draft.refused(Reason::AdoptionUnclear, doubt), access.listener.unwrap_or_else(Listener::standard)))
     }
 
     fn topic(&self, topic: &Topic, brokers: u32, path: &Path) -> Result<Draft, Problem> {
@@ -368,7 +368,14 @@ fn check_topic_names(kafka: &Kafka) -> Result<(), Problem> {
     Ok(())
 }
 
-fn expansion(drafts: Vec<Draft>, kafka: &Kafka, servers: &str, ca: &str, logins: &[Login]) -> Expansion {
+fn expansion(
+    drafts: Vec<Draft>,
+    kafka: &Kafka,
+    servers: &str,
+    listener: &Listener,
+    ca: &str,
+    logins: &[Login],
+) -> Expansion {
     let topics = kafka.topics.iter().map(|topic| (topic.name.as_str(), map([("name", data(topic.name.as_str()))])));
     let users = kafka.users.iter().zip(logins).map(|(user, Login { login, secret })| {
         let shared = kafka.external.as_ref().is_some_and(|external| external.username.is_some());
@@ -383,6 +390,8 @@ fn expansion(drafts: Vec<Draft>, kafka: &Kafka, servers: &str, ca: &str, logins:
     });
     let outputs = [
         ("bootstrapServers", data(servers)),
+        ("securityProtocol", data(listener.security_protocol)),
+        ("saslMechanism", data(listener.sasl_mechanism.as_str())),
         ("caSecretName", data(ca)),
         ("caCert", Data::Secret(secret_key(ca, "ca.crt"))),
         ("topics", map(topics)),
@@ -403,7 +412,7 @@ fn expand_external(context: &Context, kafka: &Kafka, external: &ExternalKafka) -
     let others = others.into_iter().filter(|secret| **secret != external.secret_name);
     drafts.extend(others.map(|secret| Draft::awaiting_secret(format!("external.{secret}"), secret)));
 
-    let mut expansion = expansion(drafts, kafka, &external.bootstrap_servers, ca, &logins);
+    let mut expansion = expansion(drafts, kafka, &external.bootstrap_servers, &Listener::standard(), ca, &logins);
     for Login { login, secret } in logins.iter().filter(|it| !context.secret_has(&it.secret, JAAS)) {
         let module = "org.apache.kafka.common.security.scram.ScramLoginModule";
         let pieces = vec![

@@ -3,6 +3,7 @@
 use platform_api::{Kafka, Pool};
 use serde_json::Value;
 
+use super::listener::Listener;
 use crate::kube::{Path, at, items, scalar_text};
 use crate::render::Context;
 
@@ -85,8 +86,8 @@ pub fn check_copies(context: &Context, kafka: &Kafka, brokers: u32) {
 
 /// How clients reach a Kafka.
 pub struct ClientAccess {
-    /// The port of the listener that suits them best.
-    pub port: Option<u64>,
+    /// The listener that suits them best.
+    pub listener: Option<Listener>,
     /// What the component's topics and users need and the Kafka lacks, with the fix.
     pub gap: Option<String>,
 }
@@ -123,6 +124,6 @@ impl ClientAccess {
                 "{fields} need spec.{need}, which this Kafka lacks; add that in overrides.cluster, or leave them out"
             )
         });
-        Self { port: best.and_then(|listener| listener["port"].as_u64()), gap }
+        Self { listener: best.and_then(Listener::of), gap }
     }
 }

@@ -4,6 +4,7 @@ mod component;
 mod deletion;
 mod guard;
 mod ineffective;
+mod listener;
 mod objects;
 mod pods;
 mod readiness;
