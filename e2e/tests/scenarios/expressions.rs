@@ -122,6 +122,34 @@ fn overrides_merge_by_name_and_outputs_are_published() {
 }
 
 #[test]
+fn functions_compute_settings_that_the_api_server_keeps() {
+    let s = Scenario::start();
+    let p = s.platform(
+        "p",
+        r#"
+        parameters: {memory: 2Gi, version: v2.10, env: {LOG: info}}
+        components:
+        - {name: bus, kafka: {}}
+        - name: web
+          when: semver(params.version, true) >= semver('2.9.0')
+          app:
+            image: web
+            resources: {requests: {memory: "${quantity(params.memory) * 0.75}"}}
+            env:
+              MODE: ${bus.securityProtocol}
+              LOG: "${merge({'LOG': 'debug'}, params.env).LOG}"
+              HEAP: ${quantity(params.memory) / quantity('1Mi')}
+              SASL: "${json.encode({'mechanism': bus.saslMechanism})}""#,
+    );
+    p.ready();
+    let env = s.env("Deployment/p-web");
+    let set = ["MODE", "LOG", "HEAP", "SASL"].map(|name| env[name].clone());
+    assert_eq!(set, ["SASL_SSL", "info", "2048", r#"{"mechanism":"SCRAM-SHA-512"}"#]);
+    let requested = "/spec/template/spec/containers/0/resources/requests/memory";
+    assert_eq!(s.get("Deployment/p-web").text(requested), "1536Mi");
+}
+
+#[test]
 fn a_generated_secret_is_made_once() {
     let s = Scenario::start();
     let p = s.platform(

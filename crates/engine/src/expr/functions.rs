@@ -1,12 +1,13 @@
-//! Operators, functions and loops: which exist, what they cost, and calling cel's implementation of them.
+//! Operators, functions and loops: which exist, what they cost, and calling our own or cel's implementation.
 
+use std::cmp::Ordering;
 use std::sync::{Arc, LazyLock};
 
 use cel::common::ast::{CallExpr, Expr, IdedExpr, operators};
 use cel::{Context, Env, ExecutionError, Value, extensions};
 
 use super::value::{as_optional, list, refuse_secrets, sorted, type_name, whole};
-use super::{Error, EvalError, budget, excerpt};
+use super::{Error, EvalError, budget, data, excerpt, quantity, version};
 use serde_json::Value as Json;
 
 pub(super) const FUNCTIONS: &str = "bool bytes double duration dyn int matches size string timestamp type uint \
@@ -17,6 +18,16 @@ pub(super) const FUNCTIONS: &str = "bool bytes double duration dyn int matches s
 pub(super) const METHODS: &str = "charAt contains distinct endsWith flatten format hasValue indexOf join lastIndexOf \
     lowerAscii matches or orValue replace reverse size slice sort split startsWith substring trim upperAscii value \
     getDate getDayOfMonth getDayOfWeek getDayOfYear getFullYear getHours getMilliseconds getMinutes getMonth getSeconds";
+
+/// Those that cel lacks. A component may have the name of one of these namespaces.
+const OWN_FUNCTIONS: &str =
+    "merge sum quantity isQuantity semver isSemver json.encode json.decode yaml.encode hash.sha256";
+
+const OWN_METHODS: &str = "sum add sub sign isInteger asInteger asApproximateFloat isLessThan isGreaterThan compareTo \
+    major minor patch";
+
+/// The result of a call; `None` if the module that was asked has no such function for these arguments.
+pub(super) type Called = Option<Result<Value, EvalError>>;
 
 /// How a function is called: `size(x)` or `x.size()`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -50,7 +61,7 @@ pub(super) const LOOPS: [(&str, LoopKind); 9] = [
 ];
 
 /// Names from other template languages, which spelling alone would not lead to ours.
-const SYNONYMS: [(&str, &str); 7] = [
+const SYNONYMS: [(&str, &str); 11] = [
     ("len", "size"),
     ("length", "size"),
     ("lower", "lowerAscii"),
@@ -58,6 +69,10 @@ const SYNONYMS: [(&str, &str); 7] = [
     ("default", "orValue"),
     ("max", "math.greatest"),
     ("min", "math.least"),
+    ("toJson", "json.encode"),
+    ("fromJson", "json.decode"),
+    ("toYaml", "yaml.encode"),
+    ("sha256sum", "hash.sha256"),
 ];
 
 static ENV: LazyLock<Arc<Env>> = LazyLock::new(|| {
@@ -68,25 +83,32 @@ static ENV: LazyLock<Arc<Env>> = LazyLock::new(|| {
     Arc::new(env)
 });
 
-pub(super) fn is_namespace(name: &str) -> bool {
-    FUNCTIONS.split(' ').any(|function| function.split_once('.').is_some_and(|(namespace, _)| namespace == name))
+fn names(style: Style) -> impl Iterator<Item = &'static str> {
+    let lists = if style == Style::Method { [METHODS, OWN_METHODS] } else { [FUNCTIONS, OWN_FUNCTIONS] };
+    lists.into_iter().flat_map(|list| list.split(' '))
+}
+
+/// Whether `target.name(...)` names a function, as `math.abs(x)` does, rather than a method of a variable.
+pub(super) fn is_qualified(target: &str, name: &str) -> bool {
+    let is_in = |list: &str| list.split(' ').any(|it| it.split_once('.').is_some_and(|(space, _)| space == target));
+    is_in(FUNCTIONS) || is_in(OWN_FUNCTIONS) && !names(Style::Method).any(|method| method == name)
 }
 
 /// Refuses an unknown function, which cel would notice only when that branch runs.
 pub(super) fn check(name: &str, style: Style) -> Result<(), Error> {
     let method = style == Style::Method;
-    let among = |names: &str| names.split(' ').any(|known| known == name);
+    let among = |style| names(style).any(|known| known == name);
     let is_operator = name.starts_with('@') || name.contains(|c: char| !c.is_alphanumeric() && !"._".contains(c));
-    if is_operator || among(if method { METHODS } else { FUNCTIONS }) {
+    if is_operator || among(style) {
         return Ok(());
     }
     let loops = LOOPS.iter().map(|(name, _)| *name);
-    let hint = if !method && (among(METHODS) || loops.clone().any(|known| known == name)) {
+    let hint = if !method && (among(Style::Method) || loops.clone().any(|known| known == name)) {
         format!("; call it on a value: `x.{name}(...)`")
-    } else if among(FUNCTIONS) || name == "has" {
+    } else if among(Style::Function) || name == "has" {
         format!("; write `{name}(x)`")
     } else {
-        let known = FUNCTIONS.split(' ').chain(METHODS.split(' ')).chain(loops).map(|known| (known, known));
+        let known = names(Style::Function).chain(names(Style::Method)).chain(loops).map(|known| (known, known));
         let scored = known.chain(SYNONYMS).map(|(spelling, known)| (strsim::jaro_winkler(name, spelling), known));
         let nearest = scored.filter(|(score, _)| *score > 0.8).max_by(|a, b| a.0.total_cmp(&b.0));
         nearest.map(|(_, known)| format!("; did you mean `{known}`?")).unwrap_or_default()
@@ -106,11 +128,23 @@ pub(super) fn surcharge(function: &str, args: &[Value]) -> usize {
             product(text.matches(old.as_str()).count(), new.len())
         }
         ("indexOf" | "lastIndexOf", [Value::String(text), Value::String(part), ..]) => product(text.len(), part.len()),
+        // Each of these may start a value, which takes far more memory than its text.
+        ("json.decode", [Value::String(text)]) => text.matches([',', ':', '[']).count(),
+        ("yaml.encode", [value]) => data::indentation(value, 0),
+        ("sum", [Value::List(items)]) => items.len().saturating_mul(4),
         _ => 4,
     }
 }
 
 pub(super) fn apply(function: &str, style: Style, mut args: Vec<Value>) -> Result<Value, EvalError> {
+    if let Some(result) = [data::call, quantity::call, version::call].iter().find_map(|call| call(function, &args)) {
+        return result;
+    }
+    // To cel, a quantity or version is never equal to text, so such a comparison would be false without a word.
+    let is_mixed = compare(function, Ordering::Equal).is_some() && args.iter().any(is_own);
+    if is_mixed || [OWN_FUNCTIONS, OWN_METHODS].iter().any(|list| list.split(' ').any(|name| name == function)) {
+        return Err(explain(&ExecutionError::MissingArgumentOrTarget, function, &args));
+    }
     // JSON has one kind of number, so `replicas * 1.5` must work although CEL keeps the two apart.
     let arithmetic = [operators::ADD, operators::SUBSTRACT, operators::MULTIPLY, operators::DIVIDE].contains(&function);
     let rounding = matches!(function, "math.ceil" | "math.floor" | "math.round" | "math.trunc");
@@ -144,6 +178,24 @@ pub(super) fn apply(function: &str, style: Style, mut args: Vec<Value>) -> Resul
     let target = (style == Style::Method && !operands.is_empty()).then(|| Box::new(operands.remove(0)));
     let call = Expr::Call(CallExpr { func_name: name.to_owned(), target, args: operands });
     context.resolve(&IdedExpr { id: 0, expr: call }).map_err(|error| explain(&error, function, &args))
+}
+
+fn is_own(value: &Value) -> bool {
+    quantity::held_by(value).is_some() || version::held_by(value).is_some()
+}
+
+/// The result of a comparison, given the order of its two sides.
+pub(super) fn compare(function: &str, order: Ordering) -> Called {
+    Some(Ok(match function {
+        operators::EQUALS => order.is_eq().into(),
+        operators::NOT_EQUALS => order.is_ne().into(),
+        operators::LESS | "isLessThan" => order.is_lt().into(),
+        operators::LESS_EQUALS => order.is_le().into(),
+        operators::GREATER | "isGreaterThan" => order.is_gt().into(),
+        operators::GREATER_EQUALS => order.is_ge().into(),
+        "compareTo" => Value::Int(order as i64),
+        _ => return None,
+    }))
 }
 
 /// cel's messages print whole operands, with maps in random order, so status would change on every pass. Ours name
@@ -184,6 +236,7 @@ pub(super) fn to_json(value: &Value) -> Result<Json, EvalError> {
             Json::Object(entries.collect::<Result<_, EvalError>>()?)
         }
         Value::Timestamp(_) | Value::Duration(_) => to_json(&apply("string", Style::Function, vec![value.clone()])?)?,
+        _ if is_own(value) => to_json(&apply("string", Style::Function, vec![value.clone()])?)?,
         Value::Bytes(_) => return unfit("the result is bytes; wrap it in string() or base64.encode()"),
         _ => match as_optional(value) {
             Some(inner) => inner.map_or(Ok(Json::Null), to_json)?,

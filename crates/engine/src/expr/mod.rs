@@ -1,16 +1,21 @@
 //! Expressions: CEL inside `${...}`.
 //!
 //! `scan` cuts a string into text and expressions. `syntax` has the cel crate parse each into a small tree of our
-//! own, which `eval` walks, handing every operator and function back to cel (`functions`). The walk is ours because
-//! cel's has no cost limit, visits maps in random order, and needs whole objects converted before it starts.
+//! own, which `eval` walks, handing operators and functions back to cel (`functions`), but for those that it lacks
+//! (`data`, `quantity`, `version`). The walk is ours because cel's has no cost limit, visits maps in random order, and
+//! needs whole objects converted before it starts.
 
 mod budget;
+mod data;
 mod escape;
 mod eval;
 pub(crate) mod format;
 mod functions;
+#[cfg(test)]
+mod library_tests;
 mod matching;
 mod pattern;
+mod quantity;
 mod references;
 pub(crate) mod rule;
 mod scan;
@@ -20,6 +25,7 @@ mod tests;
 mod types;
 pub mod validate;
 mod value;
+mod version;
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;

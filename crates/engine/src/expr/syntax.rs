@@ -231,7 +231,7 @@ impl<'a> Lowering<'a> {
             return self.repeat(*kind, target, name, args);
         }
         if let Expr::Ident(namespace) = &target.expr
-            && functions::is_namespace(namespace)
+            && functions::is_qualified(namespace, name)
             && !self.bound.contains(&namespace.as_str())
         {
             let function = format!("{namespace}.{name}");

@@ -214,8 +214,10 @@ impl<'a> Inference<'a> {
             _ => type_.sample(),
         };
         let samples: Option<Vec<Value>> = args.iter().zip(&types).map(sample).collect();
+        // What these two give for a sample says nothing of the type that they give for another value.
+        let is_dynamic = matches!(function, "dyn" | "json.decode");
         let samples =
-            samples.filter(|it| function != "dyn" && self.budget.charge(functions::surcharge(function, it)).is_ok());
+            samples.filter(|it| !is_dynamic && self.budget.charge(functions::surcharge(function, it)).is_ok());
         let Some(samples) = samples else { return Ok(Type::given_by(function)) };
         let has_own_pattern = function == "matches" && matches!(args.last(), Some(Node::Constant(_)));
         let result = match (function, &samples[..]) {

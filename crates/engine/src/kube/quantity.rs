@@ -4,7 +4,11 @@
 //! cannot tell two large volumes apart. A quantity is held as a whole number of billionths, the finest step that
 //! Kubernetes keeps.
 
+use std::fmt;
+
 use serde_json::Value;
+
+const BILLION: i128 = 1_000_000_000;
 
 /// An amount, such as `500m` or `10Gi`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -15,6 +19,49 @@ pub struct Quantity {
 impl Quantity {
     /// No amount at all.
     pub const ZERO: Self = Self { nanos: 0 };
+
+    /// `None` if it has a fraction or does not fit.
+    pub(crate) fn integer(self) -> Option<i64> {
+        i64::try_from(self.nanos / BILLION).ok().filter(|_| self.nanos % BILLION == 0)
+    }
+
+    pub(crate) fn approximate(self) -> f64 {
+        self.nanos as f64 / BILLION as f64
+    }
+
+    pub(crate) fn checked_add(self, other: Self) -> Option<Self> {
+        self.nanos.checked_add(other.nanos).map(|nanos| Self { nanos })
+    }
+
+    pub(crate) fn checked_sub(self, other: Self) -> Option<Self> {
+        self.nanos.checked_sub(other.nanos).map(|nanos| Self { nanos })
+    }
+
+    /// Drops what is finer than a billionth.
+    pub(crate) fn checked_mul(self, factor: Self) -> Option<Self> {
+        Some(Self { nanos: self.nanos.checked_mul(factor.nanos)? / BILLION })
+    }
+
+    /// Drops what is finer than a billionth.
+    pub(crate) fn checked_div(self, divisor: Self) -> Option<Self> {
+        self.nanos.checked_mul(BILLION)?.checked_div(divisor.nanos).map(|nanos| Self { nanos })
+    }
+}
+
+/// A whole number with the largest unit that keeps it exact.
+impl fmt::Display for Quantity {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        const LARGEST_FIRST: [&str; 15] =
+            ["Ei", "E", "Pi", "P", "Ti", "T", "Gi", "G", "Mi", "M", "Ki", "k", "", "m", "u"];
+        let exact = LARGEST_FIRST.into_iter().find_map(|suffix| {
+            let unit = parse(&format!("1{suffix}"))?.nanos;
+            (self.nanos % unit == 0).then_some((self.nanos / unit, suffix))
+        });
+        match exact.unwrap_or((self.nanos, "n")) {
+            (0, _) => f.write_str("0"),
+            (count, suffix) => write!(f, "{count}{suffix}"),
+        }
+    }
 }
 
 /// Reads a quantity. Like Kubernetes, it rounds anything finer than a billionth away from zero.
@@ -110,6 +157,7 @@ mod tests {
             for spelling in *spellings {
                 assert_eq!(parse(spelling), amount, "{spelling}");
             }
+            assert_eq!(parse(&amount.unwrap().to_string()), amount, "{spellings:?}");
             previous = amount;
         }
         assert_eq!(of(&json!(0.5)), parse("500m"));
