@@ -126,15 +126,13 @@ spec:
                             x-kubernetes-preserve-unknown-fields: true
                           type: array
                         env:
-                          additionalProperties:
-                            x-kubernetes-preserve-unknown-fields: true
-                          description: "Environment variables. A value is text, a number or a boolean, may hold secret outputs, or is a pod's `valueFrom` such as `{fieldRef: {fieldPath: metadata.name}}`."
-                          type: object
+                          description: "Environment variables. A value is text, a number or a boolean, may hold secret outputs, or is a pod's `valueFrom` such as `{fieldRef: {fieldPath: metadata.name}}`. The whole map may be one expression."
+                          x-kubernetes-preserve-unknown-fields: true
                         files:
-                          additionalProperties:
-                            type: string
-                          description: Files by absolute path. A value is text, or one secret output.
-                          type: object
+                          description: >-
+                            Files by absolute path. A value is text, or one secret output. The whole map
+                            may be one expression.
+                          x-kubernetes-preserve-unknown-fields: true
                         healthPath:
                           description: An HTTP path on `port` that answers with success when a pod is ready.
                           type: string
@@ -329,15 +327,11 @@ spec:
                             x-kubernetes-preserve-unknown-fields: true
                           type: array
                         env:
-                          additionalProperties:
-                            x-kubernetes-preserve-unknown-fields: true
                           description: Environment variables, as for an app.
-                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
                         files:
-                          additionalProperties:
-                            type: string
                           description: Files by absolute path, as for an app.
-                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
                         image:
                           description: The container image.
                           minLength: 1
@@ -1036,6 +1030,13 @@ spec:
                 - Proceed
                 - Wait
                 type: string
+              vars:
+                additionalProperties:
+                  x-kubernetes-preserve-unknown-fields: true
+                description: >-
+                  Named values, which expressions read as `vars.<name>`. They may hold
+                  expressions and secret outputs. One replaces the Blueprint's var of the same name.
+                type: object
             type: object
           status:
             default:
@@ -1481,6 +1482,13 @@ spec:
                   Others stay where they are.
                 maxLength: 256
                 type: string
+              vars:
+                additionalProperties:
+                  x-kubernetes-preserve-unknown-fields: true
+                description: >-
+                  Named values, which expressions read as `vars.<name>`. They may hold
+                  expressions and secret outputs.
+                type: object
               version:
                 description: The product's version. Platforms pin it. `upgradeFrom` reads it as semver.
                 maxLength: 63
@@ -1803,6 +1811,13 @@ spec:
                   Others stay where they are.
                 maxLength: 256
                 type: string
+              vars:
+                additionalProperties:
+                  x-kubernetes-preserve-unknown-fields: true
+                description: >-
+                  Named values, which expressions read as `vars.<name>`. They may hold
+                  expressions and secret outputs.
+                type: object
               version:
                 description: The product's version. Platforms pin it. `upgradeFrom` reads it as semver.
                 maxLength: 63

@@ -63,6 +63,9 @@ pub struct Release {
     /// An OpenAPI v3 schema that defaults and checks each Platform's `parameters`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub schema: Option<Fields>,
+    /// Named values, which expressions read as `vars.<name>`. They may hold expressions and secret outputs.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub vars: BTreeMap<String, Any>,
     /// Components as in a Platform, except that any field may be an expression.
     #[serde(default)]
     #[schemars(length(max = 500))]

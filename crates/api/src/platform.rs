@@ -41,6 +41,10 @@ pub struct PlatformSpec {
     /// Values that expressions read as `params`. With a Blueprint they are defaulted and checked by its schema.
     #[serde(default, skip_serializing_if = "is_default")]
     pub parameters: Fields,
+    /// Named values, which expressions read as `vars.<name>`. They may hold expressions and secret outputs. One
+    /// replaces the Blueprint's var of the same name.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub vars: BTreeMap<String, Any>,
     /// This customer's departures from the Blueprint.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub patches: Vec<ComponentPatch>,

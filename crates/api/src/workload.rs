@@ -32,11 +32,13 @@ pub struct App {
     #[serde(default, skip_serializing_if = "is_default")]
     pub args: Vec<Any>,
     /// Environment variables. A value is text, a number or a boolean, may hold secret outputs, or is a pod's
-    /// `valueFrom` such as `{fieldRef: {fieldPath: metadata.name}}`.
+    /// `valueFrom` such as `{fieldRef: {fieldPath: metadata.name}}`. The whole map may be one expression.
     #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(with = "Any")]
     pub env: BTreeMap<String, Any>,
-    /// Files by absolute path. A value is text, or one secret output.
+    /// Files by absolute path. A value is text, or one secret output. The whole map may be one expression.
     #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(with = "Any")]
     pub files: BTreeMap<String, String>,
     /// CPU and memory for each pod.
     pub resources: Option<Resources>,
@@ -137,9 +139,11 @@ pub struct Job {
     pub args: Vec<Any>,
     /// Environment variables, as for an app.
     #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(with = "Any")]
     pub env: BTreeMap<String, Any>,
     /// Files by absolute path, as for an app.
     #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(with = "Any")]
     pub files: BTreeMap<String, String>,
     /// CPU and memory for its pod.
     pub resources: Option<Resources>,

@@ -201,3 +201,33 @@ fn external_servers_give_the_same_outputs_and_nothing_is_made_for_them() {
     assert_mentions(&env["JAAS"], &["username=\"api\"", "password=\"second\""]);
     s.writes().to_children().filter(&|write| write.object != "Deployment/p-api").assert_none();
 }
+
+#[test]
+fn moving_an_environment_into_a_var_restarts_no_pod_and_reruns_no_job() {
+    let s = Scenario::start();
+    let env = "{HOST: '${db.host}', DSN: 'p=${db.password}', LOG: info}";
+    let components = |env: &str| {
+        format!(
+            "components:
+            - {{name: db, postgres: {{}}}}
+            - {{name: migrate, job: {{image: web, env: {env}}}}}
+            - {{name: web, app: {{image: web, env: {env}}}}}"
+        )
+    };
+    let p = s.platform("p", &components(env));
+    p.ready();
+    let state = || {
+        (s.get("Deployment/p-web")["metadata"]["generation"].clone(), s.get("Job/p-migrate")["metadata"]["uid"].clone())
+    };
+    let before = state();
+
+    p.set(&format!("vars: {{env: {env}}}"));
+    p.set(&components("'${vars.env}'"));
+    p.ready();
+    assert_eq!(state(), before);
+
+    p.set("vars: {env: {HOST: '${db.host}', LOG: debug}}");
+    p.ready();
+    assert_eq!(s.env("Deployment/p-web")["LOG"], "debug");
+    assert_ne!(state().1, before.1);
+}

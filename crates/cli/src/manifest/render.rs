@@ -67,7 +67,11 @@ impl<'a> Check<'a> {
         if value["spec"]["blueprint"].is_null() {
             let components = items(value, "/spec/components").iter().cloned().enumerate();
             let components = components.map(|(index, body)| (Path::of("spec.components").index(index), body)).collect();
-            self.add_all(BUILT_IN.compile(&Source { components, ..Default::default() }).err().unwrap_or_default());
+            let vars = value["spec"]["vars"].as_object().into_iter().flatten();
+            let vars = vars.map(|(name, it)| (name.clone(), Path::of("spec.vars").key(name), it.clone())).collect();
+            self.add_all(
+                BUILT_IN.compile(&Source { components, vars, ..Default::default() }).err().unwrap_or_default(),
+            );
         }
     }
 

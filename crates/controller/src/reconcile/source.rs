@@ -128,7 +128,7 @@ fn released(
     let compiled = programs.get_or_compile(format!("{}/{own}", choice.revision), size + packed.size, || {
         let mut release = packed.unpack();
         let program = blueprint::source(&release, spec).and_then(|source| BUILT_IN.compile(&source));
-        (release.components, release.outputs) = Default::default();
+        (release.components, release.outputs, release.vars) = Default::default();
         Compiled { program, release: Some(release) }
     });
     let mut budget = Budget::new(share);
@@ -144,5 +144,7 @@ fn released(
 }
 
 fn digest_of(spec: &PlatformSpec) -> String {
-    digest::of_bytes(serde_json::to_vec(&(&spec.components, &spec.outputs, &spec.patches)).unwrap_or_default())
+    digest::of_bytes(
+        serde_json::to_vec(&(&spec.components, &spec.outputs, &spec.patches, &spec.vars)).unwrap_or_default(),
+    )
 }

@@ -54,7 +54,7 @@ impl PackedRelease {
     /// Takes the bulk out of a release.
     fn take_from(release: &mut Release) -> Arc<Self> {
         let json = json!(release);
-        (release.components, release.outputs, release.schema) = Default::default();
+        (release.components, release.outputs, release.vars, release.schema) = Default::default();
         Arc::new(Self { json: Compressed::of(&json), size: compiled_size(&json) })
     }
 

@@ -28,7 +28,7 @@ pub(super) fn check(source: &Source) -> Result<(), Problem> {
         extent.value(component, 0);
         extent.check(path)?;
     }
-    source.outputs.iter().try_for_each(|(name, path, value)| {
+    source.vars.iter().chain(&source.outputs).try_for_each(|(name, path, value)| {
         extent.value(value, name.len());
         extent.check(path)
     })

@@ -6,26 +6,30 @@
 mod extent;
 mod graph;
 mod node;
+mod scope;
 mod shape;
+mod vars;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use platform_api::{COMPONENT_TYPES, PlatformSpec, RESERVED_NAMES};
+use platform_api::{Any, COMPONENT_TYPES, PlatformSpec, RESERVED_NAMES};
 use serde_json::Value;
 
 pub(crate) use self::node::{Expression, Node};
+use self::scope::{Owner, Scope};
 pub use self::shape::Shape;
 pub(crate) use self::shape::check_schema;
-use crate::expr::Reference;
-use crate::kube::{Path, limits, naming, nearest, suggest};
+use crate::expr::vars::Vars;
+use crate::expr::{self, Data, Reference};
+use crate::kube::{Path, limits, naming};
 use crate::model::StatedPolicy;
 use crate::model::{Problem, Reason};
 
 /// The most steps that a Platform may have. Its status must fit in etcd.
 pub const MAX_STEPS: usize = 500;
 
-/// What is compiled: components and outputs, each with the place where the user wrote it.
+/// What is compiled: components, vars and outputs, each with the place where the user wrote it.
 #[derive(Clone, Debug, Default)]
 pub struct Source {
     /// The components.
@@ -34,17 +38,27 @@ pub struct Source {
     pub outputs: Vec<(String, Path, Value)>,
     /// The OpenAPI schema of `params`, if there is one.
     pub schema: Option<Value>,
+    /// The vars, by name.
+    pub vars: Vec<(String, Path, Value)>,
+    /// What expressions read as `blueprint`, if there is one.
+    pub blueprint: Option<Value>,
 }
 
 impl Source {
     /// What a Platform's own spec holds, without any Blueprint.
     pub fn of(spec: &PlatformSpec) -> Self {
-        let (components, outputs) = (Path::of("spec.components"), Path::of("spec.outputs"));
+        let components = Path::of("spec.components");
         Self {
             components: spec.components.iter().enumerate().map(|(i, it)| (components.index(i), it.clone())).collect(),
-            outputs: spec.outputs.iter().map(|(name, it)| (name.clone(), outputs.key(name), it.0.clone())).collect(),
-            schema: None,
+            outputs: Self::named(&spec.outputs, &Path::of("spec.outputs")),
+            vars: Self::named(&spec.vars, &Path::of("spec.vars")),
+            ..Self::default()
         }
+    }
+
+    /// The entries of a map of outputs or vars that stands at `path`.
+    pub(crate) fn named(values: &BTreeMap<String, Any>, path: &Path) -> Vec<(String, Path, Value)> {
+        values.iter().map(|(name, it)| (name.clone(), path.key(name), it.0.clone())).collect()
     }
 }
 
@@ -67,6 +81,8 @@ pub struct Program {
     pub(crate) variables: HashMap<String, usize>,
     /// The schema of `params`, if it names a `format`.
     pub(crate) formats: Option<Value>,
+    /// The value of `blueprint`, unless there is none or a component has that name.
+    pub(crate) blueprint: Option<Data>,
 }
 
 #[derive(Debug)]
@@ -104,6 +120,15 @@ impl Program {
 }
 
 impl Compiled {
+    fn resolve(&mut self, vars: &mut Vars, problems: &mut Vec<Problem>) {
+        let mut found = Vec::new();
+        let optional = [&mut self.when, &mut self.for_each, &mut self.ready_when, &mut self.failed_when];
+        optional.into_iter().flatten().chain([&mut self.body]).for_each(|node| node.resolve(vars, &mut found));
+        self.deletion_policy.resolve(vars, &mut found);
+        found.dedup();
+        report(found, &self.path, problems);
+    }
+
     pub fn expressions(&self) -> Vec<&Expression> {
         let optional = [&self.when, &self.for_each, &self.ready_when, &self.failed_when].into_iter().flatten();
         [&self.body].into_iter().chain(optional).flat_map(Node::expressions).collect()
@@ -120,7 +145,12 @@ pub(crate) fn run(types: &[Signature], source: &Source) -> Result<Program, Vec<P
     let mut problems = Vec::new();
     let mut components = Vec::new();
     let mut written = Vec::new();
-    let mut scope = Scope { variables: HashMap::new(), shapes: Vec::new(), schema: source.schema.as_ref() };
+    let mut scope = Scope {
+        variables: HashMap::new(),
+        shapes: Vec::new(),
+        schema: source.schema.as_ref(),
+        has_blueprint: source.blueprint.is_some(),
+    };
     for (path, raw) in &source.components {
         let Some(component) = parse(types, path, raw, &mut problems) else { continue };
         if scope.variables.insert(variable(&component.name), components.len()).is_some() {
@@ -133,15 +163,23 @@ pub(crate) fn run(types: &[Signature], source: &Source) -> Result<Program, Vec<P
         written.push(raw);
     }
 
+    // A component that is named `vars` hides the variable.
+    let is_hidden = scope.variables.contains_key(expr::vars::NAME);
+    let mut vars = (!is_hidden).then(|| vars::compile(&source.vars, &scope, &mut problems));
+    if let Some(vars) = &mut vars {
+        components.iter_mut().for_each(|component| component.resolve(vars, &mut problems));
+    }
+
     let edges: Vec<_> =
         components.iter().zip(written).map(|(component, raw)| scope.edges(component, raw, &mut problems)).collect();
     let outputs = source.outputs.iter().map(|(name, path, value)| {
         let mut found = Vec::new();
-        let value = Node::parse(value, &mut Path::default(), &mut found);
-        let references = value.expressions().into_iter().flat_map(|it| it.references().iter().map(move |r| (it, r)));
-        let faults = references.filter_map(|(expression, it)| scope.check(expression, it, None).err());
-        found.extend(faults.take(limits::PROBLEMS.saturating_sub(problems.len())));
-        problems.extend(found.into_iter().map(|problem| problem.under(path)));
+        let mut value = Node::parse(value, &mut Path::default(), &mut found);
+        if problems.len() < limits::PROBLEMS {
+            vars.iter_mut().for_each(|vars| value.resolve(vars, &mut found));
+            scope.check_all(&value, Owner::Output, &mut found);
+        }
+        report(found, path, &mut problems);
         CompiledOutput { name: name.clone(), path: path.clone(), value }
     });
     let outputs: Vec<_> = outputs.collect();
@@ -164,13 +202,21 @@ pub(crate) fn run(types: &[Signature], source: &Source) -> Result<Program, Vec<P
         Ok(components) if problems.is_empty() => {
             let variables = components.iter().enumerate().map(|(i, it)| (variable(&it.name), i)).collect();
             let formats = source.schema.as_ref().filter(|it| it.to_string().contains("\"format\":")).cloned();
-            return Ok(Program { components, outputs, variables, formats });
+            let blueprint = source.blueprint.clone().filter(|_| !scope.variables.contains_key("blueprint"));
+            let blueprint = blueprint.map(|it| Data::Json(it.into()));
+            return Ok(Program { components, outputs, variables, formats, blueprint });
         }
         Ok(_) => {}
         Err(cycle) => problems.push(cycle),
     }
     problems.dedup();
     Err(problems)
+}
+
+/// Adds the problems of what stands at `path`, as far as there is room.
+fn report(found: Vec<Problem>, path: &Path, problems: &mut Vec<Problem>) {
+    let room = limits::PROBLEMS.saturating_sub(problems.len());
+    problems.extend(found.into_iter().take(room).map(|problem| problem.under(path)));
 }
 
 fn variable(component: &str) -> String {
@@ -220,93 +266,4 @@ fn parse(types: &[Signature], path: &Path, raw: &Value, problems: &mut Vec<Probl
         depends_on,
         referenced,
     })
-}
-
-/// The names that expressions may use.
-struct Scope<'a> {
-    variables: HashMap<String, usize>,
-    shapes: Vec<Shape>,
-    schema: Option<&'a Value>,
-}
-
-impl Scope<'_> {
-    /// The components that one depends on, each with the field that says so.
-    fn edges(&self, component: &Compiled, raw: &Value, problems: &mut Vec<Problem>) -> Vec<(usize, Path)> {
-        let (mut edges, mut referred_to) = (Vec::new(), BTreeSet::new());
-        for field in ["dependsOn", "job.backupFirst"] {
-            let list = component.path.join(&Path::of(field).0);
-            let names = field.split('.').fold(raw, |value, key| &value[key]);
-            if !names.is_null() && !names.is_array() {
-                problems.push(Problem::invalid(list.clone(), "this is a list of component names, not an expression"));
-            }
-            for (index, name) in names.as_array().into_iter().flatten().enumerate() {
-                let name = name.as_str().unwrap_or_default();
-                match self.variables.get(&variable(name)) {
-                    Some(other) => edges.push((*other, list.index(index))),
-                    None if problems.len() >= limits::PROBLEMS => {}
-                    None => {
-                        let known: BTreeSet<_> = self.variables.keys().map(|it| it.replace('_', "-")).collect();
-                        let hint = suggest(name, known.iter().map(String::as_str));
-                        let message = format!("there is no component `{name}`{hint}");
-                        problems.push(Problem::new(Reason::UnknownReference, list.index(index), message));
-                    }
-                }
-            }
-        }
-        for expression in component.expressions() {
-            for reference in expression.references() {
-                if let Some(other) = self.variables.get(&reference.root).filter(|it| referred_to.insert(**it)) {
-                    edges.push((*other, component.path.join(&expression.path.0)));
-                }
-                if problems.len() < limits::PROBLEMS {
-                    let checked = self.check(expression, reference, Some(component));
-                    problems.extend(checked.err().map(|problem| problem.under(&component.path)));
-                }
-            }
-        }
-        edges
-    }
-
-    fn check(&self, expression: &Expression, reference: &Reference, owner: Option<&Compiled>) -> Result<(), Problem> {
-        let unknown = |message: String| Problem::new(Reason::UnknownReference, expression.path.clone(), message);
-        let field = if owner.is_some() { expression.path.key_at(0) } else { "" };
-        let root = reference.root.as_str();
-        let shape = match root {
-            "self" if matches!(field, "readyWhen" | "failedWhen") => return Ok(()),
-            "self" => return Err(unknown("`self` exists only in readyWhen and failedWhen".into())),
-            "each" if field != "forEach" && owner.is_some_and(|owner| owner.for_each.is_some()) => return Ok(()),
-            "each" => return Err(unknown("`each` exists only in a component that has forEach".into())),
-            "params" => return self.schema.map_or(Ok(()), |it| shape::check_schema(it, reference).map_err(unknown)),
-            "platform" => &Shape::fields(["name", "namespace", "labels"].map(|name| (name, Shape::Any))),
-            _ => match self.variables.get(root) {
-                Some(index) => &self.shapes[*index],
-                None => return Err(unknown(self.unknown_name(reference))),
-            },
-        };
-        if !shape.is_secret(reference).map_err(unknown)? {
-            return Ok(());
-        }
-        let handle = format!("`{root}.{}` is secret", reference.path.join("."));
-        let message = if !(owner.is_some() && expression.takes_secrets()) {
-            format!("{handle}, so it may stand only in the env or files of an app or job; elsewhere use secretName")
-        } else if !reference.passed && !reference.optional {
-            format!("{handle} and cannot be computed with; put it in the text, as in \"before-${{...}}-after\"")
-        } else {
-            return Ok(());
-        };
-        Err(Problem::new(Reason::SecretMisplaced, expression.path.clone(), message))
-    }
-
-    fn unknown_name(&self, reference: &Reference) -> String {
-        let root = &reference.root;
-        let known: BTreeSet<&str> = self.variables.keys().map(String::as_str).chain(["platform", "params"]).collect();
-        if let Some(dashed) = known.iter().find(|name| name.split('_').any(|part| part == root)) {
-            return format!("there is no component `{root}`; did you mean `{dashed}`? Expressions write - as _");
-        }
-        let is_typo = nearest(root, known.iter().copied()).is_some() && root.contains(char::is_lowercase);
-        if reference.path.is_empty() && !is_typo {
-            return format!("there is no component `{root}`; if this is meant for a shell, write `$${{{root}}}`");
-        }
-        format!("there is no component `{root}`{}", suggest(root, known))
-    }
 }

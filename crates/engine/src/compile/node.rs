@@ -3,8 +3,9 @@
 use serde_json::Value;
 
 use crate::expr;
+use crate::expr::vars::Vars;
 use crate::expr::{Reference, Template};
-use crate::kube::{Path, Segment};
+use crate::kube::{Path, Segment, limits};
 use crate::model::{Problem, Reason};
 
 #[derive(Debug)]
@@ -38,11 +39,11 @@ impl Expression {
         self.template.references()
     }
 
-    /// Whether it is the value of an entry in the `env` or `files` of an app or job.
+    /// Whether it is the `env` or `files` of an app or job, or the value of an entry there.
     pub fn takes_secrets(&self) -> bool {
         let path = &self.path;
         self.place == Place::Value
-            && path.0.len() == 3
+            && matches!(path.0.len(), 2 | 3)
             && matches!((path.key_at(0), path.key_at(1)), ("app" | "job", "env" | "files"))
     }
 }
@@ -99,6 +100,26 @@ impl Node {
             Err(error) => {
                 found.push(Problem::new(Reason::InvalidExpression, path.clone(), error.to_string()));
                 Self::Literal(Value::Null)
+            }
+        }
+    }
+
+    /// Puts the vars that it reads into it. An expression for which that fails becomes null.
+    pub(super) fn resolve(&mut self, vars: &mut Vars, found: &mut Vec<Problem>) {
+        match self {
+            Self::Literal(_) => {}
+            Self::Expression(expression) => {
+                // A limit is reported once, and no more problems than a message can hold.
+                if vars.is_spent() || found.len() >= limits::PROBLEMS {
+                    *self = Self::Literal(Value::Null);
+                } else if let Err(error) = vars.resolve(&mut expression.template) {
+                    found.push(super::vars::problem(&error, expression.path.clone()));
+                    *self = Self::Literal(Value::Null);
+                }
+            }
+            Self::List(items) => items.iter_mut().for_each(|item| item.resolve(vars, found)),
+            Self::Map(fields) => {
+                fields.iter_mut().flat_map(|(key, value)| [key, value]).for_each(|it| it.resolve(vars, found));
             }
         }
     }

@@ -11,7 +11,8 @@ use super::escape::unescape;
 use super::functions::{self, LoopKind, Style};
 use super::syntax::{Base, Item, Loop, Node, Path};
 use super::value::{self, Cursor, as_optional, present, refuse_secrets, type_name, weight};
-use super::{Budget, Data, Error, EvalError, Variables, excerpt, matching};
+use super::vars::{Body, Var};
+use super::{Budget, Data, Error, EvalError, Part, Rendered, Variables, excerpt, matching, output};
 
 type Outcome<T = Value> = Result<T, EvalError>;
 
@@ -96,7 +97,10 @@ impl<'a> Walk<'a, '_> {
             let key = self.node(key)?;
             self.admit(&key)?;
             let key = value::to_key(key)?;
-            if let Some(value) = self.item(item)?
+            // A map may carry a secret to `env` or `files`. It is refused where the map enters a computation.
+            let value = self.node(&item.node)?;
+            self.budget.charge(weight(&value))?;
+            if let Some(value) = if item.optional { present(&value).cloned() } else { Some(value) }
                 && map.insert(key.clone(), value).is_some()
             {
                 return Err(EvalError::failed(format!("the key `{}` appears twice", excerpt(&key.to_string()))));
@@ -113,6 +117,11 @@ impl<'a> Walk<'a, '_> {
                 return Ok(Value::Bool(value::to_key(key.clone()).is_ok_and(|key| map.get(&key).is_some())));
             }
             ("hasValue", [value]) => return Ok(Value::Bool(expect_optional(value)?.is_some())),
+            // Merging only moves values.
+            ("merge", _) => {
+                self.budget.charge(args.iter().map(weight).sum())?;
+                return functions::apply(function, style, args);
+            }
             _ => {}
         }
         args.iter().try_for_each(|arg| self.admit(arg))?;
@@ -129,11 +138,22 @@ impl<'a> Walk<'a, '_> {
         let keys = path.keys.iter().map(|key| self.node(&key.node)).collect::<Outcome<Vec<_>>>()?;
         keys.iter().try_for_each(|key| self.admit(key))?;
         let computed;
+        // Once a key is optional, so is the rest of the path.
+        let mut optional = false;
         let mut cursor = match &path.base {
             Base::Bound(depth) => self.bound.get(*depth).map(Cursor::Value),
             Base::Computed(node) => {
                 computed = self.node(node)?;
                 Some(Cursor::Value(&computed))
+            }
+            Base::Var(read) => {
+                // A var's own loops count their variables from zero.
+                let outer = std::mem::take(&mut self.bound);
+                let result = self.var(&read.var);
+                self.bound = outer;
+                (computed, optional) = (result?, read.optional);
+                let is_absent = matches!(computed, Value::Null) && (optional || wanted == Wanted::Presence);
+                (!is_absent).then_some(Cursor::Value(&computed))
             }
             Base::Free(_) if self.subject.is_some() => self.subject.map(Cursor::Value),
             Base::Free(name) => {
@@ -147,8 +167,6 @@ impl<'a> Walk<'a, '_> {
                     .map(Cursor::Data)
             }
         };
-        // Once a key is optional, so is the rest of the path.
-        let mut optional = false;
         for (index, (key, item)) in keys.iter().zip(&path.keys).enumerate() {
             if let Some(Cursor::Value(value)) = cursor
                 && let Some(inner) = as_optional(value)
@@ -168,6 +186,66 @@ impl<'a> Walk<'a, '_> {
         let found = cursor.map(Cursor::to_value);
         self.budget.charge(found.as_ref().map_or(0, weight))?;
         if optional { Ok(value::optional(found)) } else { found.ok_or_else(|| missing(&path.base, &keys)) }
+    }
+
+    fn var(&mut self, var: &'a Var) -> Outcome {
+        self.budget.charge(1)?;
+        match &var.body {
+            Body::Literal(value) => Ok(value.clone()),
+            Body::Template(template) => self.template(&template.parts),
+            Body::List(items) => {
+                let items = items.iter().filter_map(|item| self.member_of_var(item).transpose());
+                Ok(value::list(items.collect::<Outcome<_>>()?))
+            }
+            Body::Fields(fields) => {
+                let mut map = HashMap::new();
+                for (key, field) in fields {
+                    self.budget.charge(super::budget::of_text(key.len()))?;
+                    map.extend(self.member_of_var(field)?.map(|value| (key.as_str().into(), value)));
+                }
+                Ok(value::map(map))
+            }
+            Body::Map(entries) => {
+                let mut map = HashMap::new();
+                for (key, field) in entries {
+                    let Some(key) = self.member_of_var(key)? else { continue };
+                    let key = value::to_key(key)?;
+                    map.extend(self.member_of_var(field)?.map(|value| (key, value)));
+                }
+                Ok(value::map(map))
+            }
+        }
+    }
+
+    /// As in a component, an expression that gives null omits its field or item.
+    fn member_of_var(&mut self, var: &'a Var) -> Outcome<Option<Value>> {
+        let value = self.var(var)?;
+        self.budget.charge(weight(&value))?;
+        Ok(Some(value).filter(|it| !matches!((&var.body, it), (Body::Template(_), Value::Null))))
+    }
+
+    fn template(&mut self, parts: &'a [Part]) -> Outcome {
+        let mut text = output::Text::default();
+        for part in parts {
+            match part {
+                Part::Text(part) => {
+                    self.budget.charge(super::budget::of_text(part.len()))?;
+                    text.push_text(part);
+                }
+                Part::Expression { source, tree } => {
+                    let result = self.node(tree).map_err(|error| error.within(source))?;
+                    if parts.len() == 1 {
+                        return Ok(present(&result).cloned().unwrap_or(Value::Null));
+                    }
+                    self.budget.charge(weight(&result))?;
+                    text.push(source, &result)?;
+                }
+            }
+        }
+        Ok(match text.finish() {
+            Rendered::Value(text) => Cursor::Json(&text).to_value(),
+            Rendered::Secret(pieces) => value::secret(pieces),
+        })
     }
 
     /// In a schema's rule, a field may have the escaped name that Kubernetes gives it.
@@ -261,7 +339,11 @@ fn wrong_type(value: &Value, wanted: &str) -> EvalError {
 }
 
 fn missing(base: &Base, keys: &[Value]) -> EvalError {
-    let mut path = if let Base::Free(name) = base { name.clone() } else { String::new() };
+    let mut path = match base {
+        Base::Free(name) => name.clone(),
+        Base::Var(read) => read.name.clone(),
+        Base::Bound(_) | Base::Computed(_) => String::new(),
+    };
     for key in keys {
         path += &match key {
             Value::String(name) if name.chars().all(|c| c.is_alphanumeric() || c == '_') => format!(".{name}"),

@@ -86,7 +86,7 @@ fn errors_name_the_fix() {
 
 #[test]
 fn no_function_takes_a_secret() {
-    for text in ["merge(db, {})", "json.encode(db)", "yaml.encode(db.password)", "hash.sha256(db.?password)"] {
+    for text in ["size(merge(db, {}))", "json.encode(db)", "yaml.encode(db.password)", "hash.sha256(db.?password)"] {
         assert!(matches!(run(text), Err(Error::Secret(_))), "{text}");
     }
 }

@@ -14,6 +14,7 @@ mod functions;
 #[cfg(test)]
 mod library_tests;
 mod matching;
+mod output;
 mod pattern;
 mod quantity;
 mod references;
@@ -25,6 +26,7 @@ mod tests;
 mod types;
 pub mod validate;
 mod value;
+pub(crate) mod vars;
 mod version;
 
 use std::borrow::Cow;
@@ -36,6 +38,7 @@ use serde_json::Value;
 
 pub use self::budget::{Budget, Share};
 pub(crate) use self::matching::check_pattern;
+pub(crate) use self::output::Output;
 use self::scan::Segment;
 pub(crate) use self::scan::operands;
 use self::syntax::Node;
@@ -70,7 +73,7 @@ pub enum Data {
 type Variables<'a> = dyn Fn(&str) -> Option<Cow<'a, Data>> + 'a;
 
 /// A use of a free variable.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Reference {
     /// The variable.
     pub root: String,
@@ -78,8 +81,8 @@ pub struct Reference {
     pub path: Vec<String>,
     /// Whether it stands under `has()` or uses `.?` or `[?]`.
     pub optional: bool,
-    /// Whether the value at `path` goes straight to the result (as the whole expression, a branch of `?:` or a
-    /// side of `orValue`) rather than into a computation.
+    /// Whether the value at `path` goes straight to the result (as the whole expression, a branch of `?:`, a
+    /// side of `orValue`, a value of a map or an argument of `merge`) rather than into a computation.
     pub passed: bool,
 }
 
@@ -123,6 +126,8 @@ enum Part {
 pub struct Template {
     parts: Vec<Part>,
     references: Vec<Reference>,
+    /// How deep its evaluation recurses; known once its vars are resolved.
+    depth: usize,
 }
 
 impl Template {
@@ -167,7 +172,7 @@ impl Template {
                 references::collect(tree, references::Use::Passed, &mut references);
             }
         }
-        Self { parts, references }
+        Self { parts, references, depth: 0 }
     }
 
     /// Every use of a free variable, in the order written.
@@ -188,38 +193,27 @@ impl Template {
 
     /// Evaluates the template; `scope` gives the value of a variable.
     pub fn evaluate(&self, scope: &dyn Fn(&str) -> Option<Data>, budget: &mut Budget) -> Result<Rendered, Error> {
-        self.run(&|name| scope(name).map(Cow::Owned), budget).map_err(|fault| fault.error)
+        match self.run(&|name| scope(name).map(Cow::Owned), budget).map_err(|fault| fault.error)? {
+            Output::One(rendered) => Ok(rendered),
+            Output::Entries(_) => Err(Error::Secret("this map holds a secret; pick one of its fields".into())),
+        }
     }
 
-    pub(crate) fn run(&self, scope: &Variables, budget: &mut Budget) -> Result<Rendered, EvalError> {
-        let mut pieces = Vec::new();
+    pub(crate) fn run(&self, scope: &Variables, budget: &mut Budget) -> Result<Output, EvalError> {
+        let mut text = output::Text::default();
         for part in &self.parts {
-            let (source, tree) = match part {
-                Part::Text(text) => {
-                    push_text(&mut pieces, text);
-                    continue;
+            match part {
+                Part::Text(part) => text.push_text(part),
+                Part::Expression { source, tree } => {
+                    let result = eval::evaluate(tree, scope, budget).map_err(|error| error.within(source))?;
+                    if self.is_whole() {
+                        return output::whole(&result).map_err(|error| error.within(source));
+                    }
+                    text.push(source, &result)?;
                 }
-                Part::Expression { source, tree } => (source, tree),
-            };
-            let result = eval::evaluate(tree, scope, budget).map_err(|error| error.within(source))?;
-            if let Some(key) = value::as_secret(&result) {
-                pieces.push(Piece::Secret(key.clone()));
-                continue;
-            }
-            match functions::to_json(&result).map_err(|error| error.within(source))? {
-                json if self.is_whole() => return Ok(Rendered::Value(json)),
-                Value::String(text) => push_text(&mut pieces, &text),
-                json @ (Value::Bool(_) | Value::Number(_)) => push_text(&mut pieces, &json.to_string()),
-                Value::Null => return Err(not_text(source, "null", "give it a default, as in `a.?b.orValue('')`")),
-                Value::Array(_) => return Err(not_text(source, "a list", "use `.join(',')`")),
-                Value::Object(_) => return Err(not_text(source, "a map", "pick one of its fields")),
             }
         }
-        Ok(match &mut pieces[..] {
-            [] => Rendered::Value("".into()),
-            [Piece::Text(text)] => Rendered::Value(std::mem::take(text).into()),
-            _ => Rendered::Secret(pieces),
-        })
+        Ok(Output::One(text.finish()))
     }
 }
 
@@ -260,18 +254,6 @@ impl EvalError {
             *message = format!("in `{source}`: {message}");
         }
         self
-    }
-}
-
-fn not_text(source: &str, what: &str, fix: &str) -> EvalError {
-    EvalError::mistyped(format!("`{source}` is {what}, which cannot be part of a longer string; {fix}"))
-}
-
-fn push_text(pieces: &mut Vec<Piece>, text: &str) {
-    match pieces.last_mut() {
-        Some(Piece::Text(last)) => last.push_str(text),
-        _ if text.is_empty() => {}
-        _ => pieces.push(Piece::Text(text.to_owned())),
     }
 }
 

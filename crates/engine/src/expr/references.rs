@@ -23,7 +23,13 @@ pub(super) fn collect(node: &Node, usage: Use, found: &mut Vec<Reference>) {
         Node::Path(path) => collect_path(path, usage, found),
         Node::Has(path) => collect_path(path, Use::Tested, found),
         Node::List(items) => items.iter().map(|item| &item.node).for_each(computed),
-        Node::Map(entries) => entries.iter().flat_map(|(key, value)| [key, &value.node]).for_each(computed),
+        Node::Map(entries) => entries.iter().for_each(|(key, value)| {
+            collect(key, Use::Computed, found);
+            collect(&value.node, usage, found);
+        }),
+        Node::Call { function, args, .. } if function == "merge" => {
+            args.iter().for_each(|it| collect(it, usage, found))
+        }
         Node::Logic { operands: nodes, .. } | Node::Call { args: nodes, .. } => nodes.iter().for_each(computed),
         Node::Loop(each) => [&each.range].into_iter().chain(&each.filter).chain([&each.body]).for_each(computed),
         Node::Or { sides, .. } => sides.iter().for_each(|side| collect(side, usage, found)),
@@ -47,6 +53,11 @@ fn collect_path(Path { base, keys }: &Path, usage: Use, found: &mut Vec<Referenc
             });
         }
         Base::Bound(_) => {}
+        Base::Var(read) => found.extend(read.var.references.iter().map(|it| Reference {
+            optional: it.optional || usage == Use::Tested,
+            passed: it.passed && usage == Use::Passed,
+            ..it.clone()
+        })),
         Base::Computed(node) => collect(node, Use::Computed, found),
     }
     keys.iter().for_each(|key| collect(&key.node, Use::Computed, found));

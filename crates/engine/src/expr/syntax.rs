@@ -5,6 +5,7 @@ use cel::common::ast::{CallExpr, EntryExpr, Expr, IdedExpr, operators};
 use cel::{Env, Value};
 
 use super::functions::{self, LOOPS, LoopKind, Style};
+use super::vars::Read;
 use super::{Error, excerpt};
 
 const MAX_LENGTH: usize = 4096;
@@ -53,6 +54,7 @@ pub(super) enum Base {
     /// A loop variable, by the depth of its loop.
     Bound(usize),
     Computed(Box<Node>),
+    Var(Box<Read>),
 }
 
 /// A list item, map value or key of a path, which `?` may mark as optional.

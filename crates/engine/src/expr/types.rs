@@ -176,6 +176,7 @@ impl<'a> Inference<'a> {
             Base::Free(_) => Type::of_schema(self.schema),
             Base::Bound(depth) => self.bound.get(*depth).cloned().unwrap_or(Type::Any),
             Base::Computed(node) => self.node(node)?,
+            Base::Var(_) => Type::Any,
         };
         path.keys.iter().try_fold(base, |parent, key| match &key.node {
             Node::Constant(Value::String(name)) => parent.member(Some(name)),

@@ -7,9 +7,13 @@ use cel::Value;
 use cel::objects::{Key, Map, Opaque, OptionalValue};
 use serde_json::Value as Json;
 
-use super::{Data, Error, EvalError, SecretKey, budget};
+use super::{Data, Error, EvalError, Piece, budget};
 
-impl Opaque for SecretKey {
+/// A string that holds at least one secret reference.
+#[derive(Debug, PartialEq, Eq)]
+struct Secret(Vec<Piece>);
+
+impl Opaque for Secret {
     fn runtime_type_name(&self) -> &str {
         "secret"
     }
@@ -61,7 +65,7 @@ impl Cursor<'_> {
             Self::Value(value) => value.clone(),
             Self::Data(Data::Json(json)) => Self::Json(json).to_value(),
             Self::Data(Data::Object(object)) => Self::Json(&object.json).to_value(),
-            Self::Data(Data::Secret(key)) => Value::Opaque(Arc::new(key.clone())),
+            Self::Data(Data::Secret(key)) => secret(vec![Piece::Secret(key.clone())]),
             Self::Data(Data::Map(entries)) => Self::map(entries.iter().map(|(key, data)| (key, Self::Data(data)))),
             Self::Data(Data::List(items)) => list(items.iter().map(|data| Self::Data(data).to_value()).collect()),
             Self::Json(Json::Object(entries)) => Self::map(entries.iter().map(|(key, json)| (key, Self::Json(json)))),
@@ -109,9 +113,13 @@ pub(super) fn present(value: &Value) -> Option<&Value> {
     as_optional(value).unwrap_or(Some(value))
 }
 
-pub(super) fn as_secret(value: &Value) -> Option<&SecretKey> {
+pub(super) fn secret(pieces: Vec<Piece>) -> Value {
+    Value::Opaque(Arc::new(Secret(pieces)))
+}
+
+pub(super) fn as_secret(value: &Value) -> Option<&[Piece]> {
     let Value::Opaque(opaque) = present(value)? else { return None };
-    opaque.downcast_ref()
+    opaque.downcast_ref().map(|Secret(pieces)| &pieces[..])
 }
 
 pub(super) fn to_key(value: Value) -> Result<Key, EvalError> {
@@ -138,12 +146,16 @@ pub(super) fn type_name(value: &Value) -> String {
 
 /// The cost of copying a value.
 pub(super) fn weight(value: &Value) -> usize {
+    let of_piece = |piece: &Piece| if let Piece::Text(text) = piece { budget::of_text(text.len()) } else { 1 };
     match value {
         Value::String(text) => budget::of_text(text.len()),
         Value::Bytes(bytes) => budget::of_text(bytes.len()),
         Value::List(items) => 1 + items.iter().map(weight).sum::<usize>(),
         Value::Map(map) => 1 + map.map.iter().map(|(key, value)| weight(&key.into()) + weight(value)).sum::<usize>(),
-        _ => 1 + as_optional(value).flatten().map_or(0, weight),
+        _ => match as_optional(value) {
+            Some(inner) => 1 + inner.map_or(0, weight),
+            None => as_secret(value).map_or(1, |pieces| pieces.iter().map(of_piece).sum()),
+        },
     }
 }
 
@@ -153,7 +165,7 @@ pub(super) fn refuse_secrets(value: &Value) -> Result<(), Error> {
         Value::List(items) => items.iter().try_for_each(refuse_secrets),
         Value::Map(map) => map.map.values().try_for_each(refuse_secrets),
         _ if as_secret(value).is_some() => Err(Error::Secret(
-            "a secret cannot be computed with or put in a list or map; give it a `${...}` of its own, \
+            "a secret cannot be computed with or put in a list or a nested map; give it a `${...}` of its own, \
              as in `password=${db.password}`"
                 .into(),
         )),

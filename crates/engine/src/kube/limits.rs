@@ -21,6 +21,12 @@ pub(crate) const PARSER_DEPTH: usize = 127;
 pub const EXPRESSIONS: usize = 20_000;
 /// The length of them all.
 pub const EXPRESSION_TEXT: usize = 512 * KIB;
+/// How many vars a spec may have.
+pub const VARS: usize = 500;
+/// How deep a var may nest, with its expressions and the vars that those read.
+pub const VAR_DEPTH: usize = 64;
+/// How many references the vars of a spec may hold and bring into its expressions.
+pub const VAR_REFERENCES: usize = 50_000;
 /// What etcd stores by default, less a margin for what the API server adds.
 pub const STORED_OBJECT: usize = 1500 * KIB;
 /// How many levels of Platforms may lie below one that a person has made.

@@ -9,7 +9,7 @@ use serde_json::{Map, Value, json};
 
 use super::draft::Composed;
 use crate::compile::{Expression, Node, Program};
-use crate::expr::{Budget, Data, Error, EvalError, Piece, Rendered};
+use crate::expr::{Budget, Data, Error, EvalError, Output, Piece, Rendered};
 use crate::kube::{Path, size};
 use crate::model::{Problem, Reason, SecretKey, UNKNOWN, ledger};
 
@@ -145,6 +145,7 @@ impl Evaluation<'_> {
         let lookup = |root: &str| match root {
             "platform" => Some(&scope.platform),
             "params" => Some(&scope.params),
+            "blueprint" if scope.program.blueprint.is_some() => scope.program.blueprint.as_ref(),
             "each" => locals.each,
             "self" => locals.this,
             _ => match bindings.get(root) {
@@ -154,26 +155,33 @@ impl Evaluation<'_> {
         };
         let reads_live = first(|binding| matches!(binding, Binding::Known { live: true, .. })).is_some()
             || expression.references().iter().any(|reference| reference.root == "self");
+        let takes_entries = expression.takes_secrets() && expression.path.0.len() == 2;
         let problem = |reason, message: String| Problem::new(reason, expression.path.clone(), message);
         let problem = match (expression.template.run(&|root| lookup(root).map(Cow::Borrowed), self.budget), key) {
-            (Ok(Rendered::Value(value)), _) => {
+            (Ok(Output::One(Rendered::Value(mut value))), _) => {
+                self.budget.hold(size::of(&value).bytes);
+                if let Some(entries) = value.as_object_mut().filter(|_| takes_entries) {
+                    entries.retain(|_, value| !value.is_null());
+                }
+                return value;
+            }
+            (Ok(Output::One(Rendered::Secret(pieces))), Some(key)) if expression.takes_secrets() && !takes_entries => {
+                return self.secret(expression, key, pieces);
+            }
+            (Ok(Output::Entries(entries)), _) if takes_entries => {
+                let entries = entries.into_iter().map(|(key, rendered)| match rendered {
+                    Rendered::Value(value) => (value, key),
+                    Rendered::Secret(pieces) => (self.secret(expression, &key, pieces), key),
+                });
+                let value = entries.filter(|(value, _)| !value.is_null()).map(|(value, key)| (key, value)).collect();
                 self.budget.hold(size::of(&value).bytes);
                 return value;
             }
-            (Ok(Rendered::Secret(pieces)), Some(key)) if expression.takes_secrets() => {
-                let resolve = |piece: Piece| match &piece {
-                    Piece::Secret(key) => scope.composed.get(key).cloned().unwrap_or_else(|| Ok(vec![piece])),
-                    Piece::Text(_) => Ok(vec![piece]),
-                };
-                let pieces = match pieces.into_iter().map(resolve).collect::<Result<Vec<_>, _>>() {
-                    Ok(pieces) => pieces.concat(),
-                    Err(why) => return self.unknown(expression, why),
-                };
-                self.budget.hold(size::stored(&pieces) + pieces.len() * size_of::<Piece>());
-                self.found.secrets.insert((expression.path.key_at(1).into(), key.into()), pieces);
-                return "".into();
+            (Ok(Output::Entries(_)), _) => {
+                let message = "a map that holds a secret may only be the env or files of an app or job; pick a field";
+                problem(Reason::SecretMisplaced, message.into())
             }
-            (Ok(Rendered::Secret(_)), _) => {
+            (Ok(Output::One(Rendered::Secret(_))), _) => {
                 problem(Reason::SecretMisplaced, "a secret may stand only in the env or files of an app or job".into())
             }
             (Err(EvalError { error, is_type_error }), _) => {
@@ -197,6 +205,21 @@ impl Evaluation<'_> {
         self.budget.hold(size_of::<Problem>() + 2 * problem.path.size() + problem.message.len());
         self.found.problems.push(problem);
         Value::Null
+    }
+
+    /// Notes the entry of `env` or `files` that holds secrets, and returns what stands in its place.
+    fn secret(&mut self, expression: &Expression, key: &str, pieces: Vec<Piece>) -> Value {
+        let resolve = |piece: Piece| match &piece {
+            Piece::Secret(key) => self.scope.composed.get(key).cloned().unwrap_or_else(|| Ok(vec![piece])),
+            Piece::Text(_) => Ok(vec![piece]),
+        };
+        let pieces = match pieces.into_iter().map(resolve).collect::<Result<Vec<_>, _>>() {
+            Ok(pieces) => pieces.concat(),
+            Err(why) => return self.unknown(expression, why),
+        };
+        self.budget.hold(size::stored(&pieces) + pieces.len() * size_of::<Piece>());
+        self.found.secrets.insert((expression.path.key_at(1).into(), key.into()), pieces);
+        "".into()
     }
 
     fn unknown(&mut self, expression: &Expression, why: String) -> Value {

@@ -222,6 +222,12 @@ spec:
                   such as `>=1.3.0`. Others stay where they are.
                 maxLength: 256
                 type: string
+              vars:
+                additionalProperties:
+                  x-kubernetes-preserve-unknown-fields: true
+                description: Named values, which expressions read as `vars.<name>`.
+                  They may hold expressions and secret outputs.
+                type: object
               version:
                 description: The product's version. Platforms pin it. `upgradeFrom`
                   reads it as semver.

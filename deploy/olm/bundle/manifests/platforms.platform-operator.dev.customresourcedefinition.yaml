@@ -134,18 +134,15 @@ spec:
                             x-kubernetes-preserve-unknown-fields: true
                           type: array
                         env:
-                          additionalProperties:
-                            x-kubernetes-preserve-unknown-fields: true
                           description: 'Environment variables. A value is text, a
                             number or a boolean, may hold secret outputs, or is a
-                            pod''s `valueFrom` such as `{fieldRef: {fieldPath: metadata.name}}`.'
-                          type: object
+                            pod''s `valueFrom` such as `{fieldRef: {fieldPath: metadata.name}}`.
+                            The whole map may be one expression.'
+                          x-kubernetes-preserve-unknown-fields: true
                         files:
-                          additionalProperties:
-                            type: string
                           description: Files by absolute path. A value is text, or
-                            one secret output.
-                          type: object
+                            one secret output. The whole map may be one expression.
+                          x-kubernetes-preserve-unknown-fields: true
                         healthPath:
                           description: An HTTP path on `port` that answers with success
                             when a pod is ready.
@@ -344,15 +341,11 @@ spec:
                             x-kubernetes-preserve-unknown-fields: true
                           type: array
                         env:
-                          additionalProperties:
-                            x-kubernetes-preserve-unknown-fields: true
                           description: Environment variables, as for an app.
-                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
                         files:
-                          additionalProperties:
-                            type: string
                           description: Files by absolute path, as for an app.
-                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
                         image:
                           description: The container image.
                           minLength: 1
@@ -1097,6 +1090,13 @@ spec:
                 - Proceed
                 - Wait
                 type: string
+              vars:
+                additionalProperties:
+                  x-kubernetes-preserve-unknown-fields: true
+                description: Named values, which expressions read as `vars.<name>`.
+                  They may hold expressions and secret outputs. One replaces the Blueprint's
+                  var of the same name.
+                type: object
             type: object
           status:
             default:

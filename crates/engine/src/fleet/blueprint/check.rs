@@ -42,7 +42,7 @@ pub fn review(spec: &BlueprintSpec) -> Review {
     }
     problems.extend(own_kind::check(spec));
 
-    let mut source = source::of_release(release, &root);
+    let mut source = source::of_release(trial::EXAMPLE, release, &root);
     let Findings { problems: faults, mut warnings } =
         source.schema.as_ref().map(|it| schema::check(it, &root.key("schema"))).unwrap_or_default();
     let schema_is_valid = faults.is_empty();

@@ -1,7 +1,7 @@
 //! A release, with one Platform's patches and own components.
 
 use platform_api::{PlatformSpec, Release};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::compile::Source;
 use crate::expr::Budget;
@@ -13,19 +13,21 @@ use crate::model::{Problem, Reason};
 pub const BLUEPRINT_ROOT: &str = "blueprint";
 
 /// What to compile for a release alone. Its problems are reported at paths below `spec`.
-pub(super) fn of_release(release: &Release, spec: &Path) -> Source {
-    let (components, outputs) = (spec.key("components"), spec.key("outputs"));
+pub(super) fn of_release(name: &str, release: &Release, spec: &Path) -> Source {
+    let components = spec.key("components");
     let component = |(index, it): (usize, &platform_api::Fields)| (components.index(index), it.0.clone().into());
     Source {
         components: release.components.iter().enumerate().map(component).collect(),
-        outputs: release.outputs.iter().map(|(name, it)| (name.clone(), outputs.key(name), it.0.clone())).collect(),
+        outputs: Source::named(&release.outputs, &spec.key("outputs")),
+        vars: Source::named(&release.vars, &spec.key("vars")),
+        blueprint: Some(json!({"name": name, "version": release.version})),
         schema: release.schema.as_ref().map(|schema| schema.0.clone().into()),
     }
 }
 
 /// Whether a Platform adds nothing to its release's program, and so can share it with others.
 pub fn is_plain(spec: &PlatformSpec) -> bool {
-    spec.patches.is_empty() && spec.components.is_empty() && spec.outputs.is_empty()
+    spec.patches.is_empty() && spec.components.is_empty() && spec.outputs.is_empty() && spec.vars.is_empty()
 }
 
 /// What to compile for a Platform that names no Blueprint.
@@ -39,7 +41,8 @@ pub fn standalone(spec: &PlatformSpec) -> Result<Source, Vec<Problem>> {
 
 /// What to compile for a Platform on a release.
 pub fn source(release: &Release, spec: &PlatformSpec) -> Result<Source, Vec<Problem>> {
-    let mut source = of_release(release, &Path::of(BLUEPRINT_ROOT).key("spec"));
+    let name = spec.blueprint.as_ref().map_or("", |it| &it.name);
+    let mut source = of_release(name, release, &Path::of(BLUEPRINT_ROOT).key("spec"));
     let (mut problems, mut budget) = (Vec::new(), Budget::default());
     for (index, entry) in spec.patches.iter().enumerate() {
         if problems.len() >= limits::PROBLEMS {
@@ -61,6 +64,13 @@ pub fn source(release: &Release, spec: &PlatformSpec) -> Result<Source, Vec<Prob
             let message = "the patches take too much work to merge; write fewer or smaller ones";
             return Err(vec![Problem::new(Reason::TooLarge, path, message)]);
         }
+        if let Some((at, written)) =
+            replaced_var(component, &patch, &path.key("patch")).filter(|_| !release.vars.is_empty())
+        {
+            let fix = "write an expression that adds to it, as in \"${merge(vars.env, {'KEY': 'value'})}\"";
+            let message = format!("the Blueprint has `{written}` here, and a map would replace all of that; {fix}");
+            problems.push(Problem::new(Reason::InvalidPatch, at, message));
+        }
         merge(component, &patch, Place::COMPONENT);
         // The component was checked without the patch, so report any problem in it at the patch.
         *at = path.key("patch");
@@ -77,5 +87,21 @@ pub fn source(release: &Release, spec: &PlatformSpec) -> Result<Source, Vec<Prob
     source.components.extend(own.components);
     source.outputs.retain(|(name, ..)| !spec.outputs.contains_key(name));
     source.outputs.extend(own.outputs);
+    source.vars.retain(|(name, ..)| !spec.vars.contains_key(name));
+    source.vars.extend(own.vars);
     if problems.is_empty() { Ok(source) } else { Err(problems) }
+}
+
+/// Where a patch has a map and the component an expression that reads a var. The patch looks as if it added one entry,
+/// and would drop all others, such as the database's address.
+fn replaced_var<'a>(component: &'a Value, patch: &Value, path: &Path) -> Option<(Path, &'a str)> {
+    match (component, patch) {
+        (Value::String(text), Value::Object(_)) if text.contains("${") && text.contains("vars") => {
+            Some((path.clone(), text))
+        }
+        (Value::Object(fields), Value::Object(changes)) => {
+            changes.iter().find_map(|(key, change)| replaced_var(fields.get(key)?, change, &path.key(key)))
+        }
+        _ => None,
+    }
 }

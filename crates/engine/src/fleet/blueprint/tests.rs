@@ -41,6 +41,20 @@ fn with(components: &str) -> BlueprintSpec {
 }
 
 #[test]
+fn a_patch_cannot_replace_a_var_while_it_seems_to_add_to_it() {
+    let release: Release =
+        yaml("{version: 1.0.0, vars: {env: {A: a}}, components: [{name: api, app: {image: x, env: '${vars.env}'}}]}");
+    let patched = |env: &str| {
+        let spec = yaml(&format!("{{patches: [{{component: api, patch: {{app: {{env: {env}}}}}}}]}}"));
+        source(&release, &spec).and_then(|it| BUILT_IN.compile(&it)).map(drop).map_err(|it| it[0].to_string())
+    };
+    assert!(
+        patched("{B: b}").unwrap_err().starts_with("spec.patches[0].patch.app.env: the Blueprint has `${vars.env}`")
+    );
+    assert_eq!(patched(r#""${merge(vars.env, {'B': 'b'})}""#), Ok(()));
+}
+
+#[test]
 fn sound_blueprints_pass() {
     for components in [
         "{name: db, postgres: {storage: '${params.size}', instances: '${params.count}'}}",

@@ -26,7 +26,7 @@ const EFFORT: usize = 2000;
 /// No further trial starts once they have together taken this many whole budgets.
 const ALL_TRIALS: f64 = 3.0;
 /// A made-up name or text.
-const EXAMPLE: &str = "example";
+pub(super) const EXAMPLE: &str = "example";
 
 pub(super) fn run(program: &Program, schema: Option<&Value>) -> Findings {
     let (mut choices, spent) = (Choices::default(), &Cell::new(0.0));
@@ -119,6 +119,7 @@ impl Trial<'_> {
             ("params", Some(name)) => self.schema.is_none() || self.made_up.contains(name),
             ("params", None) => self.schema.is_none() || !self.made_up.is_empty(),
             ("platform", field) => field.is_none_or(|field| field == "labels"),
+            ("blueprint", field) => self.program.blueprint.is_some() && field.is_none_or(|field| field == "name"),
             _ => false,
         };
         let components = self.program.components.iter().map(|it| (&it.path, Vec::from_iter(it.expressions())));
