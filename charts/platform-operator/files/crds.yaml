@@ -128,6 +128,42 @@ spec:
                         env:
                           description: "Environment variables. A value is text, a number or a boolean, may hold secret outputs, or is a pod's `valueFrom` such as `{fieldRef: {fieldPath: metadata.name}}`. The whole map may be one expression."
                           x-kubernetes-preserve-unknown-fields: true
+                        envFrom:
+                          description: >-
+                            Secrets and ConfigMaps whose keys all become variables of the main container.
+                            `env` wins over them.
+                          items:
+                            description: A Secret or ConfigMap whose keys all become variables.
+                            properties:
+                              configMapRef:
+                                description: A ConfigMap. A change of it replaces no pod.
+                                properties:
+                                  name:
+                                    description: Its name, in the Platform's namespace.
+                                    type: string
+                                  optional:
+                                    description: Start the pod even if it does not exist.
+                                    type: boolean
+                                required:
+                                - name
+                                type: object
+                              prefix:
+                                description: Text to put before each variable's name.
+                                type: string
+                              secretRef:
+                                description: A Secret. An app's pods are replaced when it changes.
+                                properties:
+                                  name:
+                                    description: Its name, in the Platform's namespace.
+                                    type: string
+                                  optional:
+                                    description: Start the pod even if it does not exist.
+                                    type: boolean
+                                required:
+                                - name
+                                type: object
+                            type: object
+                          type: array
                         files:
                           description: >-
                             Files by absolute path. A value is text, or one secret output. The whole map
@@ -164,6 +200,56 @@ spec:
                           required:
                           - host
                           type: object
+                        init:
+                          description: Containers that run to completion, in order, before the main one starts.
+                          items:
+                            description: >-
+                              A container beside the main one. It has the same `files` and `volumes`, and an
+                              environment of its own.
+                            properties:
+                              args:
+                                description: Arguments to the entry point.
+                                items:
+                                  x-kubernetes-preserve-unknown-fields: true
+                                type: array
+                              command:
+                                description: Replaces the image's entry point.
+                                items:
+                                  x-kubernetes-preserve-unknown-fields: true
+                                type: array
+                              env:
+                                description: Environment variables, as for the main container.
+                                x-kubernetes-preserve-unknown-fields: true
+                              image:
+                                description: "The container image. Unset: the main container's."
+                                type: string
+                              name:
+                                description: The container's name.
+                                type: string
+                              resources:
+                                description: CPU and memory.
+                                properties:
+                                  limits:
+                                    additionalProperties:
+                                      minimum: 0.0
+                                      pattern: >-
+                                        ^(([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?|.*\$\{.*)$
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    description: The most that the container may use.
+                                    type: object
+                                  requests:
+                                    additionalProperties:
+                                      minimum: 0.0
+                                      pattern: >-
+                                        ^(([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?|.*\$\{.*)$
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    description: "What the scheduler reserves, such as `{cpu: 500m, memory: 1Gi}`."
+                                    type: object
+                                type: object
+                            required:
+                            - name
+                            type: object
+                          type: array
                         port:
                           description: >-
                             The port that it listens on. With one, the app gets a Service and is Ready only
@@ -171,6 +257,51 @@ spec:
                           maximum: 65535.0
                           minimum: 1.0
                           type: integer
+                        ports:
+                          description: >-
+                            Named ports, all of which the Service has. Without `port`, the first takes its
+                            place.
+                          items:
+                            description: A port of an app's pods and of its Service.
+                            properties:
+                              name:
+                                description: >-
+                                  Its name, of up to 15 characters. Probes may use it, and other components read
+                                  `ports.<name>`.
+                                type: string
+                              port:
+                                description: Its number.
+                                maximum: 65535.0
+                                minimum: 1.0
+                                type: integer
+                              protocol:
+                                description: "Unset: `TCP`."
+                                enum:
+                                - TCP
+                                - UDP
+                                - SCTP
+                                type: string
+                            required:
+                            - name
+                            - port
+                            type: object
+                          type: array
+                        probes:
+                          description: Probes, each as in a pod's spec.
+                          properties:
+                            liveness:
+                              description: When the container is restarted.
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            readiness:
+                              description: "When a pod gets traffic, and counts as ready. Unset: `healthPath` answers, or else the port is open."
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            startup:
+                              description: When the container has started. The other two wait for it.
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                          type: object
                         replicas:
                           default: 1
                           description: >-
@@ -180,7 +311,7 @@ spec:
                           minimum: 0.0
                           type: integer
                         resources:
-                          description: CPU and memory for each pod.
+                          description: CPU and memory for the main container.
                           properties:
                             limits:
                               additionalProperties:
@@ -203,6 +334,22 @@ spec:
                           default: true
                           description: Replace the pods when a secret value that they use changes.
                           type: boolean
+                        route:
+                          description: Publish the Service through an HTTPRoute of the Gateway API.
+                          properties:
+                            gateway:
+                              description: The Gateway, as `name` or `namespace/name`.
+                              type: string
+                            host:
+                              description: The public host name.
+                              type: string
+                            path:
+                              description: "The path prefix. Unset: `/`."
+                              type: string
+                          required:
+                          - gateway
+                          - host
+                          type: object
                         service:
                           description: How the Service is exposed.
                           properties:
@@ -225,14 +372,109 @@ spec:
                               - LoadBalancer
                               type: string
                           type: object
+                        serviceAccount:
+                          description: The ServiceAccount of its pods. It must exist.
+                          type: string
+                        sidecars:
+                          description: Containers that run beside the main one.
+                          items:
+                            description: >-
+                              A container beside the main one. It has the same `files` and `volumes`, and an
+                              environment of its own.
+                            properties:
+                              args:
+                                description: Arguments to the entry point.
+                                items:
+                                  x-kubernetes-preserve-unknown-fields: true
+                                type: array
+                              command:
+                                description: Replaces the image's entry point.
+                                items:
+                                  x-kubernetes-preserve-unknown-fields: true
+                                type: array
+                              env:
+                                description: Environment variables, as for the main container.
+                                x-kubernetes-preserve-unknown-fields: true
+                              image:
+                                description: "The container image. Unset: the main container's."
+                                type: string
+                              name:
+                                description: The container's name.
+                                type: string
+                              resources:
+                                description: CPU and memory.
+                                properties:
+                                  limits:
+                                    additionalProperties:
+                                      minimum: 0.0
+                                      pattern: >-
+                                        ^(([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?|.*\$\{.*)$
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    description: The most that the container may use.
+                                    type: object
+                                  requests:
+                                    additionalProperties:
+                                      minimum: 0.0
+                                      pattern: >-
+                                        ^(([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?|.*\$\{.*)$
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    description: "What the scheduler reserves, such as `{cpu: 500m, memory: 1Gi}`."
+                                    type: object
+                                type: object
+                            required:
+                            - name
+                            type: object
+                          type: array
+                        strategy:
+                          description: "How pods are replaced: `RollingUpdate`, `Recreate`, or a map as in a Deployment. Unset: `Recreate` if a volume has a `size`, and otherwise `RollingUpdate`."
+                          x-kubernetes-preserve-unknown-fields: true
+                        volumes:
+                          description: Directories to mount in every container.
+                          items:
+                            description: A directory. Set exactly one of `size`, `claim` and `temporary`.
+                            properties:
+                              claim:
+                                description: Mount a PersistentVolumeClaim that exists.
+                                type: string
+                              deletionPolicy:
+                                description: "With `size`: what becomes of the claim when it leaves the Platform. Unset: the component's policy, or `Retain`."
+                                enum:
+                                - Retain
+                                - Delete
+                                type: string
+                              name:
+                                description: "Names the volume and its claim, so that `path` can change. Unset: `path` with dashes for slashes."
+                                type: string
+                              path:
+                                description: Where it is mounted.
+                                type: string
+                              readOnly:
+                                description: Mount it read-only.
+                                type: boolean
+                              size:
+                                description: "Make a PersistentVolumeClaim of this size. It is data: it is retained, and may grow but not shrink."
+                                minimum: 0.0
+                                pattern: >-
+                                  ^(([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?|.*\$\{.*)$
+                                x-kubernetes-preserve-unknown-fields: true
+                              storageClass:
+                                description: "With `size`: the StorageClass. Unset: the cluster's default."
+                                type: string
+                              temporary:
+                                description: Mount an empty directory that goes with the pod.
+                                type: boolean
+                            required:
+                            - path
+                            type: object
+                          type: array
                       required:
                       - image
                       type: object
                       x-kubernetes-validations:
                       - message: service, ingress and healthPath need a port
                         rule: >-
-                          has(self.port) || !(has(self.service) || has(self.ingress) ||
-                          has(self.healthPath))
+                          has(self.port) || has(self.ports) || !(has(self.service) || has(self.ingress)
+                          || has(self.healthPath))
                     approval:
                       description: "`Required` holds each change to this component until someone approves that exact change."
                       enum:
@@ -329,6 +571,42 @@ spec:
                         env:
                           description: Environment variables, as for an app.
                           x-kubernetes-preserve-unknown-fields: true
+                        envFrom:
+                          description: >-
+                            Secrets and ConfigMaps whose keys all become variables of the main container.
+                            `env` wins over them.
+                          items:
+                            description: A Secret or ConfigMap whose keys all become variables.
+                            properties:
+                              configMapRef:
+                                description: A ConfigMap. A change of it replaces no pod.
+                                properties:
+                                  name:
+                                    description: Its name, in the Platform's namespace.
+                                    type: string
+                                  optional:
+                                    description: Start the pod even if it does not exist.
+                                    type: boolean
+                                required:
+                                - name
+                                type: object
+                              prefix:
+                                description: Text to put before each variable's name.
+                                type: string
+                              secretRef:
+                                description: A Secret. An app's pods are replaced when it changes.
+                                properties:
+                                  name:
+                                    description: Its name, in the Platform's namespace.
+                                    type: string
+                                  optional:
+                                    description: Start the pod even if it does not exist.
+                                    type: boolean
+                                required:
+                                - name
+                                type: object
+                            type: object
+                          type: array
                         files:
                           description: Files by absolute path, as for an app.
                           x-kubernetes-preserve-unknown-fields: true
@@ -336,8 +614,58 @@ spec:
                           description: The container image.
                           minLength: 1
                           type: string
+                        init:
+                          description: Containers that run to completion, in order, before the main one starts.
+                          items:
+                            description: >-
+                              A container beside the main one. It has the same `files` and `volumes`, and an
+                              environment of its own.
+                            properties:
+                              args:
+                                description: Arguments to the entry point.
+                                items:
+                                  x-kubernetes-preserve-unknown-fields: true
+                                type: array
+                              command:
+                                description: Replaces the image's entry point.
+                                items:
+                                  x-kubernetes-preserve-unknown-fields: true
+                                type: array
+                              env:
+                                description: Environment variables, as for the main container.
+                                x-kubernetes-preserve-unknown-fields: true
+                              image:
+                                description: "The container image. Unset: the main container's."
+                                type: string
+                              name:
+                                description: The container's name.
+                                type: string
+                              resources:
+                                description: CPU and memory.
+                                properties:
+                                  limits:
+                                    additionalProperties:
+                                      minimum: 0.0
+                                      pattern: >-
+                                        ^(([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?|.*\$\{.*)$
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    description: The most that the container may use.
+                                    type: object
+                                  requests:
+                                    additionalProperties:
+                                      minimum: 0.0
+                                      pattern: >-
+                                        ^(([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?|.*\$\{.*)$
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    description: "What the scheduler reserves, such as `{cpu: 500m, memory: 1Gi}`."
+                                    type: object
+                                type: object
+                            required:
+                            - name
+                            type: object
+                          type: array
                         resources:
-                          description: CPU and memory for its pod.
+                          description: CPU and memory for the main container.
                           properties:
                             limits:
                               additionalProperties:
@@ -375,6 +703,108 @@ spec:
                             Run once for each value of this, whatever else changes, so that going back to
                             an earlier value reruns nothing.
                           x-kubernetes-preserve-unknown-fields: true
+                        schedule:
+                          description: >-
+                            Run on this cron schedule of five fields, as a CronJob. It is Ready once it
+                            exists, and its runs never overlap.
+                          type: string
+                        serviceAccount:
+                          description: The ServiceAccount of its pods. It must exist.
+                          type: string
+                        sidecars:
+                          description: >-
+                            Containers that run beside the main one. They start first, and are stopped when
+                            it ends.
+                          items:
+                            description: >-
+                              A container beside the main one. It has the same `files` and `volumes`, and an
+                              environment of its own.
+                            properties:
+                              args:
+                                description: Arguments to the entry point.
+                                items:
+                                  x-kubernetes-preserve-unknown-fields: true
+                                type: array
+                              command:
+                                description: Replaces the image's entry point.
+                                items:
+                                  x-kubernetes-preserve-unknown-fields: true
+                                type: array
+                              env:
+                                description: Environment variables, as for the main container.
+                                x-kubernetes-preserve-unknown-fields: true
+                              image:
+                                description: "The container image. Unset: the main container's."
+                                type: string
+                              name:
+                                description: The container's name.
+                                type: string
+                              resources:
+                                description: CPU and memory.
+                                properties:
+                                  limits:
+                                    additionalProperties:
+                                      minimum: 0.0
+                                      pattern: >-
+                                        ^(([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?|.*\$\{.*)$
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    description: The most that the container may use.
+                                    type: object
+                                  requests:
+                                    additionalProperties:
+                                      minimum: 0.0
+                                      pattern: >-
+                                        ^(([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?|.*\$\{.*)$
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    description: "What the scheduler reserves, such as `{cpu: 500m, memory: 1Gi}`."
+                                    type: object
+                                type: object
+                            required:
+                            - name
+                            type: object
+                          type: array
+                        timeZone:
+                          description: "The time zone of `schedule`, such as `Europe/Berlin`. Unset: that of the cluster's controller manager."
+                          type: string
+                        volumes:
+                          description: Directories to mount in every container.
+                          items:
+                            description: A directory. Set exactly one of `size`, `claim` and `temporary`.
+                            properties:
+                              claim:
+                                description: Mount a PersistentVolumeClaim that exists.
+                                type: string
+                              deletionPolicy:
+                                description: "With `size`: what becomes of the claim when it leaves the Platform. Unset: the component's policy, or `Retain`."
+                                enum:
+                                - Retain
+                                - Delete
+                                type: string
+                              name:
+                                description: "Names the volume and its claim, so that `path` can change. Unset: `path` with dashes for slashes."
+                                type: string
+                              path:
+                                description: Where it is mounted.
+                                type: string
+                              readOnly:
+                                description: Mount it read-only.
+                                type: boolean
+                              size:
+                                description: "Make a PersistentVolumeClaim of this size. It is data: it is retained, and may grow but not shrink."
+                                minimum: 0.0
+                                pattern: >-
+                                  ^(([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?|.*\$\{.*)$
+                                x-kubernetes-preserve-unknown-fields: true
+                              storageClass:
+                                description: "With `size`: the StorageClass. Unset: the cluster's default."
+                                type: string
+                              temporary:
+                                description: Mount an empty directory that goes with the pod.
+                                type: boolean
+                            required:
+                            - path
+                            type: object
+                          type: array
                       required:
                       - image
                       type: object

@@ -5,13 +5,13 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Any, Resources, is_default, one, yes};
+use crate::{Any, Container, EnvFrom, Port, Probes, Resources, Volume, is_default, one, yes};
 
 /// A long-running service.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 #[schemars(extend("x-kubernetes-validations" = [{
-    "rule": "has(self.port) || !(has(self.service) || has(self.ingress) || has(self.healthPath))",
+    "rule": "has(self.port) || has(self.ports) || !(has(self.service) || has(self.ingress) || has(self.healthPath))",
     "message": "service, ingress and healthPath need a port",
 }]))]
 pub struct App {
@@ -25,6 +25,9 @@ pub struct App {
     /// The port that it listens on. With one, the app gets a Service and is Ready only once the port is open.
     #[schemars(range(min = 1, max = 65535))]
     pub port: Option<u16>,
+    /// Named ports, all of which the Service has. Without `port`, the first takes its place.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub ports: Vec<Port>,
     /// Replaces the image's entry point.
     #[serde(default, skip_serializing_if = "is_default")]
     pub command: Vec<Any>,
@@ -40,16 +43,37 @@ pub struct App {
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(with = "Any")]
     pub files: BTreeMap<String, String>,
-    /// CPU and memory for each pod.
+    /// Secrets and ConfigMaps whose keys all become variables of the main container. `env` wins over them.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub env_from: Vec<EnvFrom>,
+    /// Directories to mount in every container.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub volumes: Vec<Volume>,
+    /// Containers that run to completion, in order, before the main one starts.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub init: Vec<Container>,
+    /// Containers that run beside the main one.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub sidecars: Vec<Container>,
+    /// The ServiceAccount of its pods. It must exist.
+    pub service_account: Option<String>,
+    /// CPU and memory for the main container.
     pub resources: Option<Resources>,
     /// An HTTP path on `port` that answers with success when a pod is ready.
     pub health_path: Option<String>,
+    /// Probes, each as in a pod's spec.
+    pub probes: Option<Probes>,
+    /// How pods are replaced: `RollingUpdate`, `Recreate`, or a map as in a Deployment. Unset: `Recreate` if a volume
+    /// has a `size`, and otherwise `RollingUpdate`.
+    pub strategy: Option<Any>,
     /// How the Service is exposed.
     pub service: Option<Service>,
     /// Let a HorizontalPodAutoscaler choose the number of pods.
     pub autoscale: Option<Autoscale>,
     /// Publish the Service through an Ingress.
     pub ingress: Option<Ingress>,
+    /// Publish the Service through an HTTPRoute of the Gateway API.
+    pub route: Option<Route>,
     /// Replace the pods when a secret value that they use changes.
     #[serde(default = "yes")]
     pub restart_on_secret_change: bool,
@@ -120,6 +144,18 @@ pub struct Ingress {
     pub annotations: BTreeMap<String, String>,
 }
 
+/// An app's HTTPRoute.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Route {
+    /// The Gateway, as `name` or `namespace/name`.
+    pub gateway: String,
+    /// The public host name.
+    pub host: String,
+    /// The path prefix. Unset: `/`.
+    pub path: Option<String>,
+}
+
 fn default_path() -> String {
     "/".into()
 }
@@ -145,7 +181,21 @@ pub struct Job {
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(with = "Any")]
     pub files: BTreeMap<String, String>,
-    /// CPU and memory for its pod.
+    /// Secrets and ConfigMaps whose keys all become variables of the main container. `env` wins over them.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub env_from: Vec<EnvFrom>,
+    /// Directories to mount in every container.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub volumes: Vec<Volume>,
+    /// Containers that run to completion, in order, before the main one starts.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub init: Vec<Container>,
+    /// Containers that run beside the main one. They start first, and are stopped when it ends.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub sidecars: Vec<Container>,
+    /// The ServiceAccount of its pods. It must exist.
+    pub service_account: Option<String>,
+    /// CPU and memory for the main container.
     pub resources: Option<Resources>,
     /// How often a failed pod is tried again before the Job fails.
     #[serde(default = "default_retries")]
@@ -156,6 +206,10 @@ pub struct Job {
     pub run: Run,
     /// Run once for each value of this, whatever else changes, so that going back to an earlier value reruns nothing.
     pub run_key: Option<Any>,
+    /// Run on this cron schedule of five fields, as a CronJob. It is Ready once it exists, and its runs never overlap.
+    pub schedule: Option<String>,
+    /// The time zone of `schedule`, such as `Europe/Berlin`. Unset: that of the cluster's controller manager.
+    pub time_zone: Option<String>,
     /// `postgres` components to back up before each run. Each needs `backup`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub backup_first: Vec<String>,

@@ -7,6 +7,7 @@ mod demo;
 mod examples;
 mod expressions;
 mod order;
+mod pods;
 mod repair;
 mod schemas;
 mod shards;

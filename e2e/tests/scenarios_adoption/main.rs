@@ -7,3 +7,4 @@ mod property;
 mod servers;
 mod support;
 mod updates;
+mod volumes;

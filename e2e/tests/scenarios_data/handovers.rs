@@ -94,6 +94,32 @@ components:
 }
 
 #[test]
+fn a_var_of_a_blueprint_cannot_move_a_customer_to_an_empty_volume() {
+    let product = Product::start("vars");
+    let s = &product.s;
+    let release = |version: &str, path: &str| {
+        format!(
+            "version: {version}
+vars: {{image: '${{blueprint.name}}:${{blueprint.version}}', path: {path}}}
+components:
+- {{name: web, app: {{image: '${{vars.image}}', volumes: [{{path: '${{vars.path}}', size: 1Gi}}]}}}}"
+        )
+    };
+    let image = || s.get("Deployment/p-web").text("/spec/template/spec/containers/0/image").to_owned();
+    product.publish(&release("1.0.0", "/data"));
+    let p = product.customer("p", "{}");
+    p.ready();
+    product.publish(&release("1.1.0", "/srv"));
+    because(&p, "DataReplaced");
+    assert_eq!(image(), format!("{}:1.0.0", s.namespace));
+
+    p.set("vars: {path: /data}");
+    p.ready();
+    assert_eq!(image(), format!("{}:1.1.0", s.namespace));
+    assert_eq!(s.names("PersistentVolumeClaim"), ["p-web-data"]);
+}
+
+#[test]
 fn every_other_way_from_data_in_use_to_something_empty_waits_too() {
     let s = Scenario::start();
     create_login(&s);

@@ -41,10 +41,23 @@ impl Expression {
 
     /// Whether it is the `env` or `files` of an app or job, or the value of an entry there.
     pub fn takes_secrets(&self) -> bool {
+        self.secret_map().is_some_and(|map| self.path.0.len() <= map + 1)
+    }
+
+    /// Whether it is a whole `env` or `files`.
+    pub fn takes_entries(&self) -> bool {
+        self.secret_map() == Some(self.path.0.len())
+    }
+
+    /// The length of the path to the `env` or `files` that it is, or is in.
+    fn secret_map(&self) -> Option<usize> {
         let path = &self.path;
-        self.place == Place::Value
-            && matches!(path.0.len(), 2 | 3)
-            && matches!((path.key_at(0), path.key_at(1)), ("app" | "job", "env" | "files"))
+        match (path.key_at(0), path.key_at(1), path.key_at(3)) {
+            _ if self.place == Place::Key => None,
+            ("app" | "job", "env" | "files", _) => Some(2),
+            ("app" | "job", "init" | "sidecars", "env") => Some(4),
+            _ => None,
+        }
     }
 }
 

@@ -1,26 +1,42 @@
-//! `job`: a Job, after a Backup of each database that it asks for.
+//! `job`: a Job, after a Backup of each database that it asks for; or, with a schedule, a CronJob.
 
 use serde_json::{Value, json};
 
 use super::pod::Pod;
 use crate::compile::Shape;
-use crate::kube::{Path, digest, kinds, naming};
-use crate::model::{Problem, Record, Role, Run, RunId, Wait};
+use crate::kube::{Path, cron, digest, edit, items, kinds, naming};
+use crate::model::{Problem, Record, Role, Run, RunId, UNKNOWN, Wait};
 use crate::operators::cnpg;
-use crate::render::{Context, Draft, Expansion, Holds, Type, ensure, given, manifest, scalar};
+use crate::render::{Context, Draft, Expansion, Holds, Type, ensure, given, manifest, scalar, unless_empty};
 
 pub const TYPE: Type = Type { name: "job", main: "job", outputs: |_| Shape::fields([]), expand };
 
 fn expand(context: &Context) -> Result<Expansion, Problem> {
     let job = given(&context.component.job, "job")?;
     let path = Path::of("job");
+    if let Some(schedule) = &job.schedule {
+        return scheduled(context, job, schedule);
+    }
+    context.warn_of(&path, &[("timeZone", job.time_zone.is_some())], "it is for a job with a schedule");
     let plain_run = job.run == platform_api::Run::OnChange;
     ensure(job.run_key.is_none() || plain_run, || path.key("runKey"), "runKey says when the job runs; leave out run")?;
     let name = context.name(naming::LABEL);
     let platform_api::Job { image, command, args, env, files, resources, retries, .. } = job;
     // Hash only what the user wrote: a new default of ours, or a label, must not rerun a migration.
     let (secrets, overrides) = (Vec::from_iter(context.secrets), &context.component.overrides);
-    let written = json!([image, command, args, env, files, resources, retries, secrets, overrides]);
+    let mut written = json!([image, command, args, env, files, resources, retries, secrets, overrides]);
+    // These count only where they are set, so that a job without them keeps the id of its last run.
+    let more = ["envFrom", "volumes", "init", "sidecars", "serviceAccount"].map(|it| (it, &context.written["job"][it]));
+    let mut more = Value::from_iter(
+        more.into_iter().filter_map(|(field, it)| Some((field, unless_empty(it))).filter(|it| !it.1.is_null())),
+    );
+    // Growing a volume is no reason to run a migration again.
+    for volume in more.get_mut("volumes").and_then(Value::as_array_mut).into_iter().flatten() {
+        ["size", "deletionPolicy"].into_iter().for_each(|field| drop(edit::take(volume, &[field])));
+    }
+    if more != json!({}) {
+        written = json!([written, more]);
+    }
     let id = match (&job.run_key, job.run) {
         (Some(key), _) => RunId::Key(digest::of_bytes(scalar(key, || path.key("runKey"))?)),
         (None, platform_api::Run::Once) => RunId::Once,
@@ -34,12 +50,60 @@ fn expand(context: &Context) -> Result<Expansion, Problem> {
         let backup = cnpg::backup::backup_before(context, database, &run);
         drafts.extend(backup.map_err(|message| Problem::invalid(path.key("backupFirst").index(index), message))?);
     }
-    let mut template = Pod { path, image, command, args, env, files, resources }.template(context)?;
+    let (spec, claims) = spec(context, job, &name)?;
+    let backups = 0..drafts.len();
+    drafts.extend(claims);
+    let draft = Draft::write("job", manifest("batch/v1", "Job", &name, spec), Holds::Nothing).main();
+    let draft = draft.after(backups.clone(), Wait::Ready).after(backups.end..drafts.len(), Wait::Applied);
+    drafts.push(draft.role(Role::Job(run)));
+    Ok(Expansion::new(drafts, []))
+}
+
+/// The spec of a Job, and the claims of its volumes.
+fn spec(context: &Context, job: &platform_api::Job, name: &str) -> Result<(Value, Vec<Draft>), Problem> {
+    let pod = Pod::of_job(job);
+    let volumes = pod.volumes(context, name)?;
+    let mut template = pod.template(context, &volumes)?;
     // With OnFailure, Kubernetes would delete the failed pod, and with it the log that says why.
     template["spec"]["restartPolicy"] = "Never".into();
-    let spec = json!({"backoffLimit": job.retries, "template": template});
-    let draft = Draft::write("job", manifest("batch/v1", "Job", &name, spec), Holds::Nothing);
-    drafts.push(draft.main().role(Role::Job(run)).after(0..drafts.len(), Wait::Ready));
+    // As ordinary containers, sidecars would keep the Job from ever completing.
+    let mut init = template["spec"]["containers"].as_array_mut().map(|it| it.split_off(1)).unwrap_or_default();
+    init.iter_mut().for_each(|sidecar| sidecar["restartPolicy"] = "Always".into());
+    init.extend_from_slice(items(&template, "/spec/initContainers"));
+    template["spec"]["initContainers"] = unless_empty(init);
+    Ok((json!({"backoffLimit": job.retries, "template": template}), volumes.claims))
+}
+
+fn scheduled(context: &Context, job: &platform_api::Job, schedule: &str) -> Result<Expansion, Problem> {
+    let path = Path::of("job");
+    let others = [
+        ("run", job.run != platform_api::Run::OnChange),
+        ("runKey", job.run_key.is_some()),
+        ("backupFirst", !job.backup_first.is_empty()),
+    ];
+    for (field, is_set) in others {
+        ensure(!is_set, || path.key(field), "this is for a job that the Platform runs itself; remove it, or schedule")?;
+    }
+    let schedule = schedule.trim();
+    if !schedule.contains(UNKNOWN) {
+        cron::check(schedule).map_err(|why| Problem::invalid(path.key("schedule"), why))?;
+    }
+    let is_zone = |it: &String| {
+        !it.is_empty() && it.chars().all(|c| c.is_ascii_alphanumeric() || "/_+-".contains(c)) || it.contains(UNKNOWN)
+    };
+    ensure(job.time_zone.as_ref().is_none_or(is_zone), || path.key("timeZone"), "write a zone such as Europe/Berlin")?;
+
+    let name = context.name(context.kinds.traits(&kinds::CRON_JOB).name_limit.unwrap_or(naming::LABEL));
+    // The claims have the names that they would have without a schedule.
+    let (spec, mut drafts) = spec(context, job, &context.name(naming::LABEL))?;
+    let spec = json!({
+        "schedule": schedule,
+        "timeZone": job.time_zone,
+        "concurrencyPolicy": "Forbid",
+        "jobTemplate": {"spec": spec},
+    });
+    let draft = Draft::write("job", manifest("batch/v1", "CronJob", &name, spec), Holds::Nothing).main();
+    drafts.push(draft.default_at("/spec/concurrencyPolicy").after(0..drafts.len(), Wait::Applied));
     Ok(Expansion::new(drafts, []))
 }
 

@@ -1,6 +1,7 @@
 //! Kubernetes as plain values: objects, kinds, names, quantities, schemas and field paths, and the [`View`] through
 //! which the engine reads a cluster. Nothing here knows what a Platform is made of.
 
+pub(crate) mod cron;
 pub mod digest;
 pub mod edit;
 pub mod field;

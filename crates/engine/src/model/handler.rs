@@ -263,7 +263,7 @@ pub enum Hibernation {
     KeepsRunning,
     /// It may be using a database, and is left to run to its end.
     Finishes,
-    /// It may be using a database, and is scaled to zero at once.
+    /// It may be using a database, and is scaled to zero or suspended at once.
     ScalesToZero,
     /// It stops once nothing can be using it.
     StopsLast,

@@ -15,6 +15,11 @@ pub struct SecretKey {
     pub key: String,
 }
 
+impl SecretKey {
+    /// Stands for every key of the Secret. No real key has this name.
+    pub const ALL: &str = "*";
+}
+
 /// A child's `record` annotation.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]

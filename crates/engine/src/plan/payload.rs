@@ -234,6 +234,10 @@ fn secrets_digest(pass: &Pass, namespace: &str, keys: &[SecretKey]) -> Option<Op
     if seen.contains(&Seen::Unknown) {
         return None;
     }
-    let digests = keys.iter().zip(&seen).map(|(key, seen)| seen.object()?.json["data"].get(&key.key).cloned());
+    let digests = keys.iter().zip(&seen).map(|(key, seen)| match key.key.as_str() {
+        // An optional Secret may be absent for good, and must not keep the others from being followed.
+        SecretKey::ALL => Some(seen.object().map_or(Value::Null, |secret| secret.json["data"].clone())),
+        key => seen.object()?.json["data"].get(key).cloned(),
+    });
     Some(digests.collect::<Option<Value>>().map(|digests| digest::of(&digests)))
 }

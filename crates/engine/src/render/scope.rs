@@ -41,7 +41,7 @@ pub struct Locals<'a> {
     pub this: Option<&'a Data>,
 }
 
-/// Values that hold secrets, by field (`env` or `files`) and key.
+/// Values that hold secrets, by field (`env`, `files`, or a container such as `init[0]`) and key.
 pub type Secrets = BTreeMap<(String, String), Vec<Piece>>;
 
 /// The result of an evaluation.
@@ -63,7 +63,7 @@ impl<'a> Scope<'a> {
     }
 
     pub fn evaluate(&self, node: &Node, locals: Locals, budget: &mut Budget) -> Evaluated {
-        let mut evaluation = Evaluation { scope: self, locals, budget, found: Evaluated::default() };
+        let mut evaluation = Evaluation { scope: self, locals, budget, position: 0, found: Evaluated::default() };
         let value = evaluation.node(node);
         Evaluated { value, ..evaluation.found }
     }
@@ -87,6 +87,8 @@ struct Evaluation<'a> {
     scope: &'a Scope<'a>,
     locals: Locals<'a>,
     budget: &'a mut Budget,
+    /// The place of the list item that is being evaluated. It is not the written one if an earlier item was null.
+    position: usize,
     found: Evaluated,
 }
 
@@ -101,7 +103,15 @@ impl Evaluation<'_> {
             _ if !self.budget.hold(own_size) => Value::Null,
             Node::Literal(value) => value.clone(),
             Node::Expression(expression) => self.expression(expression, None),
-            Node::List(items) => items.iter().filter_map(|item| self.present(item, None)).collect(),
+            Node::List(items) => {
+                let (outer, mut list) = (self.position, Vec::new());
+                for item in items {
+                    self.position = list.len();
+                    list.extend(self.present(item, None));
+                }
+                self.position = outer;
+                list.into()
+            }
             Node::Map(fields) => {
                 let mut map = Map::new();
                 for (key, value) in fields {
@@ -155,7 +165,7 @@ impl Evaluation<'_> {
         };
         let reads_live = first(|binding| matches!(binding, Binding::Known { live: true, .. })).is_some()
             || expression.references().iter().any(|reference| reference.root == "self");
-        let takes_entries = expression.takes_secrets() && expression.path.0.len() == 2;
+        let takes_entries = expression.takes_entries();
         let problem = |reason, message: String| Problem::new(reason, expression.path.clone(), message);
         let problem = match (expression.template.run(&|root| lookup(root).map(Cow::Borrowed), self.budget), key) {
             (Ok(Output::One(Rendered::Value(mut value))), _) => {
@@ -218,7 +228,11 @@ impl Evaluation<'_> {
             Err(why) => return self.unknown(expression, why),
         };
         self.budget.hold(size::stored(&pieces) + pieces.len() * size_of::<Piece>());
-        self.found.secrets.insert((expression.path.key_at(1).into(), key.into()), pieces);
+        let field = match expression.path.key_at(1) {
+            field @ ("env" | "files") => field.into(),
+            containers => format!("{containers}[{}]", self.position),
+        };
+        self.found.secrets.insert((field, key.into()), pieces);
         "".into()
     }
 

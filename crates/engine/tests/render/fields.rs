@@ -30,7 +30,7 @@ fn effect(component: &Value) -> Effect {
     let mut component = component.clone();
     component["name"] = "it".into();
     let outputs: &[&str] = match &component {
-        it if !it["forEach"].is_null() || !it["when"].is_null() => &[],
+        it if !it["when"].is_null() => &[],
         it if it["postgres"].is_object() => &["host", "readHost", "port", "database", "uri"],
         it if it["kafka"]["users"].is_array() => {
             &["bootstrapServers", "caCert", "users.u.username", "users.u.password"]
@@ -38,10 +38,17 @@ fn effect(component: &Value) -> Effect {
         it if it["kafka"].is_object() => &["bootstrapServers", "caCert"],
         _ => &[],
     };
-    let env = Value::from_iter(outputs.iter().map(|it| (it.replace('.', "_"), format!("${{it.{it}}}"))));
+    let item = if component["forEach"].is_null() { "it" } else { "it.a" };
+    let env = Value::from_iter(outputs.iter().map(|it| (it.replace('.', "_"), format!("${{{item}.{it}}}"))));
     let reader = json!({"name": "reader", "app": {"image": "reader", "env": env}});
-    let others = ["name: db, postgres: {backup: {objectStore: store}}", "name: key, secret: {keys: {k: {}}}"].map(yaml);
-    let spec = json!({"serviceAccountName": "deployer", "components": [component, reader, others[0], others[1]]});
+    let others = [
+        "name: db, postgres: {backup: {objectStore: store}}",
+        "name: key, secret: {keys: {k: {}}}",
+        "name: other, job: {image: o}",
+    ]
+    .map(yaml);
+    let spec =
+        json!({"serviceAccountName": "deployer", "components": [component, reader, others[0], others[1], others[2]]});
     let platform: Platform =
         serde_json::from_value(json!({"metadata": {"name": "p", "namespace": "n"}, "spec": spec})).unwrap();
 
@@ -158,10 +165,14 @@ const TYPES: &[(&str, &str, &[&str])] = &[
         "service: {port: 81}", "service: {annotations: {a: b}}", "autoscale: {max: 5}", "autoscale: {min: 2}",
         "autoscale: {cpu: 50}", "ingress: {host: h}", "ingress: {path: /p}", "ingress: {className: c}",
         "ingress: {tlsSecretName: t}", "ingress: {annotations: {a: b}}", "restartOnSecretChange: false",
+        "ports: [{name: a, port: 90}]", "ports: [{name: a, port: 90, protocol: UDP}]", "strategy: RollingUpdate",
+        "probes: {readiness: {exec: {command: [r]}}}", "probes: {liveness: {exec: {command: [l]}}}",
+        "probes: {startup: {exec: {command: [s]}}}", "route: {gateway: g, host: h}", "route: {path: /r}",
     ]),
     ("job", "image: a", &[
         "image: b", "command: [c]", "args: [a]", "env: {A: b}", "files: {/f: text}", "resources: {requests: {cpu: 1}}",
         "resources: {limits: {cpu: 2}}", "retries: 0", "run: Once", "runKey: v1", "backupFirst: [db]",
+        "schedule: '@daily'", "timeZone: UTC",
     ]),
     ("secret", "keys: {a: {}}", &["keys: {b: {}}", "keys: {a: {length: 40}}"]),
     ("resource", "apiVersion: v1, kind: ConfigMap", &["data: {a: b}", "metadata: {namespace: other}", "status: {a: b}"]),
@@ -177,10 +188,20 @@ const TYPES: &[(&str, &str, &[&str])] = &[
     ]),
 ];
 
+/// One edit of each field that apps and jobs both have. `LIST` stands for `init` and for `sidecars`.
+#[rustfmt::skip]
+const POD: &[&str] = &[
+    "serviceAccount: other", "envFrom: [{secretRef: {name: s}}]", "envFrom: [{secretRef: {name: s, optional: true}}]",
+    "envFrom: [{configMapRef: {name: c, optional: true}, prefix: A}]", "volumes: [{path: /v, temporary: true}]",
+    "volumes: [{path: /v, claim: c, readOnly: true}]", "volumes: [{path: /v, size: 1Gi, name: n, storageClass: fast}]",
+    "volumes: [{path: /v, size: 1Gi, deletionPolicy: Delete}]", "LIST: [{name: LIST, image: i, command: [c], args: [a]}]",
+    "LIST: [{name: LIST, env: {A: '${key.k}'}, resources: {requests: {cpu: 1}, limits: {cpu: 2}}}]",
+];
+
 /// One edit of each field that every type has.
 #[rustfmt::skip]
 const COMMON: &[&str] = &[
-    "objectName: other", "renamedFrom: first", "dependsOn: [db]", "when: 'false'", "forEach: [a]", "timeout: 1m",
+    "objectName: other", "renamedFrom: first", "dependsOn: [other]", "when: 'false'", "forEach: [a]", "timeout: 1m",
     "deletionPolicy: Delete", "adopt: IfPresent", "approval: Required", "recreate: true",
     "ignoreFields: [metadata.labels]", "overrides: {nothing: {a: b}}",
 ];
@@ -188,7 +209,10 @@ const COMMON: &[&str] = &[
 const RULES: [&str; 2] = ["readyWhen", "failedWhen"];
 
 fn edits_of(type_name: &str, edits: &[&str]) -> Vec<Value> {
-    edits.iter().map(|it| json!({type_name: yaml(it)})).chain(COMMON.iter().map(|it| yaml(it))).collect()
+    let of_pods = POD.iter().filter(|_| matches!(type_name, "app" | "job"));
+    let of_pods = BTreeSet::from_iter(of_pods.flat_map(|it| ["init", "sidecars"].map(|list| it.replace("LIST", list))));
+    let edits = edits.iter().copied().chain(of_pods.iter().map(String::as_str));
+    edits.map(|it| json!({type_name: yaml(it)})).chain(COMMON.iter().map(|it| yaml(it))).collect()
 }
 
 /// The dotted paths of the fields that a value sets, or that a schema has.

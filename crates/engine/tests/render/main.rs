@@ -2,6 +2,7 @@
 
 mod fields;
 mod limits;
+mod pods;
 mod vars;
 
 use std::collections::BTreeMap;

@@ -209,7 +209,8 @@ impl Comparison<'_> {
 /// Whether one of some changes gives a Secret's key another value.
 fn changes_value(changes: &[Change], SecretKey { secret, key }: &SecretKey) -> bool {
     let (secret, path) = (ObjectKey::new(kinds::SECRET, "", secret).to_string(), diff::path_of("data", key));
-    changes.iter().any(|change| change.object == secret && change.fields.iter().any(|field| field.path == path))
+    let is_used = |it: &str| it == path || key == SecretKey::ALL && it.starts_with("data");
+    changes.iter().any(|change| change.object == secret && change.fields.iter().any(|field| is_used(&field.path)))
 }
 
 /// What a running system would notice of some changed fields.

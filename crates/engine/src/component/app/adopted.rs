@@ -1,9 +1,12 @@
 //! Fitting an app's manifests to objects that already run, so that taking them over changes only what the user wrote.
 
+use std::collections::BTreeMap;
+
 use platform_api::App;
 use serde_json::{Value, json};
 
 use super::CONTAINER;
+use crate::component::pod::Volumes;
 use crate::kube::{Object, at, items, text};
 use crate::render::Pinned;
 
@@ -96,6 +99,44 @@ impl<'a> Running<'a> {
         if let Some(env) = container["env"].as_array_mut().filter(|env| env.iter().all(|it| place(it).is_some())) {
             env.sort_by_key(place);
         }
+    }
+
+    /// Gives each of our volumes the name of the one that is mounted at its path. Fails if that would swap its data.
+    pub fn keep_volumes(&self, template: &mut Value, volumes: &Volumes) -> Result<(), String> {
+        let claim = |source: &Value| source["persistentVolumeClaim"]["claimName"].as_str().map(str::to_owned);
+        let directory = |mount: &Value| text(mount, "/mountPath").trim_end_matches('/').to_owned();
+        let (mounts, sources) =
+            (items(self.container, "/volumeMounts"), self.deployment.items("/spec/template/spec/volumes"));
+        let is_ours = |source: &Value| {
+            items(&self.pinned.applied, "/spec/template/spec/volumes").iter().any(|it| it["name"] == source["name"])
+        };
+        let mut names = BTreeMap::new();
+        for (mount, source) in volumes.mounts.iter().zip(&volumes.sources) {
+            let (key, path, name) = (self.deployment.key(), directory(mount), text(source, "/name"));
+            let mounted = mounts.iter().find(|it| directory(it) == path).map(|it| text(it, "/name"));
+            let Some(theirs) = sources.iter().find(|it| it["name"] == mounted.unwrap_or(name)) else { continue };
+            let is_same =
+                claim(theirs) == claim(source) && theirs["emptyDir"].is_null() == source["emptyDir"].is_null();
+            match claim(theirs) {
+                _ if is_same || is_ours(theirs) => drop(names.insert(name, theirs["name"].clone())),
+                _ if mounted.is_none() => {
+                    return Err(format!("{key} has another volume named {name}; set a name for {path}"));
+                }
+                Some(claim) => return Err(format!("{key} keeps {path} in the claim {claim}; write claim: {claim}")),
+                None => return Err(format!("{key} has another sort of volume at {path}; leave it out of volumes")),
+            }
+        }
+        let rename = |list: Option<&mut Value>| {
+            for item in list.and_then(Value::as_array_mut).into_iter().flatten() {
+                names.get(text(item, "/name")).cloned().into_iter().for_each(|name| item["name"] = name);
+            }
+        };
+        rename(template.pointer_mut("/spec/volumes"));
+        for list in ["/spec/containers", "/spec/initContainers"] {
+            let containers = template.pointer_mut(list).and_then(Value::as_array_mut).into_iter().flatten();
+            containers.for_each(|container| rename(container.get_mut("volumeMounts")));
+        }
+        Ok(())
     }
 
     fn is_served_on(&self, number: &serde_json::Number, app: &App) -> bool {

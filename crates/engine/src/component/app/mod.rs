@@ -1,36 +1,50 @@
-//! `app`: a Deployment, with a Service, an autoscaler, a disruption budget and an Ingress as needed.
+//! `app`: a Deployment, with a Service, an autoscaler, a disruption budget, claims, an Ingress and an HTTPRoute as needed.
 
 mod adopted;
+mod network;
+mod ports;
 
-use platform_api::{App, Autoscale, Ingress, names};
+use std::borrow::Cow;
+
+use platform_api::{App, Autoscale, Protocol, names};
 use serde_json::{Value, json};
 
 use self::adopted::Running;
-use super::pod::Pod;
+use super::pod::{Pod, Volumes};
 use crate::compile::Shape;
 use crate::kube::{Kind, Path, at, edit, items, kinds, naming};
-use crate::model::{Problem, Reason, Role, Wait};
+use crate::model::{Problem, Reason, Role, UNKNOWN, Wait};
 use crate::render::scope::data;
-use crate::render::{Context, Draft, Expansion, Holds, Type, ensure, given, manifest, unless_empty};
+use crate::render::{Context, Draft, Expansion, Holds, Type, ensure, given, manifest, map, unless_empty};
 
 pub const TYPE: Type = Type { name: "app", main: "deployment", outputs, expand };
 
 const AUTOSCALER: Kind = Kind::known("autoscaling", "HorizontalPodAutoscaler");
 const BUDGET: Kind = Kind::known("policy", "PodDisruptionBudget");
-const INGRESS: Kind = Kind::known("networking.k8s.io", "Ingress");
 const CONTAINER: &str = "/spec/template/spec/containers/0";
 
 fn outputs(written: &Value) -> Shape {
-    let listens = !written.is_object() || !written["port"].is_null();
-    Shape::outputs(if listens { &["host", "port", "url"] } else { &[] }, &[], [])
+    let listens = !written.is_object() || !written["port"].is_null() || !written["ports"].is_null();
+    let ports = Shape::named(if written.is_object() { &written["ports"] } else { written }, &Shape::Plain);
+    Shape::outputs(if listens { &["host", "port", "url"] } else { &[] }, &[], listens.then_some(("ports", ports)))
 }
 
 fn expand(context: &Context) -> Result<Expansion, Problem> {
-    let app = given(&context.component.app, "app")?;
-    let path = Path::of("app");
+    let mut app = Cow::Borrowed(given(&context.component.app, "app")?);
+    if let (None, Some(first)) = (app.port, app.ports.first().map(|it| it.port)) {
+        app.to_mut().port = Some(first);
+    }
+    let (app, path) = (&*app, Path::of("app"));
+    ports::check(app)?;
     let needs_port = app.service.is_some() || app.ingress.is_some() || app.health_path.is_some();
     ensure(app.port.is_some() || !needs_port, || path.key("port"), "service, ingress and healthPath need a port")?;
+    ensure(app.port.is_some() || app.route.is_none(), || path.key("port"), "a route needs a port")?;
     ensure(app.port != Some(0), || path.key("port"), "a port is from 1 to 65535")?;
+    let is_shared = app.autoscale.as_ref().map_or(app.replicas, |it| it.max) > 1;
+    if let Some(index) = app.volumes.iter().position(|it| it.size.is_some() && is_shared) {
+        let message = "a volume with a size serves one pod; keep to one replica, or use a claim that is ReadWriteMany";
+        return Err(Problem::invalid(path.key("volumes").index(index).key("size"), message));
+    }
 
     let name = context.service_name(naming::LABEL);
     let own_selector = json!({"matchLabels": {names::APP: naming::fit(&name, naming::LABEL)}});
@@ -40,20 +54,27 @@ fn expand(context: &Context) -> Result<Expansion, Problem> {
     let selector = running.as_ref().map_or(&own_selector, |it| it.deployment.at("/spec/selector"));
     let objects = Objects { context, app, name: &name, selector, running };
 
-    let (deployment, container) = objects.deployment()?;
-    let mut drafts = vec![deployment];
-    let (service, port) = app.port.map(|port| objects.service(port, &container)).unzip();
+    let volumes = Pod::of_app(app).volumes(context, &name)?;
+    let (deployment, container) = objects.deployment(&volumes)?;
+    let mut drafts = volumes.claims;
+    // The Deployment waits only until its claims are applied: a class may bind them once a pod asks for them.
+    let main = drafts.len();
+    drafts.push(deployment.after(0..main, Wait::Applied));
+    let (service, port) = app.port.map(|port| objects.service(port, &container)).transpose()?.unzip();
     let autoscaler = app.autoscale.as_ref().map(|it| objects.autoscaler(it, &container)).transpose()?;
     let others = service.into_iter().chain(autoscaler).chain(objects.budget());
-    drafts.extend(others.map(|draft| draft.after([0], Wait::Applied)));
-    if let (Some(ingress), Some(port)) = (&app.ingress, port) {
-        drafts.push(objects.ingress(ingress, port).after([1], Wait::Applied));
-    }
+    drafts.extend(others.map(|draft| draft.after([main], Wait::Applied)));
+    let Some(port) = port else { return Ok(Expansion::new(drafts, [])) };
+    let ingress = app.ingress.as_ref().map(|it| objects.ingress(it, port));
+    let route = app.route.as_ref().map(|it| objects.route(it, port)).transpose()?;
+    drafts.extend(ingress.into_iter().chain(route).map(|draft| draft.after([main + 1], Wait::Applied)));
 
     let host = format!("{name}.{}.svc", context.namespace());
-    let outputs =
-        port.map(|port| [("url", data(format!("http://{host}:{port}"))), ("port", data(port)), ("host", data(host))]);
-    Ok(Expansion::new(drafts, outputs.into_iter().flatten()))
+    let number = |it| if Some(it) == ports::listed(app) { port } else { it.port };
+    let listed =
+        (!app.ports.is_empty()).then(|| ("ports", map(app.ports.iter().map(|it| (&*it.name, data(number(it)))))));
+    let outputs = [("url", data(format!("http://{host}:{port}"))), ("port", data(port)), ("host", data(host))];
+    Ok(Expansion::new(drafts, outputs.into_iter().chain(listed)))
 }
 
 /// What the objects of one app share.
@@ -78,26 +99,35 @@ impl Objects<'_> {
     }
 
     /// The Deployment, and the app's container as the overrides leave it.
-    fn deployment(&self) -> Result<(Draft, Value), Problem> {
+    fn deployment(&self, volumes: &Volumes) -> Result<(Draft, Value), Problem> {
         let Self { context, app, selector, .. } = *self;
-        let App { image, command, args, env, files, resources, .. } = app;
-        let pod = Pod { path: Path::of("app"), image, command, args, env, files, resources };
-        let mut template = pod.template(context)?;
-        let container = &mut template["spec"]["containers"][0];
+        let pod = Pod::of_app(app);
+        let mut template = pod.template(context, volumes)?;
+        let (container, listed) = (&mut template["spec"]["containers"][0], ports::listed(app));
         if let Some(port) = app.port {
             // A named port lets old and new pods serve side by side while the number changes.
-            container["ports"] = json!([{"name": "main", "containerPort": port, "protocol": "TCP"}]);
+            container["ports"] = json!([{"name": ports::MAIN, "containerPort": port, "protocol": "TCP"}]);
             container["readinessProbe"] = match &app.health_path {
                 Some(path) => json!({"httpGet": {"path": path, "port": port}, "periodSeconds": 5}),
+                None if listed.is_some_and(|it| ports::protocol(it) != Protocol::Tcp) => Value::Null,
                 None => json!({"tcpSocket": {"port": port}, "periodSeconds": 5}),
             };
         }
+        let mut doubt = None;
         match &self.running {
-            Some(running) => running.keep_pods_running(&mut template, app),
+            Some(running) => {
+                running.keep_pods_running(&mut template, app);
+                doubt = running.doubt(app).or_else(|| running.keep_volumes(&mut template, volumes).err());
+            }
             None => edit::merge(&mut template["metadata"]["labels"], &selector["matchLabels"]),
         }
+        let container = &mut template["spec"]["containers"][0];
+        let unlisted = items(container, "/ports").iter().filter(|_| listed.is_none()).cloned();
+        container["ports"] = unless_empty(Vec::from_iter(unlisted.chain(app.ports.iter().map(ports::of_container))));
+        ports::add_probes(context, app, container)?;
         let replicas = app.autoscale.as_ref().map_or(app.replicas, |autoscale| autoscale.min);
-        let spec = json!({"replicas": replicas, "selector": selector, "template": template});
+        let spec =
+            json!({"replicas": replicas, "selector": selector, "strategy": strategy(app)?, "template": template});
         let manifest = manifest("apps/v1", "Deployment", self.name, spec);
         let container = at(&context.overridden("deployment", manifest.clone()), CONTAINER).clone();
 
@@ -116,32 +146,11 @@ impl Objects<'_> {
         if app.autoscale.is_some() || self.is_adopted() && !sets_replicas && !is_overridden {
             draft.ignore = &["spec.replicas"];
         }
-        let doubt = self.running.as_ref().and_then(|running| running.doubt(app));
         Ok((draft.default_unless(sets_replicas, "/spec/replicas").refused(Reason::AdoptionUnclear, doubt), container))
     }
 
     fn is_adopted(&self) -> bool {
         self.running.as_ref().is_some_and(|running| running.pinned.is_adopted())
-    }
-
-    /// The Service, and its port.
-    fn service(&self, app_port: u16, container: &Value) -> (Draft, u16) {
-        let service = self.app.service.clone().unwrap_or_default();
-        // An override may have renamed the container's port.
-        let is_named = self.running.is_none() && items(container, "/ports").iter().any(|it| it["name"] == "main");
-        let target = if is_named { json!("main") } else { json!(app_port) };
-        let (name, port) = (self.running.is_none().then_some("main"), service.port.unwrap_or(app_port));
-        let mut entry = json!({"name": name, "port": port, "targetPort": target, "protocol": "TCP"});
-        let theirs = self.context.adopted(kinds::SERVICE, self.name);
-        let doubt =
-            theirs.and_then(|it| adopted::keep_service_port(&mut entry, &it, self.running.as_ref(), self.app).err());
-
-        let port = entry["port"].as_u64().and_then(|it| it.try_into().ok()).unwrap_or(port);
-        let labels = self.running.as_ref().map_or(&self.selector["matchLabels"], Running::pod_labels);
-        let spec = json!({"type": service.type_, "selector": labels, "ports": [entry]});
-        let draft = self.draft("service", "v1", &kinds::SERVICE, spec, unless_empty(&service.annotations));
-        let draft = draft.default_unless(self.is_written("service/type"), "/spec/type");
-        (draft.default_unless(self.running.is_none(), "/spec/selector").refused(Reason::AdoptionUnclear, doubt), port)
     }
 
     fn autoscaler(&self, autoscale: &Autoscale, container: &Value) -> Result<Draft, Problem> {
@@ -194,21 +203,25 @@ impl Objects<'_> {
                 .default_unless(self.running.is_none(), "/spec/selector")
         })
     }
+}
 
-    fn ingress(&self, ingress: &Ingress, port: u16) -> Draft {
-        let backend = json!({"service": {"name": self.name, "port": {"number": port}}});
-        let mut spec = json!({
-            "ingressClassName": ingress.class_name,
-            "tls": ingress.tls_secret_name.as_ref().map(|secret| json!([{"hosts": [ingress.host], "secretName": secret}])),
-            "rules": [{"host": ingress.host, "http": {"paths": [{"path": ingress.path, "pathType": "Prefix", "backend": backend}]}}],
-        });
-        let theirs = self.context.adopted(INGRESS, self.name);
-        let has_own_rules = !at(self.context.override_of("ingress"), "/spec/rules").is_null();
-        let path = self.is_written("ingress/path").then_some(&*ingress.path);
-        let doubt =
-            theirs.and_then(|it| adopted::keep_ingress_rules(&mut spec, &it, path).err()).filter(|_| !has_own_rules);
-        let annotations = unless_empty(&ingress.annotations);
-        self.draft("ingress", "networking.k8s.io/v1", &INGRESS, spec, annotations)
-            .refused(Reason::AdoptionUnclear, doubt)
-    }
+fn strategy(app: &App) -> Result<Value, Problem> {
+    let (path, has_data) = (|| Path::of("app.strategy"), app.volumes.iter().any(|it| it.size.is_some()));
+    let strategy = match app.strategy.as_ref().map(|it| &it.0) {
+        // In a rolling update two pods would write to one volume, or the new one would wait for it for ever.
+        None => return Ok(if has_data { json!({"type": "Recreate"}) } else { Value::Null }),
+        Some(Value::String(name)) => json!({"type": name}),
+        Some(other) => other.clone(),
+    };
+    let has_only =
+        |it: &Value, known: [&str; 2]| it.as_object().is_some_and(|it| it.keys().all(|key| known.contains(&&**key)));
+    let rolling = &strategy["rollingUpdate"];
+    let is_valid = has_only(&strategy, ["type", "rollingUpdate"])
+        && match strategy.get("type").map_or(Some("RollingUpdate"), Value::as_str) {
+            Some("Recreate") => rolling.is_null(),
+            Some("RollingUpdate") => rolling.is_null() || has_only(rolling, ["maxSurge", "maxUnavailable"]),
+            other => other.is_some_and(|it| it.contains(UNKNOWN)),
+        };
+    let message = "write Recreate, RollingUpdate, or {rollingUpdate: {maxSurge: 1, maxUnavailable: 0}}";
+    ensure(is_valid, path, message).map(|()| strategy)
 }

@@ -115,9 +115,9 @@ impl KindHandler for Kubernetes {
             guarded: *kind == kinds::PERSISTENT_VOLUME_CLAIM,
             scalable: [kinds::DEPLOYMENT, kinds::STATEFUL_SET].contains(kind),
             hibernation: match (&*kind.group, &*kind.name) {
-                ("apps", "Deployment") => Hibernation::ScalesToZero,
+                ("apps", "Deployment") | ("batch", "CronJob") => Hibernation::ScalesToZero,
                 ("batch", "Job") => Hibernation::Finishes,
-                ("apps", "StatefulSet" | "DaemonSet") | ("batch", "CronJob") => Hibernation::KeepsRunning,
+                ("apps", "StatefulSet" | "DaemonSet") => Hibernation::KeepsRunning,
                 _ => Hibernation::Unaffected,
             },
             ..Traits::default()
@@ -158,13 +158,20 @@ impl KindHandler for Kubernetes {
         if live.kind() == kinds::STATEFUL_SET { claims::abandoned(live, desired, view) } else { Vec::new() }
     }
 
-    fn hibernate(&self, deployment: &mut Value) {
-        edit::set(deployment, &["spec", "replicas"], 0);
+    fn hibernate(&self, manifest: &mut Value) {
+        if Kind::of(manifest) == kinds::CRON_JOB {
+            edit::set(manifest, &["spec", "suspend"], true);
+        } else {
+            edit::set(manifest, &["spec", "replicas"], 0);
+        }
     }
 
     fn is_stopped(&self, live: &Object, view: &dyn View) -> bool {
-        let is_job = live.kind() == kinds::JOB;
-        if is_job { live.is("Complete") || live.is("Failed") } else { workload::is_stopped(live, view) }
+        match &*live.kind().name {
+            "Job" => live.is("Complete") || live.is("Failed"),
+            "CronJob" => live.at("/spec/suspend") == true && live.items("/status/active").is_empty(),
+            _ => workload::is_stopped(live, view),
+        }
     }
 }
 

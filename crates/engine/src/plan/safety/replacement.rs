@@ -3,7 +3,7 @@
 use platform_api::{Phase, StepStatus};
 
 use super::policy::is_same_type;
-use crate::kube::ObjectKey;
+use crate::kube::{ObjectKey, kinds};
 use crate::model::{Body, Content, Desired, Reason, Role, Step, Target};
 use crate::plan::outcome::{Entry, Outcome};
 use crate::plan::pass::{Pass, stem, uid_of};
@@ -33,7 +33,8 @@ pub fn check_replacement(
     dropped_data: &[DroppedData],
     entry: &mut Entry,
 ) -> Option<Outcome> {
-    let desired = step.desired().filter(|_| step.main)?;
+    // The volume of an app or job is not its main step, and is all the data that it has.
+    let desired = step.desired().filter(|it| step.main || it.target.key.kind == kinds::PERSISTENT_VOLUME_CLAIM)?;
     let key = &desired.target.key;
     let before = before.filter(|before| before.applied.is_some());
     // After a loss of status, only the ledger tells the object that was in use from one that was retained.

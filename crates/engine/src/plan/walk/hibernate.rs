@@ -51,7 +51,7 @@ pub fn stop(writer: &mut Writer, live: &Object, old: Option<&Record>) -> Option<
     let is_stopped = handler.is_stopped(live, writer.pass.view);
     let payload = Payload::earlier(writer.desired, manifest, old.clone());
     // With an autoscaler the replica count is an ignored field, so a repair would not notice that it was raised.
-    let was_scaled_up = part == Hibernation::ScalesToZero && live.int("/spec/replicas") != Some(0);
+    let was_scaled_up = part == Hibernation::ScalesToZero && live.int("/spec/replicas").is_some_and(|it| it != 0);
     if old.hash != payload.record.hash || was_scaled_up {
         return Some(writer.apply(live, &payload));
     }

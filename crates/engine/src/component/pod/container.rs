@@ -1,60 +1,41 @@
-//! The pod of an app or job. Secret outputs become references here, so the controller never handles their values.
+//! One container of a pod. Secret outputs become references here, so the controller never handles their values.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use platform_api::{Any, Resources, names};
+use platform_api::{Any, Resources};
 use serde_json::{Value, json};
 
 use crate::expr::Piece;
-use crate::kube::{Path, digest, naming, text};
-use crate::model::{Problem, Reason, SecretKey, UNKNOWN, ledger};
-use crate::render::{Context, ensure, resources, scalar, secret_key, unless_empty};
+use crate::kube::{Path, digest, text};
+use crate::model::{Problem, SecretKey, UNKNOWN};
+use crate::render::{Context, ensure, resources, scalar, unless_empty};
 
-/// Text files are stored in the pod's annotations, and Kubernetes limits all annotations together to 256 KiB.
-const TEXT_FILES_LIMIT: usize = 64 * 1024;
-
-pub struct Pod<'a> {
-    /// `app` or `job`.
+/// One container of a pod, as the user wrote it.
+pub struct Written<'a> {
     pub path: Path,
+    /// The field under which [`Context::secrets`] has its variables.
+    pub secrets: String,
+    pub name: &'a str,
     pub image: &'a str,
     pub command: &'a [Any],
     pub args: &'a [Any],
     pub env: &'a BTreeMap<String, Any>,
-    pub files: &'a BTreeMap<String, String>,
     pub resources: &'a Option<Resources>,
 }
 
-/// A pod's files: the sources of one projected volume, and a mount for each.
-struct Files {
-    sources: Vec<Value>,
-    mounts: Vec<Value>,
-}
-
-impl Pod<'_> {
-    /// A pod template whose one container is `main`.
-    pub fn template(&self, context: &Context) -> Result<Value, Problem> {
+impl Written<'_> {
+    pub fn render(&self, context: &Context, mounts: &[Value]) -> Result<Value, Problem> {
         let plain =
             !self.image.is_empty() && (!self.image.contains(char::is_whitespace) || self.image.contains(UNKNOWN));
         ensure(plain, || self.path.key("image"), "write an image such as nginx:1.27")?;
-        let spec = &context.inputs.platform.spec;
-        let mut labels = spec.common_labels.clone();
-        labels.insert(names::PLATFORM.into(), ledger::name(context.inputs.platform).into());
-        labels.insert(names::COMPONENT.into(), context.component.name.clone());
-        let mut annotations = spec.common_annotations.clone();
-        let Files { sources, mounts } = self.files(context, &mut annotations)?;
-        let volumes = (!sources.is_empty()).then(|| json!([{"name": "files", "projected": {"sources": sources}}]));
-        let container = json!({
-            "name": "main",
+        Ok(json!({
+            "name": self.name,
             "image": self.image,
             "command": self.words("command", self.command)?,
             "args": self.words("args", self.args)?,
             "env": unless_empty(self.env(context)?),
             "resources": resources(self.resources.as_ref(), &self.path)?,
             "volumeMounts": unless_empty(mounts),
-        });
-        Ok(json!({
-            "metadata": {"labels": labels, "annotations": unless_empty(annotations)},
-            "spec": {"containers": [container], "volumes": volumes},
         }))
     }
 
@@ -71,7 +52,7 @@ impl Pod<'_> {
             let path = || self.path.key("env").key(name);
             let valid = !name.is_empty() && name.chars().all(|c| c != '=' && (' '..='~').contains(&c));
             ensure(valid, path, "a variable's name is printable ASCII without =")?;
-            match context.secrets.get(&("env".into(), name.clone())).map(Vec::as_slice) {
+            match context.secrets.get(&(self.secrets.clone(), name.clone())).map(Vec::as_slice) {
                 Some([Piece::Secret(key)]) => references.push(reference(name, key)),
                 Some(pieces) => {
                     let mut joined = String::new();
@@ -133,55 +114,6 @@ impl Pod<'_> {
         }
         sorted.append(&mut variables);
         sorted
-    }
-
-    /// Each file is mounted by itself, so that it hides nothing else in its directory. Text is part of the pod
-    /// template, not a ConfigMap, so that a running pod never sees a new file before its rollout.
-    fn files(&self, context: &Context, annotations: &mut BTreeMap<String, String>) -> Result<Files, Problem> {
-        let size: usize = self.files.values().map(String::len).sum();
-        let message = "text files may be 64 KiB in all; put larger ones in a ConfigMap, and mount it with overrides";
-        ensure(size <= TEXT_FILES_LIMIT, || self.path.key("files"), message)?;
-        let (mut sources, mut mounts) = (Vec::new(), Vec::new());
-        for (file, text) in self.files {
-            let path = || self.path.key("files").key(file);
-            let valid =
-                file.strip_prefix('/').is_some_and(|it| it.split('/').all(|part| !matches!(part, "" | "." | "..")));
-            let message = "write the absolute path of a file, such as /etc/app/ca.crt";
-            ensure(valid || file.contains(UNKNOWN), path, message)?;
-            let id = format!("file-{}", &digest::of_bytes(file)[..8]);
-            sources.push(match context.secrets.get(&("files".into(), file.clone())).map(Vec::as_slice) {
-                Some([Piece::Secret(key)]) => {
-                    json!({"secret": {"name": key.secret, "items": [{"key": key.key, "path": id}]}})
-                }
-                Some(_) => {
-                    let message =
-                        "a file is text or one whole key of a Secret, and cannot mix them; build the text in env";
-                    return Err(Problem::new(Reason::SecretMisplaced, path(), message));
-                }
-                None => {
-                    let annotation = format!("{}/{id}", names::GROUP);
-                    let field =
-                        json!({"apiVersion": "v1", "fieldPath": format!("metadata.annotations['{annotation}']")});
-                    annotations.insert(annotation, text.clone());
-                    json!({"downwardAPI": {"items": [{"path": id, "fieldRef": field}]}})
-                }
-            });
-            mounts.push(json!({"name": "files", "mountPath": file, "subPath": id, "readOnly": true}));
-        }
-        Ok(Files { sources, mounts })
-    }
-
-    /// The secret values that the pod uses.
-    pub fn secret_keys(&self, context: &Context) -> Vec<SecretKey> {
-        let handles = context.secrets.values().flatten().filter_map(|piece| match piece {
-            Piece::Secret(key) => Some(key.clone()),
-            Piece::Text(_) => None,
-        });
-        let written = self.env.values().filter_map(|value| {
-            let source = &value.0.get("valueFrom").unwrap_or(&value.0)["secretKeyRef"];
-            Some(secret_key(source["name"].as_str().filter(|it| naming::is_object_name(it))?, source["key"].as_str()?))
-        });
-        handles.chain(written).collect::<BTreeSet<_>>().into_iter().collect()
     }
 }
 
