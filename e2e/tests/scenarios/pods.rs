@@ -119,3 +119,24 @@ fn a_scheduled_job_follows_its_dependencies_and_is_suspended_in_hibernation() {
     s.gone("CronJob/p-digest-daily");
     assert_eq!(s.names("Job"), ["p-digest-daily"]);
 }
+
+#[test]
+fn a_claim_stays_while_the_object_that_names_its_path_is_gone() {
+    let s = Scenario::start();
+    let layout = "{apiVersion: v1, kind: ConfigMap, metadata: {name: layout}, data: {path: /data}}";
+    s.apply(layout);
+    let p = s.platform(
+        "p",
+        "
+        components:
+        - {name: layout, existing: {apiVersion: v1, kind: ConfigMap, name: layout}}
+        - {name: web, app: {image: web, volumes: [{path: '${layout.data.path}', size: 1Gi, deletionPolicy: Delete}]}}",
+    );
+    p.ready();
+    let mark = s.mark();
+    s.delete("ConfigMap/layout");
+    p.wait("not Ready", &|it| !it.is("Ready"));
+    s.apply(layout);
+    p.ready();
+    s.writes().since(mark).to_children().assert_none();
+}

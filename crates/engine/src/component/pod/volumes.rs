@@ -27,9 +27,14 @@ impl Pod<'_> {
         let (mut found, mut names, mut paths) = (Volumes::default(), BTreeSet::new(), BTreeSet::new());
         for (index, volume) in self.volumes.iter().enumerate() {
             let path = self.path.key("volumes").index(index);
+            // A step named after a value that is not known yet would make the claim in use look dropped. An error that
+            // quotes such a value leaves the whole component undecided instead.
+            let is_known =
+                !volume.path.contains(UNKNOWN) && !volume.name.as_ref().is_some_and(|it| it.contains(UNKNOWN));
+            ensure(is_known, || path.clone(), &format!("its path or name is {UNKNOWN}"))?;
             let directory = volume.path.strip_suffix('/').unwrap_or(&volume.path);
             let message = "write the absolute path of a directory, such as /var/lib/app";
-            ensure(is_absolute(directory) || directory.contains(UNKNOWN), || path.key("path"), message)?;
+            ensure(is_absolute(directory), || path.key("path"), message)?;
             let is_free = paths.insert(directory) && !self.files.contains_key(directory);
             ensure(is_free, || path.key("path"), "another volume or file is mounted there; choose another path")?;
             let name = name_of(volume, &path)?;
