@@ -126,7 +126,7 @@ impl Node {
                 if vars.is_spent() || found.len() >= limits::PROBLEMS {
                     *self = Self::Literal(Value::Null);
                 } else if let Err(error) = vars.resolve(&mut expression.template) {
-                    found.push(super::vars::problem(&error, expression.path.clone()));
+                    found.push(unresolved(&error, expression.path.clone()));
                     *self = Self::Literal(Value::Null);
                 }
             }
@@ -158,6 +158,12 @@ impl std::fmt::Display for Node {
             Self::List(_) | Self::Map(_) => f.write_str("..."),
         }
     }
+}
+
+/// The problem of a var that cannot be put into an expression.
+pub(super) fn unresolved(error: &expr::Error, path: Path) -> Problem {
+    let reason = if matches!(error, expr::Error::Limit(_)) { Reason::TooLarge } else { Reason::UnknownReference };
+    Problem::new(reason, path, error.to_string())
 }
 
 fn holds_expression(value: &Value) -> bool {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::node::Node;
+use super::node::{Node, unresolved};
 use super::{Owner, Scope, report};
 use crate::expr::Error;
 use crate::expr::vars::{NAME, Var, Vars};
@@ -44,7 +44,7 @@ pub(super) fn compile(written: &[(String, Path, Value)], scope: &Scope, problems
             scope.check_all(&node, Owner::Var, &mut found);
         }
         let var = (found.is_empty() && !vars.is_spent()).then(|| share(node, &mut vars));
-        let var = var.and_then(|it| it.map_err(|error| found.push(problem(&error, Path::default()))).ok());
+        let var = var.and_then(|it| it.map_err(|error| found.push(unresolved(&error, Path::default()))).ok());
         vars.define(name, var.unwrap_or_else(|| Var::literal(&Value::Null)));
         report(found, path, problems);
     }
@@ -81,9 +81,4 @@ fn share(node: Node, vars: &mut Vars) -> Result<Arc<Var>, Error> {
             vars.map(entries)
         }
     }
-}
-
-pub(super) fn problem(error: &Error, path: Path) -> Problem {
-    let reason = if matches!(error, Error::Limit(_)) { Reason::TooLarge } else { Reason::UnknownReference };
-    Problem::new(reason, path, error.to_string())
 }

@@ -5,21 +5,22 @@ use cel::common::ast::operators;
 use serde_json::Value as Json;
 use sha2::{Digest, Sha256};
 
-use super::functions::{self, Called, Style, to_json};
+use super::functions::{self, Style, to_json};
 use super::value::{self, Cursor, present, type_name};
-use super::{EvalError, budget, excerpt};
+use super::{EvalError, excerpt};
 
-pub(super) fn call(function: &str, args: &[Value]) -> Called {
-    Some(match (function, args) {
-        ("merge", [_, ..]) => merge(args),
+/// Calls any function or operator.
+pub(super) fn apply(function: &str, style: Style, args: Vec<Value>) -> Result<Value, EvalError> {
+    match (function, &args[..]) {
+        ("merge", [_, ..]) => merge(&args),
         ("sum", [Value::List(items)]) => sum(items),
         ("json.encode", [value]) => to_json(value).map(|json| json.to_string().into()),
         ("json.decode", [Value::String(text)]) => decode(text),
         ("yaml.encode", [value]) => to_json(value).and_then(|json| yaml(&json)),
         ("hash.sha256", [Value::String(text)]) => Ok(sha256(text.as_bytes())),
         ("hash.sha256", [Value::Bytes(bytes)]) => Ok(sha256(bytes)),
-        _ => return None,
-    })
+        _ => functions::apply(function, style, args),
+    }
 }
 
 /// Not recursive: two sources of one `env` entry, merged field by field, would make an entry that is neither.
@@ -71,17 +72,6 @@ fn yaml(json: &Json) -> Result<Value, EvalError> {
         Ok(text) => Ok(text.into()),
         Err(error) => Err(EvalError::failed(format!("`yaml.encode` failed: {error}"))),
     }
-}
-
-/// The cost of indenting a value that stands at `depth`, which can be many times that of the value.
-pub(super) fn indentation(value: &Value, depth: usize) -> usize {
-    let inner = |value| indentation(value, depth + 1);
-    budget::of_text(2 * depth)
-        + match present(value) {
-            Some(Value::List(items)) => items.iter().map(inner).sum(),
-            Some(Value::Map(map)) => map.map.values().map(inner).sum(),
-            _ => 0,
-        }
 }
 
 fn sha256(bytes: &[u8]) -> Value {

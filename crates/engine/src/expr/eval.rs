@@ -9,10 +9,9 @@ use cel::common::ast::operators;
 
 use super::escape::unescape;
 use super::functions::{self, LoopKind, Style};
-use super::syntax::{Base, Item, Loop, Node, Path};
+use super::syntax::{Base, Body, Item, Loop, Node, Path, Var};
 use super::value::{self, Cursor, as_optional, present, refuse_secrets, type_name, weight};
-use super::vars::{Body, Var};
-use super::{Budget, Data, Error, EvalError, Part, Rendered, Variables, excerpt, matching, output};
+use super::{Budget, Data, Error, EvalError, Part, Rendered, Variables, data, excerpt, matching, output};
 
 type Outcome<T = Value> = Result<T, EvalError>;
 
@@ -120,7 +119,7 @@ impl<'a> Walk<'a, '_> {
             // Merging only moves values.
             ("merge", _) => {
                 self.budget.charge(args.iter().map(weight).sum())?;
-                return functions::apply(function, style, args);
+                return data::apply(function, style, args);
             }
             _ => {}
         }
@@ -129,7 +128,7 @@ impl<'a> Walk<'a, '_> {
             return matching::matches(text, pattern, self.budget).map(Value::Bool);
         }
         self.budget.charge(functions::surcharge(function, &args))?;
-        let result = functions::apply(function, style, args)?;
+        let result = data::apply(function, style, args)?;
         self.budget.charge(weight(&result))?;
         Ok(result)
     }

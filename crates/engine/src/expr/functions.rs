@@ -6,8 +6,9 @@ use std::sync::{Arc, LazyLock};
 use cel::common::ast::{CallExpr, Expr, IdedExpr, operators};
 use cel::{Context, Env, ExecutionError, Value, extensions};
 
-use super::value::{as_optional, list, refuse_secrets, sorted, type_name, whole};
-use super::{Error, EvalError, budget, data, excerpt, quantity, version};
+use super::call::compare;
+use super::value::{as_optional, list, present, refuse_secrets, sorted, type_name, whole};
+use super::{Error, EvalError, budget, excerpt, quantity, version};
 use serde_json::Value as Json;
 
 pub(super) const FUNCTIONS: &str = "bool bytes double duration dyn int matches size string timestamp type uint \
@@ -25,9 +26,6 @@ const OWN_FUNCTIONS: &str =
 
 const OWN_METHODS: &str = "sum add sub sign isInteger asInteger asApproximateFloat isLessThan isGreaterThan compareTo \
     major minor patch";
-
-/// The result of a call; `None` if the module that was asked has no such function for these arguments.
-pub(super) type Called = Option<Result<Value, EvalError>>;
 
 /// How a function is called: `size(x)` or `x.size()`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -130,14 +128,26 @@ pub(super) fn surcharge(function: &str, args: &[Value]) -> usize {
         ("indexOf" | "lastIndexOf", [Value::String(text), Value::String(part), ..]) => product(text.len(), part.len()),
         // Each of these may start a value, which takes far more memory than its text.
         ("json.decode", [Value::String(text)]) => text.matches([',', ':', '[']).count(),
-        ("yaml.encode", [value]) => data::indentation(value, 0),
+        ("yaml.encode", [value]) => indentation(value, 0),
         ("sum", [Value::List(items)]) => items.len().saturating_mul(4),
         _ => 4,
     }
 }
 
+/// The cost of indenting a value that stands at `depth`, which can be many times that of the value.
+fn indentation(value: &Value, depth: usize) -> usize {
+    let inner = |value| indentation(value, depth + 1);
+    budget::of_text(2 * depth)
+        + match present(value) {
+            Some(Value::List(items)) => items.iter().map(inner).sum(),
+            Some(Value::Map(map)) => map.map.values().map(inner).sum(),
+            _ => 0,
+        }
+}
+
+/// Calls any function but those of `data`, which are built on these.
 pub(super) fn apply(function: &str, style: Style, mut args: Vec<Value>) -> Result<Value, EvalError> {
-    if let Some(result) = [data::call, quantity::call, version::call].iter().find_map(|call| call(function, &args)) {
+    if let Some(result) = quantity::call(function, &args).or_else(|| version::call(function, &args)) {
         return result;
     }
     // To cel, a quantity or version is never equal to text, so such a comparison would be false without a word.
@@ -182,20 +192,6 @@ pub(super) fn apply(function: &str, style: Style, mut args: Vec<Value>) -> Resul
 
 fn is_own(value: &Value) -> bool {
     quantity::held_by(value).is_some() || version::held_by(value).is_some()
-}
-
-/// The result of a comparison, given the order of its two sides.
-pub(super) fn compare(function: &str, order: Ordering) -> Called {
-    Some(Ok(match function {
-        operators::EQUALS => order.is_eq().into(),
-        operators::NOT_EQUALS => order.is_ne().into(),
-        operators::LESS | "isLessThan" => order.is_lt().into(),
-        operators::LESS_EQUALS => order.is_le().into(),
-        operators::GREATER | "isGreaterThan" => order.is_gt().into(),
-        operators::GREATER_EQUALS => order.is_ge().into(),
-        "compareTo" => Value::Int(order as i64),
-        _ => return None,
-    }))
 }
 
 /// cel's messages print whole operands, with maps in random order, so status would change on every pass. Ours name

@@ -6,6 +6,7 @@
 //! needs whole objects converted before it starts.
 
 mod budget;
+mod call;
 mod data;
 mod escape;
 mod eval;

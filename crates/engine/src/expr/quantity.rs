@@ -6,7 +6,7 @@ use cel::Value;
 use cel::common::ast::operators::{ADD, DIVIDE, MULTIPLY, NEGATE, SUBSTRACT};
 use cel::objects::Opaque;
 
-use super::functions::{Called, compare};
+use super::call::{Called, compare};
 use super::{EvalError, excerpt};
 use crate::kube::quantity::{self, Quantity};
 

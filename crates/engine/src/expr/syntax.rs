@@ -1,12 +1,14 @@
 //! From source text to our tree. cel parses with its macros off, and loops become nodes here, so that the
 //! evaluator sees `map` and `all` as what they are rather than as folds.
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
 use cel::common::ast::{CallExpr, EntryExpr, Expr, IdedExpr, operators};
 use cel::{Env, Value};
 
 use super::functions::{self, LOOPS, LoopKind, Style};
-use super::vars::Read;
-use super::{Error, excerpt};
+use super::{Error, Reference, Template, excerpt};
 
 const MAX_LENGTH: usize = 4096;
 const MAX_DEPTH: u16 = 48;
@@ -70,6 +72,35 @@ pub(super) struct Loop {
     pub range: Node,
     pub filter: Option<Node>,
     pub body: Node,
+}
+
+/// The value of a var, or a part of one. All that read it share it.
+#[derive(Debug)]
+pub(crate) struct Var {
+    pub(super) body: Body,
+    pub(super) references: Vec<Reference>,
+    /// How deep its evaluation recurses.
+    pub(super) depth: usize,
+}
+
+#[derive(Debug)]
+pub(super) enum Body {
+    Literal(Value),
+    Template(Template),
+    List(Vec<Arc<Var>>),
+    /// A map whose keys are all written out.
+    Fields(BTreeMap<String, Arc<Var>>),
+    Map(Vec<(Arc<Var>, Arc<Var>)>),
+}
+
+/// A var, or a field of one, as the start of a path.
+#[derive(Clone, Debug)]
+pub(super) struct Read {
+    /// Such as `vars.env.HOST`.
+    pub name: String,
+    pub var: Arc<Var>,
+    /// Whether it was reached through `.?`.
+    pub optional: bool,
 }
 
 pub(super) fn parse(source: &str) -> Result<Node, Error> {

@@ -11,7 +11,7 @@ use super::escape::{escape, unescape};
 use super::format::Format;
 use super::functions::{self, LoopKind, Style};
 use super::syntax::{Base, Loop, Node, Path};
-use super::{Budget, matching, value};
+use super::{Budget, data, matching, value};
 use crate::kube::schema::{INT_OR_STRING, KEEPS_UNKNOWN};
 use crate::kube::{suggest, text};
 
@@ -225,7 +225,7 @@ impl<'a> Inference<'a> {
             ("matches", [Value::String(text), Value::String(source)]) => {
                 matching::matches(text, source, &mut self.budget).map(Value::Bool)
             }
-            _ => functions::apply(function, style, samples),
+            _ => data::apply(function, style, samples),
         };
         match result {
             Ok(result) => Ok(Type::of_value(&result)),

@@ -9,7 +9,8 @@ use std::sync::Arc;
 use cel::Value;
 use serde_json::Value as Json;
 
-use super::syntax::{Base, Node, Path};
+pub(crate) use super::syntax::Var;
+use super::syntax::{Base, Body, Node, Path, Read};
 use super::value::Cursor;
 use super::{Error, Part, Reference, Template};
 use crate::kube::limits::{VAR_DEPTH, VAR_REFERENCES};
@@ -17,35 +18,6 @@ use crate::kube::suggest;
 
 /// The variable.
 pub(crate) const NAME: &str = "vars";
-
-/// The value of a var, or a part of one. All that read it share it.
-#[derive(Debug)]
-pub(crate) struct Var {
-    pub(super) body: Body,
-    pub(super) references: Vec<Reference>,
-    /// How deep its evaluation recurses.
-    depth: usize,
-}
-
-#[derive(Debug)]
-pub(super) enum Body {
-    Literal(Value),
-    Template(Template),
-    List(Vec<Arc<Var>>),
-    /// A map whose keys are all written out.
-    Fields(BTreeMap<String, Arc<Var>>),
-    Map(Vec<(Arc<Var>, Arc<Var>)>),
-}
-
-/// A var, or a field of one, as the start of a path.
-#[derive(Clone, Debug)]
-pub(super) struct Read {
-    /// Such as `vars.env.HOST`.
-    pub name: String,
-    pub var: Arc<Var>,
-    /// Whether it was reached through `.?`.
-    pub optional: bool,
-}
 
 /// The vars that are defined so far.
 #[derive(Default)]

@@ -6,7 +6,7 @@ use cel::Value;
 use cel::objects::Opaque;
 use semver::Version;
 
-use super::functions::{Called, compare};
+use super::call::{Called, compare};
 use super::{EvalError, excerpt};
 
 /// The budget counts a version as one small value, so its text must be short.
