@@ -151,8 +151,7 @@ pub(super) fn apply(function: &str, style: Style, mut args: Vec<Value>) -> Resul
         return result;
     }
     // To cel, a quantity or version is never equal to text, so such a comparison would be false without a word.
-    let is_mixed = compare(function, Ordering::Equal).is_some() && args.iter().any(is_own);
-    if is_mixed || [OWN_FUNCTIONS, OWN_METHODS].iter().any(|list| list.split(' ').any(|name| name == function)) {
+    if compare(function, Ordering::Equal).is_some() && args.iter().any(is_own) {
         return Err(explain(&ExecutionError::MissingArgumentOrTarget, function, &args));
     }
     // JSON has one kind of number, so `replicas * 1.5` must work although CEL keeps the two apart.
@@ -199,6 +198,7 @@ fn is_own(value: &Value) -> bool {
 fn explain(error: &ExecutionError, function: &str, args: &[Value]) -> EvalError {
     let name = function.trim_matches(['_', '@']);
     let types: Vec<_> = args.iter().map(type_name).collect();
+    let is_ours = || [OWN_FUNCTIONS, OWN_METHODS].iter().any(|list| list.split(' ').any(|it| it == function));
     EvalError::mistyped(match error {
         ExecutionError::DivisionByZero(_) | ExecutionError::RemainderByZero(_) => {
             return EvalError::failed("division by zero");
@@ -207,7 +207,8 @@ fn explain(error: &ExecutionError, function: &str, args: &[Value]) -> EvalError 
         ExecutionError::FunctionError { message, .. } => {
             return EvalError::failed(format!("`{name}` failed: {}", excerpt(message)));
         }
-        ExecutionError::UndeclaredReference(_) => format!("there is no function `{name}`"),
+        // One of our own functions reaches cel only if it does not take these arguments.
+        ExecutionError::UndeclaredReference(_) if !is_ours() => format!("there is no function `{name}`"),
         _ if name == "+" && types.iter().any(|name| name == "string") => {
             format!("`+` does not take ({}); convert with string() or int()", types.join(", "))
         }
@@ -231,8 +232,9 @@ pub(super) fn to_json(value: &Value) -> Result<Json, EvalError> {
             let entries = sorted(map).into_iter().map(|(key, value)| Ok((key.to_string(), to_json(value)?)));
             Json::Object(entries.collect::<Result<_, EvalError>>()?)
         }
-        Value::Timestamp(_) | Value::Duration(_) => to_json(&apply("string", Style::Function, vec![value.clone()])?)?,
-        _ if is_own(value) => to_json(&apply("string", Style::Function, vec![value.clone()])?)?,
+        _ if matches!(value, Value::Timestamp(_) | Value::Duration(_)) || is_own(value) => {
+            to_json(&apply("string", Style::Function, vec![value.clone()])?)?
+        }
         Value::Bytes(_) => return unfit("the result is bytes; wrap it in string() or base64.encode()"),
         _ => match as_optional(value) {
             Some(inner) => inner.map_or(Ok(Json::Null), to_json)?,

@@ -94,7 +94,10 @@ impl Vars {
                 depth = depth.max(self.node(tree)?);
             }
         }
-        *template = Template { depth, ..Template::of(std::mem::take(&mut template.parts)) };
+        if template.references.iter().any(|it| it.root == NAME) {
+            *template = Template::of(std::mem::take(&mut template.parts));
+        }
+        template.depth = depth;
         Ok(())
     }
 

@@ -40,7 +40,7 @@ fn expand(context: &Context) -> Result<Expansion, Problem> {
     ensure(app.port.is_some() || !needs_port, || path.key("port"), "service, ingress and healthPath need a port")?;
     ensure(app.port.is_some() || app.route.is_none(), || path.key("port"), "a route needs a port")?;
     ensure(app.port != Some(0), || path.key("port"), "a port is from 1 to 65535")?;
-    let is_shared = app.autoscale.as_ref().map_or(app.replicas, |it| it.max) > 1;
+    let is_shared = most_pods(app) > 1;
     if let Some(index) = app.volumes.iter().position(|it| it.size.is_some() && is_shared) {
         let message = "a volume with a size serves one pod; keep to one replica, or use a claim that is ReadWriteMany";
         return Err(Problem::invalid(path.key("volumes").index(index).key("size"), message));
@@ -70,7 +70,8 @@ fn expand(context: &Context) -> Result<Expansion, Problem> {
     drafts.extend(ingress.into_iter().chain(route).map(|draft| draft.after([main + 1], Wait::Applied)));
 
     let host = format!("{name}.{}.svc", context.namespace());
-    let number = |it| if Some(it) == ports::listed(app) { port } else { it.port };
+    let own = ports::listed(app);
+    let number = |it| if Some(it) == own { port } else { it.port };
     let listed =
         (!app.ports.is_empty()).then(|| ("ports", map(app.ports.iter().map(|it| (&*it.name, data(number(it)))))));
     let outputs = [("url", data(format!("http://{host}:{port}"))), ("port", data(port)), ("host", data(host))];
@@ -187,7 +188,6 @@ impl Objects<'_> {
     }
 
     fn budget(&self) -> Option<Draft> {
-        let most = self.app.autoscale.as_ref().map_or(self.app.replicas, |autoscale| autoscale.max);
         // Adopted pods may have a budget under another name, and a pod with two can never be evicted.
         let is_wanted = || {
             !self.is_adopted()
@@ -196,13 +196,17 @@ impl Objects<'_> {
         };
         // A pod that never turns ready must not block a node's drain.
         let spec = json!({"maxUnavailable": 1, "selector": self.selector, "unhealthyPodEvictionPolicy": "AlwaysAllow"});
-        (most > 1 && is_wanted()).then(|| {
+        (most_pods(self.app) > 1 && is_wanted()).then(|| {
             self.draft("budget", "policy/v1", &BUDGET, spec, Value::Null)
                 .default_at("/spec/maxUnavailable")
                 .default_at("/spec/unhealthyPodEvictionPolicy")
                 .default_unless(self.running.is_none(), "/spec/selector")
         })
     }
+}
+
+fn most_pods(app: &App) -> u32 {
+    app.autoscale.as_ref().map_or(app.replicas, |autoscale| autoscale.max)
 }
 
 fn strategy(app: &App) -> Result<Value, Problem> {

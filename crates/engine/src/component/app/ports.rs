@@ -18,13 +18,17 @@ pub fn listed(app: &App) -> Option<&Port> {
     same().find(|it| protocol(it) == Protocol::Tcp).or_else(|| same().next())
 }
 
+fn unlisted_name(app: &App) -> Option<&'static str> {
+    (app.port.is_some() && listed(app).is_none()).then_some(MAIN)
+}
+
 pub fn protocol(port: &Port) -> Protocol {
     port.protocol.unwrap_or_default()
 }
 
 pub fn check(app: &App) -> Result<(), Problem> {
     let (mut names, mut numbers) = (BTreeSet::new(), BTreeSet::new());
-    names.extend((app.port.is_some() && listed(app).is_none()).then_some(MAIN));
+    names.extend(unlisted_name(app));
     for (index, port) in app.ports.iter().enumerate() {
         let (path, name) = (Path::of("app.ports").index(index), port.name.as_str());
         let is_valid =
@@ -72,8 +76,8 @@ fn checked(probe: &Probe, app: &App, path: &Path) -> Result<Value, Problem> {
     match &probe[action]["port"] {
         // The API server accepts any name, and the kubelet then fails the probe for ever.
         Value::String(name) if !name.contains(UNKNOWN) => {
-            let own = (app.port.is_some() && listed(app).is_none()).then_some(MAIN);
-            let known = Vec::from_iter(own.into_iter().chain(app.ports.iter().map(|it| it.name.as_str())));
+            let known =
+                Vec::from_iter(unlisted_name(app).into_iter().chain(app.ports.iter().map(|it| it.name.as_str())));
             let message = format!("no port is named `{name}`; write a number without quotes, or a name from ports");
             ensure(known.contains(&name.as_str()), at_port, &message)?;
         }
