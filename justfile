@@ -8,6 +8,9 @@ import? 'packaging.just'
 # Scenarios mostly wait, so more of them run at once than there are cores.
 export RUST_TEST_THREADS := env("RUST_TEST_THREADS", "6")
 
+# The Go example needs no C compiler, and conda-forge's Go would look for its own.
+export CGO_ENABLED := "0"
+
 # The release from which upgrade-test upgrades.
 released_commit := "ca7f4e6"
 
@@ -24,11 +27,17 @@ demo *flags: build
     @exec "${CARGO_TARGET_DIR:-target}/debug/demo" "$@"
 
 # Run every test that needs no root: unit, property and end-to-end. Arguments go to cargo test
-test *args: build
+test *args: build modules
     cargo test --workspace --locked --no-fail-fast "$@"
 
+# Test and build the example of a module in Go
+[working-directory: 'examples/blue-green']
+modules:
+    go test .
+    GOOS=wasip1 GOARCH=wasm go build -trimpath -buildvcs=false -ldflags='-s -w' -o blue-green.wasm .
+
 # Run the end-to-end scenarios whose names contain one of the filters
-scenarios *filters: build
+scenarios *filters: build modules
     cargo test --workspace --locked --test 'scenarios*' -- "$@"
 
 # Hand every example over from the released controller to this build; --record also rewrites the fixtures
@@ -53,10 +62,11 @@ health *flags:
     cargo build --workspace --locked --example health
     @exec "${CARGO_TARGET_DIR:-target}/debug/examples/health" "${HEALTH_CORPUS:-../shared/health/objects.jsonl}" "$@"
 
-# Check formatting, Rust lints and shell scripts
+# Check formatting, and lint Rust, Go and shell scripts
 lint:
     cargo fmt --check
     cargo clippy --workspace --locked --all-targets -- -D warnings
+    cd examples/blue-green && test -z "$(gofmt -l .)" && go vet .
     git grep -lE '^#!.*[/ ](ba)?sh$' -- ':!*.rs' ':!*.md' ':!*just*' | xargs shellcheck
 
 # Format the Rust sources

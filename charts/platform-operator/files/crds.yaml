@@ -166,8 +166,8 @@ spec:
                           type: array
                         files:
                           description: >-
-                            Files by absolute path. A value is text, or one secret output. The whole map
-                            may be one expression.
+                            Files by absolute path. A value is text, which may hold secret outputs, or
+                            `{content, mode, escape}`. The whole map may be one expression.
                           x-kubernetes-preserve-unknown-fields: true
                         healthPath:
                           description: An HTTP path on `port` that answers with success when a pod is ready.
@@ -350,6 +350,10 @@ spec:
                           - gateway
                           - host
                           type: object
+                        securityContext:
+                          description: "The pods' security context, such as `{runAsUser: 999, fsGroup: 999}`. It wins over `podDefaults`, field by field."
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
                         service:
                           description: How the Service is exposed.
                           properties:
@@ -531,7 +535,7 @@ spec:
                           description: "The repository's URL: `https://...` or `oci://...`."
                           type: string
                         values:
-                          description: The chart's values.
+                          description: The chart's values. They may hold secret outputs.
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         version:
@@ -664,6 +668,11 @@ spec:
                             - name
                             type: object
                           type: array
+                        irreversible:
+                          description: >-
+                            Once a revision has started this job, no rollback or pin takes the Platform to
+                            an earlier revision.
+                          type: boolean
                         resources:
                           description: CPU and memory for the main container.
                           properties:
@@ -692,11 +701,12 @@ spec:
                           type: integer
                         run:
                           default: OnChange
-                          description: "When it runs: whenever its fields change, once in the Platform's life, or before the Platform is deleted."
+                          description: "When it runs: whenever its fields change, once in the Platform's life, before the Platform is deleted, or also for each revision of the Blueprint."
                           enum:
                           - OnChange
                           - Once
                           - BeforeDelete
+                          - EveryRevision
                           type: string
                         runKey:
                           description: >-
@@ -708,6 +718,10 @@ spec:
                             Run on this cron schedule of five fields, as a CronJob. It is Ready once it
                             exists, and its runs never overlap.
                           type: string
+                        securityContext:
+                          description: "The pods' security context, such as `{runAsUser: 999, fsGroup: 999}`. It wins over `podDefaults`, field by field."
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
                         serviceAccount:
                           description: The ServiceAccount of its pods. It must exist.
                           type: string
@@ -999,6 +1013,18 @@ spec:
                                 items:
                                   type: string
                                 type: array
+                              create:
+                                description: Topics that it may create, for a product that makes its own.
+                                items:
+                                  type: string
+                                type: array
+                              groups:
+                                description: >-
+                                  Consumer groups that it may join besides those under its `group` output. `*`
+                                  and `prefix*` work as for topics.
+                                items:
+                                  type: string
+                                type: array
                               name:
                                 description: The name that outputs use. The login is the `username` output.
                                 maxLength: 253
@@ -1122,7 +1148,9 @@ spec:
                           description: "The application's database. Fixed at creation. Unset: `app`."
                           type: string
                         databases:
-                          description: More databases.
+                          description: >-
+                            More databases, at the `databases.<name>` outputs. To give `database`
+                            extensions, list it here too.
                           items:
                             description: A database in the cluster.
                             properties:
@@ -1132,6 +1160,13 @@ spec:
                                 - Retain
                                 - Delete
                                 type: string
+                              extensions:
+                                description: >-
+                                  Extensions to create, each a name or `{name, version, schema}`. One that leaves
+                                  the list stays in the database.
+                                items:
+                                  x-kubernetes-preserve-unknown-fields: true
+                                type: array
                               name:
                                 description: Its name in PostgreSQL.
                                 maxLength: 253
@@ -1257,6 +1292,39 @@ spec:
                           required:
                           - id
                           type: object
+                        roles:
+                          description: >-
+                            More login roles, each with a password of its own, at the `roles.<name>`
+                            outputs.
+                          items:
+                            description: A login role in the cluster.
+                            properties:
+                              connectionLimit:
+                                description: "How many connections it may have. Unset: no limit."
+                                maximum: 1000000.0
+                                minimum: 0.0
+                                type: integer
+                              inRoles:
+                                description: The roles that it is a member of, such as `pg_read_all_data`.
+                                items:
+                                  type: string
+                                type: array
+                              name:
+                                description: Its name in PostgreSQL.
+                                maxLength: 253
+                                minLength: 1
+                                type: string
+                              rotate:
+                                description: Each id that has not been here before gives it a new password, once.
+                                x-kubernetes-preserve-unknown-fields: true
+                            required:
+                            - name
+                            type: object
+                          maxItems: 100
+                          type: array
+                          x-kubernetes-list-map-keys:
+                          - name
+                          x-kubernetes-list-type: map
                         storage:
                           description: "The size of each server's volume. It can grow and never shrink. Unset: what the cluster has, or 10Gi."
                           minimum: 0.0
@@ -1296,27 +1364,51 @@ spec:
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
                     secret:
-                      description: A Secret of random values, made once and never remade.
+                      description: A Secret of random values, and of texts that hold secret outputs.
                       properties:
                         keys:
                           additionalProperties:
                             description: One random value.
                             properties:
+                              bits:
+                                description: "The size of an `RSA` key: 2048, 3072 or 4096. Unset: 2048."
+                                minimum: 0.0
+                                type: integer
+                              format:
+                                description: "Unset: `Alphanumeric`. `RSA` and `Ed25519` give a private key in PEM, and `VAPID` one for Web Push. Their public keys are at `<key>.pub`."
+                                enum:
+                                - Alphanumeric
+                                - Hex
+                                - Base64
+                                - UUID
+                                - RSA
+                                - Ed25519
+                                - VAPID
+                                type: string
                               length:
                                 default: 32
-                                description: How many letters and digits it has.
+                                description: How many characters it has; for `Base64`, how many bytes it encodes.
                                 maximum: 4096.0
                                 minimum: 1.0
                                 type: integer
+                              rotate:
+                                description: Each id that has not been here before gives this key a new value, once.
+                                x-kubernetes-preserve-unknown-fields: true
                             type: object
                           description: >-
-                            The keys. Each is a secret output. A key that is added gets a value; no value
-                            is ever changed or removed.
+                            The keys. Each is a secret output. A key that is added gets a value, which only
+                            `rotate` changes.
                           maxProperties: 100
                           minProperties: 1
                           type: object
-                      required:
-                      - keys
+                        rotate:
+                          description: Each id that has not been here before gives every key a new value, once.
+                          x-kubernetes-preserve-unknown-fields: true
+                        templates:
+                          description: >-
+                            More keys. Each is text with secret outputs in it, or `{content, escape}`.
+                            `self.<key>` is one of `keys`.
+                          x-kubernetes-preserve-unknown-fields: true
                       type: object
                     timeout:
                       description: >-
@@ -1325,6 +1417,24 @@ spec:
                       minLength: 2
                       pattern: ^(([0-9]+h)?([0-9]+m)?([0-9]+s)?|.*\$\{.*)$
                       type: string
+                    use:
+                      description: A component of a ComponentType. Its steps are `<component>.<inner>.<step>`.
+                      properties:
+                        type:
+                          description: The type's name. It is not an expression.
+                          type: string
+                        version:
+                          description: The type's version. It is not an expression.
+                          type: string
+                        with:
+                          description: >-
+                            The arguments. They may hold secret outputs, and the whole map may be one
+                            expression.
+                          x-kubernetes-preserve-unknown-fields: true
+                      required:
+                      - type
+                      - version
+                      type: object
                     when:
                       description: >-
                         An expression. While it is false the component is Skipped, which satisfies its
@@ -1336,8 +1446,8 @@ spec:
                   x-kubernetes-validations:
                   - message: >-
                       set exactly one of postgres, kafka, app, job, secret, resource, existing, helm,
-                      operator
-                    rule: "(has(self.postgres) ? 1 : 0) + (has(self.kafka) ? 1 : 0) + (has(self.app) ? 1 : 0) + (has(self.job) ? 1 : 0) + (has(self.secret) ? 1 : 0) + (has(self.resource) ? 1 : 0) + (has(self.existing) ? 1 : 0) + (has(self.helm) ? 1 : 0) + (has(self.operator) ? 1 : 0) == 1"
+                      operator, use
+                    rule: "(has(self.postgres) ? 1 : 0) + (has(self.kafka) ? 1 : 0) + (has(self.app) ? 1 : 0) + (has(self.job) ? 1 : 0) + (has(self.secret) ? 1 : 0) + (has(self.resource) ? 1 : 0) + (has(self.existing) ? 1 : 0) + (has(self.helm) ? 1 : 0) + (has(self.operator) ? 1 : 0) + (has(self.use) ? 1 : 0) == 1"
                   - fieldPath: .name
                     message: >-
                       platform, params, each and self are reserved for expressions; choose another
@@ -1570,7 +1680,9 @@ spec:
                         `platform-operator.dev/approve`.
                       type: string
                     component:
-                      description: The component, where `forEach` makes the name start with something else.
+                      description: >-
+                        The component, where `forEach` makes the name start with something else. In a
+                        type it is `<component>.<inner>`.
                       type: string
                     conditions:
                       description: "`Ready`, and `BackupHealthy` for a PostgreSQL cluster with backups."
@@ -1755,6 +1867,40 @@ spec:
               api:
                 description: Serve the Blueprint as a kind of its own, whose `spec` is the parameters.
                 properties:
+                  columns:
+                    description: More columns for `kubectl get`.
+                    items:
+                      description: A column of `kubectl get`.
+                      properties:
+                        jsonPath:
+                          description: The field to show, such as `.spec.host` or `.status.outputs.url`.
+                          maxLength: 256
+                          type: string
+                        name:
+                          description: Its heading.
+                          maxLength: 63
+                          minLength: 1
+                          type: string
+                        priority:
+                          description: Above 0, it is shown only with `-o wide`.
+                          maximum: 1000.0
+                          minimum: 0.0
+                          type: integer
+                        type:
+                          description: "Unset: the type that `schema` gives the field, or else `string`."
+                          enum:
+                          - string
+                          - integer
+                          - number
+                          - boolean
+                          - date
+                          type: string
+                      required:
+                      - jsonPath
+                      - name
+                      type: object
+                    maxItems: 16
+                    type: array
                   group:
                     description: >-
                       Its API group, such as `example.com`. The controller must be started with this
@@ -1776,6 +1922,13 @@ spec:
                 - group
                 - kind
                 type: object
+              commonLabels:
+                additionalProperties:
+                  type: string
+                description: >-
+                  Labels for every child. They may hold expressions over `params`, `platform` and
+                  `blueprint`. A Platform's own win.
+                type: object
               components:
                 default: []
                 description: Components as in a Platform, except that any field may be an expression.
@@ -1788,6 +1941,42 @@ spec:
                 additionalProperties:
                   x-kubernetes-preserve-unknown-fields: true
                 description: Values to publish in each Platform's `status.outputs`.
+                type: object
+              podDefaults:
+                description: Settings for every pod. A Platform's own `podDefaults` win, field by field.
+                properties:
+                  affinity:
+                    description: Affinity, as in a pod.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  containerSecurityContext:
+                    description: The containers' security context.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  nodeSelector:
+                    additionalProperties:
+                      type: string
+                    description: Labels that a node must have.
+                    type: object
+                  priorityClassName:
+                    description: The pods' priority class.
+                    type: string
+                  securityContext:
+                    description: The pods' security context.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  tolerations:
+                    description: Tolerations, as in a pod.
+                    items:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    type: array
+                  topologySpreadConstraints:
+                    description: Topology spread constraints, as in a pod.
+                    items:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    type: array
                 type: object
               rollout:
                 description: "How a new revision reaches the fleet. Unset: 10% at a time, halting on the first failure."
@@ -1935,6 +2124,40 @@ spec:
               api:
                 description: The kind of its own that is being served.
                 properties:
+                  columns:
+                    description: More columns for `kubectl get`.
+                    items:
+                      description: A column of `kubectl get`.
+                      properties:
+                        jsonPath:
+                          description: The field to show, such as `.spec.host` or `.status.outputs.url`.
+                          maxLength: 256
+                          type: string
+                        name:
+                          description: Its heading.
+                          maxLength: 63
+                          minLength: 1
+                          type: string
+                        priority:
+                          description: Above 0, it is shown only with `-o wide`.
+                          maximum: 1000.0
+                          minimum: 0.0
+                          type: integer
+                        type:
+                          description: "Unset: the type that `schema` gives the field, or else `string`."
+                          enum:
+                          - string
+                          - integer
+                          - number
+                          - boolean
+                          - date
+                          type: string
+                      required:
+                      - jsonPath
+                      - name
+                      type: object
+                    maxItems: 16
+                    type: array
                   group:
                     description: >-
                       Its API group, such as `example.com`. The controller must be started with this
@@ -2151,6 +2374,26 @@ spec:
                       description: Those that are on their way to it, or back from it.
                       minimum: 0.0
                       type: integer
+                    waitingFor:
+                      description: The first 5 Platforms that it is waiting for, and why.
+                      items:
+                        description: Why a Platform is not where the rollout wants it.
+                        properties:
+                          message:
+                            description: Why, for people.
+                            type: string
+                          platform:
+                            description: The Platform, as `namespace/name`.
+                            type: string
+                          reason:
+                            description: Why, in one word for programs.
+                            type: string
+                        required:
+                        - message
+                        - platform
+                        - reason
+                        type: object
+                      type: array
                   required:
                   - failed
                   - name
@@ -2212,6 +2455,13 @@ spec:
               blueprint:
                 description: The Blueprint's name.
                 type: string
+              commonLabels:
+                additionalProperties:
+                  type: string
+                description: >-
+                  Labels for every child. They may hold expressions over `params`, `platform` and
+                  `blueprint`. A Platform's own win.
+                type: object
               components:
                 default: []
                 description: Components as in a Platform, except that any field may be an expression.
@@ -2231,10 +2481,52 @@ spec:
                   x-kubernetes-preserve-unknown-fields: true
                 description: Values to publish in each Platform's `status.outputs`.
                 type: object
+              podDefaults:
+                description: Settings for every pod. A Platform's own `podDefaults` win, field by field.
+                properties:
+                  affinity:
+                    description: Affinity, as in a pod.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  containerSecurityContext:
+                    description: The containers' security context.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  nodeSelector:
+                    additionalProperties:
+                      type: string
+                    description: Labels that a node must have.
+                    type: object
+                  priorityClassName:
+                    description: The pods' priority class.
+                    type: string
+                  securityContext:
+                    description: The pods' security context.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  tolerations:
+                    description: Tolerations, as in a pod.
+                    items:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    type: array
+                  topologySpreadConstraints:
+                    description: Topology spread constraints, as in a pod.
+                    items:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    type: array
+                type: object
               schema:
                 description: An OpenAPI v3 schema that defaults and checks each Platform's `parameters`.
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
+              types:
+                description: The specs of the ComponentTypes that it uses.
+                items:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                type: array
               upgradeFrom:
                 description: >-
                   The versions that may move to this one, as a semver range such as `>=1.3.0`.
@@ -2427,3 +2719,252 @@ spec:
     storage: true
     subresources:
       status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: componenttypes.platform-operator.dev
+spec:
+  group: platform-operator.dev
+  names:
+    kind: ComponentType
+    plural: componenttypes
+    singular: componenttype
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.type
+      name: Type
+      type: string
+    - jsonPath: .spec.version
+      name: Version
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Message
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          A component of your own, which Platforms, Blueprints and other types name in
+          `use`.
+        properties:
+          metadata:
+            properties:
+              name:
+                maxLength: 63
+                type: string
+            type: object
+          spec:
+            description: One version of a type. It cannot be changed.
+            properties:
+              components:
+                description: Components as in a Blueprint. They may use other types.
+                items:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                maxItems: 500
+                minItems: 1
+                type: array
+              outputs:
+                additionalProperties:
+                  x-kubernetes-preserve-unknown-fields: true
+                description: What other components may read. An output may hold secret outputs.
+                type: object
+              schema:
+                description: >-
+                  An OpenAPI v3 schema that defaults and checks the arguments, which expressions
+                  read as `params`.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              type:
+                description: The type's name.
+                maxLength: 63
+                pattern: ^[a-z]([-a-z0-9]*[a-z0-9])?$
+                type: string
+              vars:
+                additionalProperties:
+                  x-kubernetes-preserve-unknown-fields: true
+                description: Named values, which the type's expressions read as `vars.<name>`.
+                type: object
+              version:
+                description: The version, such as `1.0.0`.
+                maxLength: 63
+                pattern: ^[0-9A-Za-z][-+.0-9A-Za-z]*$
+                type: string
+              wasm:
+                description: A WASI module that gives the components, in place of `components`.
+                properties:
+                  file:
+                    description: The module's file, relative to this manifest. Only the plugin reads it.
+                    maxLength: 4096
+                    type: string
+                  sha256:
+                    description: The SHA-256 of the module, in hex. The plugin sets it from `file`.
+                    pattern: ^[0-9a-f]{64}$
+                    type: string
+                  uses:
+                    description: The types that the module's components may use.
+                    items:
+                      description: Names one version of a type.
+                      properties:
+                        type:
+                          description: The type's name.
+                          type: string
+                        version:
+                          description: Its version.
+                          type: string
+                      required:
+                      - type
+                      - version
+                      type: object
+                    maxItems: 50
+                    type: array
+                type: object
+                x-kubernetes-validations:
+                - message: >-
+                    a module is uploaded with `kubectl platform type push -f FILE`, which sets
+                    sha256
+                  rule: has(self.sha256)
+            required:
+            - type
+            - version
+            type: object
+            x-kubernetes-validations:
+            - message: a version of a type never changes; apply this under a new name and version
+              rule: self == oldSelf
+            - message: set exactly one of components and wasm
+              rule: has(self.components) != has(self.wasm)
+          status:
+            default:
+              observedGeneration: -1
+            description: What the controller last saw.
+            properties:
+              conditions:
+                description: "`Ready`, `Reconciling` and `Stalled`."
+                items:
+                  description: One aspect of an object's state.
+                  properties:
+                    lastTransitionTime:
+                      description: When `status` last changed.
+                      format: date-time
+                      type: string
+                    message:
+                      default: ""
+                      description: Why, for people.
+                      type: string
+                    observedGeneration:
+                      default: 0
+                      description: The generation that this condition describes.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: Why, in one word for programs.
+                      type: string
+                    status:
+                      description: Whether it holds.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: The aspect.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+              observedGeneration:
+                default: -1
+                description: The generation that this status describes.
+                format: int64
+                type: integer
+            type: object
+        required:
+        - spec
+        title: ComponentType
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: componentmodules.platform-operator.dev
+spec:
+  group: platform-operator.dev
+  names:
+    kind: ComponentModule
+    plural: componentmodules
+    singular: componentmodule
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.part
+      name: Part
+      type: integer
+    - jsonPath: .spec.parts
+      name: Parts
+      type: integer
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          A part of a ComponentType's WASI module. `kubectl platform type push` makes it,
+          and it goes with the type.
+        properties:
+          metadata:
+            properties:
+              name:
+                maxLength: 63
+                type: string
+            type: object
+          spec:
+            description: One part of a module. It cannot be changed.
+            properties:
+              data:
+                description: This part's bytes of the module, compressed with gzip, in base64.
+                maxLength: 250000
+                type: string
+                x-kubernetes-validations:
+                - message: a module never changes
+                  rule: self == oldSelf
+              part:
+                description: Which part this is, from 1.
+                maximum: 64.0
+                minimum: 1.0
+                type: integer
+              parts:
+                description: How many parts there are.
+                maximum: 64.0
+                minimum: 1.0
+                type: integer
+            required:
+            - data
+            - part
+            - parts
+            type: object
+        required:
+        - spec
+        title: ComponentModule
+        type: object
+    served: true
+    storage: true

@@ -22,7 +22,7 @@
 {{/* Across the cluster. */}}
 {{- define "platform-operator.rules.reader" -}}
 - apiGroups: [platform-operator.dev]
-  resources: [blueprints, blueprintrevisions, kindrules]
+  resources: [blueprints, blueprintrevisions, componenttypes, componentmodules, kindrules]
   verbs: [get, list, watch]
 - apiGroups: [apiextensions.k8s.io]
   resources: [customresourcedefinitions]
@@ -35,8 +35,11 @@
 {{/* Only when it serves every namespace, since a rollout must see every Platform. */}}
 {{- define "platform-operator.rules.blueprints" -}}
 - apiGroups: [platform-operator.dev]
-  resources: [blueprints, blueprints/status, kindrules/status]
+  resources: [blueprints, blueprints/status, componenttypes, componenttypes/status, kindrules/status]
   verbs: [patch]
+- apiGroups: [platform-operator.dev]
+  resources: [componentmodules]
+  verbs: [patch, delete]
 - apiGroups: [platform-operator.dev]
   resources: [blueprintrevisions]
   verbs: [create, patch, delete]

@@ -9,11 +9,11 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Any, Approval, Condition, Duration, Fields, is_default};
+use crate::{Any, Approval, ComponentTypeSpec, Condition, Duration, Fields, PodDefaults, is_default};
 
 /// Label on a BlueprintRevision and on the CRD of an own kind: the Blueprint's name.
 pub const BLUEPRINT_LABEL: &str = "platform-operator.dev/blueprint";
-/// Holds a Blueprint or a BlueprintRevision for as long as a Platform uses it.
+/// Holds a Blueprint, a BlueprintRevision, a ComponentType or a ComponentModule for as long as it is in use.
 pub const IN_USE_FINALIZER: &str = "platform-operator.dev/in-use";
 /// Annotation on a BlueprintRevision: when it last became the stable one.
 pub const PROVED_ANNOTATION: &str = "platform-operator.dev/proved-at";
@@ -73,6 +73,12 @@ pub struct Release {
     /// Values to publish in each Platform's `status.outputs`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub outputs: BTreeMap<String, Any>,
+    /// Settings for every pod. A Platform's own `podDefaults` win, field by field.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pod_defaults: Option<PodDefaults>,
+    /// Labels for every child. They may hold expressions over `params`, `platform` and `blueprint`. A Platform's own win.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub common_labels: BTreeMap<String, String>,
 }
 
 /// The content of a revision. It cannot be changed.
@@ -98,6 +104,10 @@ pub struct BlueprintRevisionSpec {
     /// What the Blueprint held.
     #[serde(flatten)]
     pub release: Release,
+    /// The specs of the ComponentTypes that it uses.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(with = "Vec<Fields>")]
+    pub types: Vec<ComponentTypeSpec>,
 }
 
 /// How a revision reaches the fleet.
@@ -176,6 +186,30 @@ pub struct OwnKind {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 52), regex(pattern = r"^[a-z][a-z0-9]*$"))]
     pub plural: Option<String>,
+    /// More columns for `kubectl get`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(length(max = 16))]
+    pub columns: Vec<Column>,
+}
+
+/// A column of `kubectl get`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Column {
+    /// Its heading.
+    #[schemars(length(min = 1, max = 63))]
+    pub name: String,
+    /// The field to show, such as `.spec.host` or `.status.outputs.url`.
+    #[schemars(length(max = 256))]
+    pub json_path: String,
+    /// Unset: the type that `schema` gives the field, or else `string`.
+    #[serde(rename = "type", skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("enum" = ["string", "integer", "number", "boolean", "date"]))]
+    pub type_: Option<String>,
+    /// Above 0, it is shown only with `-o wide`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(max = 1000))]
+    pub priority: Option<u32>,
 }
 
 /// Where the Blueprint and its rollout stand.
@@ -261,6 +295,9 @@ pub struct WaveStatus {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>", extend("format" = "date-time"))]
     pub soak_until: Option<Timestamp>,
+    /// The first 5 Platforms that it is waiting for, and why.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub waiting_for: Vec<Finding>,
     /// The token that starts it, or that ends its soak early, through the annotation `platform-operator.dev/approve`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub approval: Option<String>,

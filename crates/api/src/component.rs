@@ -5,11 +5,14 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Any, App, Approval, DeletionPolicy, Duration, Fields, Job, Kafka, Postgres, Version, is_default};
+use crate::{
+    Any, App, Approval, DeletionPolicy, Duration, Fields, GeneratedSecret, Job, Kafka, Postgres, Use, Version,
+    is_default,
+};
 
 /// The fields of a component of which exactly one is set.
-pub const COMPONENT_TYPES: [&str; 9] =
-    ["postgres", "kafka", "app", "job", "secret", "resource", "existing", "helm", "operator"];
+pub const COMPONENT_TYPES: [&str; 10] =
+    ["postgres", "kafka", "app", "job", "secret", "resource", "existing", "helm", "operator", "use"];
 
 /// Names that expressions use for something else.
 pub const RESERVED_NAMES: [&str; 4] = ["platform", "params", "each", "self"];
@@ -75,7 +78,7 @@ pub struct Component {
     pub app: Option<App>,
     /// A task that runs to completion, such as a migration.
     pub job: Option<Job>,
-    /// A Secret of random values, made once and never remade.
+    /// A Secret of random values, and of texts that hold secret outputs.
     pub secret: Option<GeneratedSecret>,
     /// Any manifest. `metadata.name` may be left out. Expressions read the live object by the component's name.
     pub resource: Option<Fields>,
@@ -85,6 +88,9 @@ pub struct Component {
     pub helm: Option<Helm>,
     /// Another operator: Ready once its kinds are served.
     pub operator: Option<Operator>,
+    /// A component of a ComponentType. Its steps are `<component>.<inner>.<step>`.
+    #[serde(rename = "use")]
+    pub use_: Option<Use>,
 }
 
 /// Whether an existing object may be taken over.
@@ -93,29 +99,6 @@ pub struct Component {
 pub enum Adopt {
     IfPresent,
     Required,
-}
-
-/// A Secret of random values.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct GeneratedSecret {
-    /// The keys. Each is a secret output. A key that is added gets a value; no value is ever changed or removed.
-    #[schemars(extend("minProperties" = 1, "maxProperties" = 100))]
-    pub keys: BTreeMap<String, GeneratedKey>,
-}
-
-/// One random value.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct GeneratedKey {
-    /// How many letters and digits it has.
-    #[serde(default = "default_length")]
-    #[schemars(range(min = 1, max = 4096))]
-    pub length: u32,
-}
-
-const fn default_length() -> u32 {
-    32
 }
 
 /// An object that someone else makes.
@@ -142,7 +125,7 @@ pub struct Helm {
     pub repository: String,
     /// The chart's version, or a semver range.
     pub version: Version,
-    /// The chart's values.
+    /// The chart's values. They may hold secret outputs.
     pub values: Option<Fields>,
 }
 

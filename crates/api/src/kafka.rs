@@ -121,6 +121,12 @@ pub struct KafkaUser {
     /// Topics that it may read, in consumer groups that start with its `group` output. A trailing `*` matches a prefix.
     #[serde(default, skip_serializing_if = "is_default")]
     pub consume: Vec<String>,
+    /// Topics that it may create, for a product that makes its own.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub create: Vec<String>,
+    /// Consumer groups that it may join besides those under its `group` output. `*` and `prefix*` work as for topics.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub groups: Vec<String>,
     /// With `external`: the Secret that holds this user's `password`. Unset: `external.secretName`.
     pub secret_name: Option<String>,
 }

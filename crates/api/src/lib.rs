@@ -4,6 +4,7 @@
 
 mod blueprint;
 mod component;
+mod component_type;
 mod kafka;
 mod kind_rule;
 pub mod names;
@@ -11,18 +12,21 @@ mod platform;
 mod pod;
 mod postgres;
 mod schema;
+mod secret;
 mod status;
 mod value;
 mod workload;
 
 pub use blueprint::*;
 pub use component::*;
+pub use component_type::*;
 pub use kafka::*;
 pub use kind_rule::*;
 pub use platform::*;
 pub use pod::*;
 pub use postgres::*;
 pub use schema::crds;
+pub use secret::*;
 pub use status::*;
 pub use value::*;
 pub use workload::*;

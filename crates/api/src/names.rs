@@ -28,6 +28,8 @@ pub const SPEC_HASH: &str = "platform-operator.dev/spec-hash";
 pub const POOLS_HASH: &str = "platform-operator.dev/pools-hash";
 /// Annotation on an app's pods that changes with the secret values they use.
 pub const SECRETS_HASH: &str = "platform-operator.dev/secrets-hash";
+/// Annotation on a Secret with generated values: the `rotate` ids that the spec has now.
+pub const ROTATE: &str = "platform-operator.dev/rotate";
 /// Annotation on a Kafka that makes Strimzi look at it again.
 pub const NUDGE: &str = "platform-operator.dev/nudge";
 

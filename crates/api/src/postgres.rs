@@ -40,10 +40,14 @@ pub struct Postgres {
     pub database: Option<String>,
     /// The role that owns it. Fixed at creation. Unset: the database's name.
     pub owner: Option<String>,
-    /// More databases.
+    /// More databases, at the `databases.<name>` outputs. To give `database` extensions, list it here too.
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(length(max = 200), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
     pub databases: Vec<Database>,
+    /// More login roles, each with a password of its own, at the `roles.<name>` outputs.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(length(max = 100), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
+    pub roles: Vec<DatabaseRole>,
     /// Put PgBouncer in front of the primary, at the `poolerHost` output.
     pub pooler: Option<Pooler>,
     /// Take backups on a schedule.
@@ -74,6 +78,26 @@ pub struct Database {
     pub owner: Option<String>,
     /// `Delete` drops the database when this entry is removed. Otherwise it is retained.
     pub deletion_policy: Option<DeletionPolicy>,
+    /// Extensions to create, each a name or `{name, version, schema}`. One that leaves the list stays in the database.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub extensions: Vec<Any>,
+}
+
+/// A login role in the cluster.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct DatabaseRole {
+    /// Its name in PostgreSQL.
+    #[schemars(length(min = 1, max = 253))]
+    pub name: String,
+    /// The roles that it is a member of, such as `pg_read_all_data`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub in_roles: Vec<String>,
+    /// How many connections it may have. Unset: no limit.
+    #[schemars(range(max = 1_000_000))]
+    pub connection_limit: Option<u32>,
+    /// Each id that has not been here before gives it a new password, once.
+    pub rotate: Option<Any>,
 }
 
 /// PgBouncer.

@@ -3,29 +3,36 @@
 use kube::CustomResourceExt;
 use serde_json::{Value, json};
 
-use crate::{Blueprint, BlueprintRevision, KindRule, Platform};
+use crate::{Blueprint, BlueprintRevision, ComponentModule, ComponentType, KindRule, Platform};
 
-/// Our CRDs: Platform, Blueprint, BlueprintRevision and KindRule.
+/// Our CRDs: Platform, Blueprint, BlueprintRevision, KindRule, ComponentType and ComponentModule.
 pub fn crds() -> Vec<Value> {
-    [Platform::crd(), Blueprint::crd(), BlueprintRevision::crd(), KindRule::crd()]
-        .into_iter()
-        .map(|crd| {
-            let mut crd = json!(crd);
-            let schema = &mut crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"];
-            tidy(schema);
-            if let Some(status) = schema["properties"].get_mut("status") {
-                // Without it, kstatus takes an object that no controller has seen for a finished one.
-                status["default"] = json!({"observedGeneration": -1});
-                status["description"] = json!("What the controller last saw.");
-            }
-            // The name is a label's value on children and revisions.
-            if crd["spec"]["names"]["kind"] != "BlueprintRevision" {
-                crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["metadata"] =
-                    json!({"type": "object", "properties": {"name": {"type": "string", "maxLength": 63}}});
-            }
-            crd
-        })
-        .collect()
+    [
+        Platform::crd(),
+        Blueprint::crd(),
+        BlueprintRevision::crd(),
+        KindRule::crd(),
+        ComponentType::crd(),
+        ComponentModule::crd(),
+    ]
+    .into_iter()
+    .map(|crd| {
+        let mut crd = json!(crd);
+        let schema = &mut crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"];
+        tidy(schema);
+        if let Some(status) = schema["properties"].get_mut("status") {
+            // Without it, kstatus takes an object that no controller has seen for a finished one.
+            status["default"] = json!({"observedGeneration": -1});
+            status["description"] = json!("What the controller last saw.");
+        }
+        // The name is a label's value on children and revisions.
+        if crd["spec"]["names"]["kind"] != "BlueprintRevision" {
+            crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["metadata"] =
+                json!({"type": "object", "properties": {"name": {"type": "string", "maxLength": 63}}});
+        }
+        crd
+    })
+    .collect()
 }
 
 /// Removes what schemars emits and Kubernetes refuses or has no use for, and unwraps doc comments.

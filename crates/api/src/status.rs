@@ -110,7 +110,7 @@ impl From<bool> for ConditionStatus {
 pub struct StepStatus {
     /// `<component>.<step>`. An object that another has replaced in its step has `@<object name>` added.
     pub name: String,
-    /// The component, where `forEach` makes the name start with something else.
+    /// The component, where `forEach` makes the name start with something else. In a type it is `<component>.<inner>`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub component: Option<String>,
     /// The object, once its name is known.
@@ -151,7 +151,7 @@ impl StepStatus {
 
     /// The start of its name: the component, with the item of a `forEach`.
     pub fn unit(&self) -> &str {
-        self.name.split_once('.').map_or(&self.name, |(unit, _)| unit)
+        unit_of(&self.name, self.component.as_deref().map_or(0, |it| it.matches('.').count()))
     }
 
     /// The component that it belongs to.
@@ -159,10 +159,26 @@ impl StepStatus {
         self.component.as_deref().unwrap_or_else(|| self.unit())
     }
 
+    /// Its component, after the components of the types that this is inside: `a`, `a.b`, `a.b.c`.
+    pub fn components(&self) -> impl DoubleEndedIterator<Item = &str> {
+        enclosing(self.component())
+    }
+
     /// Whether an entry of another step's `dependsOn` means this step.
     pub fn is_named_by(&self, dependency: &str) -> bool {
-        dependency == self.name || dependency.strip_suffix(".*") == Some(self.component())
+        dependency == self.name
+            || dependency.strip_suffix(".*").is_some_and(|all| self.components().any(|it| it == all))
     }
+}
+
+/// The start of a step's name that stands for its component, which is `depth` types deep.
+pub fn unit_of(step: &str, depth: usize) -> &str {
+    step.match_indices('.').nth(depth).map_or(step, |(end, _)| &step[..end])
+}
+
+/// For the component `a.b.c`: `a`, `a.b` and itself.
+pub fn enclosing(component: &str) -> impl DoubleEndedIterator<Item = &str> {
+    component.match_indices('.').map(|(end, _)| &component[..end]).chain([component])
 }
 
 /// Where a step stands.

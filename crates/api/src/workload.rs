@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Any, Container, EnvFrom, Port, Probes, Resources, Volume, is_default, one, yes};
+use crate::{Any, Container, EnvFrom, Fields, File, Port, Probes, Resources, Volume, is_default, one, yes};
 
 /// A long-running service.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -39,10 +39,11 @@ pub struct App {
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(with = "Any")]
     pub env: BTreeMap<String, Any>,
-    /// Files by absolute path. A value is text, or one secret output. The whole map may be one expression.
+    /// Files by absolute path. A value is text, which may hold secret outputs, or `{content, mode, escape}`. The
+    /// whole map may be one expression.
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(with = "Any")]
-    pub files: BTreeMap<String, String>,
+    pub files: BTreeMap<String, File>,
     /// Secrets and ConfigMaps whose keys all become variables of the main container. `env` wins over them.
     #[serde(default, skip_serializing_if = "is_default")]
     pub env_from: Vec<EnvFrom>,
@@ -57,6 +58,8 @@ pub struct App {
     pub sidecars: Vec<Container>,
     /// The ServiceAccount of its pods. It must exist.
     pub service_account: Option<String>,
+    /// The pods' security context, such as `{runAsUser: 999, fsGroup: 999}`. It wins over `podDefaults`, field by field.
+    pub security_context: Option<Fields>,
     /// CPU and memory for the main container.
     pub resources: Option<Resources>,
     /// An HTTP path on `port` that answers with success when a pod is ready.
@@ -180,7 +183,7 @@ pub struct Job {
     /// Files by absolute path, as for an app.
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(with = "Any")]
-    pub files: BTreeMap<String, String>,
+    pub files: BTreeMap<String, File>,
     /// Secrets and ConfigMaps whose keys all become variables of the main container. `env` wins over them.
     #[serde(default, skip_serializing_if = "is_default")]
     pub env_from: Vec<EnvFrom>,
@@ -195,15 +198,21 @@ pub struct Job {
     pub sidecars: Vec<Container>,
     /// The ServiceAccount of its pods. It must exist.
     pub service_account: Option<String>,
+    /// The pods' security context, such as `{runAsUser: 999, fsGroup: 999}`. It wins over `podDefaults`, field by field.
+    pub security_context: Option<Fields>,
     /// CPU and memory for the main container.
     pub resources: Option<Resources>,
     /// How often a failed pod is tried again before the Job fails.
     #[serde(default = "default_retries")]
     #[schemars(range(min = 0, max = 1000))]
     pub retries: u32,
-    /// When it runs: whenever its fields change, once in the Platform's life, or before the Platform is deleted.
+    /// When it runs: whenever its fields change, once in the Platform's life, before the Platform is deleted, or
+    /// also for each revision of the Blueprint.
     #[serde(default)]
     pub run: Run,
+    /// Once a revision has started this job, no rollback or pin takes the Platform to an earlier revision.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub irreversible: bool,
     /// Run once for each value of this, whatever else changes, so that going back to an earlier value reruns nothing.
     pub run_key: Option<Any>,
     /// Run on this cron schedule of five fields, as a CronJob. It is Ready once it exists, and its runs never overlap.
@@ -227,4 +236,5 @@ pub enum Run {
     OnChange,
     Once,
     BeforeDelete,
+    EveryRevision,
 }

@@ -29,6 +29,9 @@ pub struct Options {
     /// How long to wait; 0 means for ever
     #[arg(long, default_value = "30m", value_name = "DURATION", value_parser = connection::duration, requires = "wait")]
     timeout: Duration,
+    /// Fold nothing, however long the status is
+    #[arg(long)]
+    all: bool,
     /// Print the status as data
     #[arg(short, long, value_name = "FORMAT")]
     output: Option<Format>,
@@ -38,8 +41,8 @@ pub struct Options {
 pub trait Report {
     const READINESS: fn(&Self) -> Readiness;
 
-    /// The whole status, within a size.
-    fn lines(&self, now: Timestamp, room: Size) -> Vec<Line>;
+    /// The whole status, within a size. Unless `all` is set, it may be folded although there is room.
+    fn lines(&self, now: Timestamp, room: Size, all: bool) -> Vec<Line>;
 
     /// Its steps or waves, for output that is not a terminal.
     fn parts(&self) -> Vec<Part>;
@@ -65,7 +68,7 @@ where
     Live<S>: Report,
 {
     if !options.watch && !options.wait {
-        let lines = live.lines(Timestamp::now(), Size::unlimited_height(term::width()));
+        let lines = live.lines(Timestamp::now(), Size::unlimited_height(term::width()), options.all);
         term::answer(options.output, live.object.at("/status").clone(), term::fitted(lines))?;
         return Ok(ExitCode::SUCCESS);
     }
@@ -90,7 +93,8 @@ where
             (None, Some(size)) => {
                 // The last frame is never redrawn, so it may be taller than the screen.
                 let rows = if exit.is_some() { usize::MAX } else { size.rows.saturating_sub(2) };
-                let mut lines = live.lines(Timestamp::now(), Size { columns: size.columns.saturating_sub(1), rows });
+                let mut lines =
+                    live.lines(Timestamp::now(), Size { columns: size.columns.saturating_sub(1), rows }, options.all);
                 lines.truncate(rows);
                 lines.extend(interruption.iter().map(|why| Line::new(term::YELLOW, format!("Reconnecting: {why}"))));
                 screen.draw(lines, size)?;

@@ -20,7 +20,9 @@ use platform_engine::kube::Kind;
 use platform_inspect::edit::Toggle;
 use platform_inspect::edit::platform::{retry, suspend};
 
-use crate::commands::{bundle, doctor, edit, graph, init, list, plan, render, rollout, rule, status, validate, why};
+use crate::commands::{
+    bundle, component_type, doctor, edit, graph, init, list, plan, render, rollout, rule, status, validate, why,
+};
 use crate::connection::Connection;
 
 /// See a Platform's graph, preview a change, and learn why it is stuck.
@@ -66,6 +68,9 @@ enum Command {
     /// See and test the rules that say when an object is Ready
     #[command(subcommand)]
     Rule(rule::Command),
+    /// Put component types of your own into a cluster
+    #[command(subcommand)]
+    Type(component_type::Command),
     /// Drop our finalizer, for when the controller is gone
     Release(edit::Release),
     /// Check that the cluster has what Platforms need
@@ -91,7 +96,8 @@ fn run(Cli { command, connection }: &Cli) -> Result<ExitCode> {
         Command::Rule(command) => return rule::run(command, connection),
         Command::Doctor(args) => return doctor::run(args, &cluster()?),
 
-        Command::Init(args) => init::run(args, connection.namespace.as_deref())?,
+        Command::Init(args) => init::run(args, connection)?,
+        Command::Type(command) => component_type::run(command, connection)?,
         Command::Render(args) => render::run(args, connection)?,
         Command::Graph(args) => graph::run(args, connection)?,
         Command::Why(args) => why::run(args, &cluster()?)?,

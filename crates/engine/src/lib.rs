@@ -4,7 +4,8 @@
 //! are methods of [`BUILT_IN`]. The controller, the kubectl plugin and the simulation run this same code.
 //!
 //! The modules are layers. Each uses only those before it, and `tests/layers.rs` checks that:
-//! [`kube`], [`model`], [`expr`], [`rules`], [`compile`], [`render`], [`plan`], [`operators`], `component`, [`fleet`].
+//! [`wasm`], [`kube`], [`model`], [`expr`], [`rules`], [`compile`], [`render`], [`plan`], [`operators`], `component`,
+//! [`fleet`].
 
 mod compat;
 mod component;
@@ -14,6 +15,7 @@ pub mod kube;
 pub mod model;
 pub mod operators;
 pub mod rules;
+pub mod wasm;
 
 // `compat` exports these three under their folders' names, together with the free functions that earlier releases had
 // in them. Those functions use `BUILT_IN`, which is a later layer, so they cannot live in the folders.

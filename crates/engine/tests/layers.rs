@@ -8,8 +8,8 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 /// Each may use only those before it.
-const LAYERS: [&str; 10] =
-    ["kube", "model", "expr", "rules", "compile", "render", "plan", "operators", "component", "fleet"];
+const LAYERS: [&str; 11] =
+    ["wasm", "kube", "model", "expr", "rules", "compile", "render", "plan", "operators", "component", "fleet"];
 /// The crates that are built on the engine.
 const CALLERS: [&str; 3] = ["controller", "inspect", "cli"];
 /// What `compat.rs` adds to the layers' own modules.

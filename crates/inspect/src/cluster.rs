@@ -226,6 +226,11 @@ impl Cluster {
         self.send(Method::PUT, &(self.url(key, None)? + "?fieldManager=kubectl-platform"), JSON, object)
     }
 
+    pub(crate) fn create(&self, object: &Value) -> Result<Value> {
+        let key = ObjectKey::of(object);
+        self.post(&(self.collection(&key.kind, None, &key.namespace)? + "?fieldManager=kubectl-platform"), object)
+    }
+
     pub(crate) fn merge_patch(&self, key: &ObjectKey, patch: &Value) -> Result<Value> {
         let url = self.url(key, None)? + "?fieldManager=kubectl-platform";
         self.send(Method::PATCH, &url, "application/merge-patch+json", patch)

@@ -10,6 +10,7 @@ use platform_engine::kube::kinds::KIND_RULE;
 use platform_engine::kube::{FixedView, Kind, Object, ObjectKey, View, nearest};
 use platform_engine::model::{Reason, State, Step};
 use platform_engine::operators::catalog::{self, Provenance};
+use platform_engine::render::Rendering;
 use platform_engine::rules::{self, Judge, Judgement, Pattern, Rule, RuleSet, Source};
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -60,8 +61,8 @@ impl Rules {
     }
 
     /// Why a step of a component is or may be unverified, and what to do.
-    pub fn doubt_about_step(&self, component: &Value, step: &Step, view: &dyn View) -> Option<String> {
-        let target = step.target().filter(|_| component["readyWhen"].is_null())?;
+    pub fn doubt_about_step(&self, rendering: &Rendering, step: &Step, view: &dyn View) -> Option<String> {
+        let target = step.target().filter(|_| !rendering.has_ready_when(step))?;
         let kind = Some(&target.key.kind).filter(|kind| matches!(self.judge().decider(kind), Source::Generic))?;
         let doubt = self.judge().doubt(&target.api_version, &kind.name, view.get(&target.key).object(), view)?;
         Some(self.with_advice(doubt, kind))

@@ -6,12 +6,15 @@ use std::hash::Hash;
 use std::sync::Arc;
 
 use anyhow::Result;
+use parking_lot::Mutex;
 use platform_engine::kube::secret;
-use platform_engine::kube::{Kind, Object, ObjectKey, Seen, Selection, Served, View, digest, edit, kinds};
+use platform_engine::kube::{
+    Kind, LoadedModule, Object, ObjectKey, Seen, Selection, Served, View, digest, edit, kinds,
+};
 use serde_json::Value;
 
 use crate::cluster::{CRD, Cluster};
-use crate::openapi;
+use crate::{openapi, types};
 
 /// `None` stands for a request that failed.
 type Cache<K, V> = RefCell<HashMap<K, Option<V>>>;
@@ -23,14 +26,27 @@ pub struct LiveView<'a> {
     objects: Cache<ObjectKey, Seen>,
     selections: Cache<Selection, Vec<Arc<Object>>>,
     schemas: Cache<(Kind, String), Arc<Value>>,
+    modules: Modules,
     failures: RefCell<BTreeSet<String>>,
 }
+
+/// Compiled modules by SHA-256, which several views may share.
+pub type Modules = Arc<Mutex<HashMap<String, LoadedModule>>>;
 
 impl<'a> LiveView<'a> {
     /// Starts with nothing cached.
     pub fn new(cluster: &'a Cluster) -> Self {
+        Self::with_modules(cluster, Modules::default())
+    }
+
+    /// Starts with some modules, such as those of files that have not been pushed.
+    pub fn with_modules(cluster: &'a Cluster, modules: Modules) -> Self {
         let (served, objects, selections, schemas, failures) = Default::default();
-        Self { cluster, served, objects, selections, schemas, failures }
+        Self { cluster, served, objects, selections, schemas, modules, failures }
+    }
+
+    pub(crate) fn modules(&self) -> Modules {
+        self.modules.clone()
     }
 
     /// The errors behind every Unknown so far, such as a missing permission.
@@ -81,6 +97,14 @@ impl View for LiveView<'_> {
         let Selection { kind, namespace, label, value } = selection;
         let list = || self.cluster.list(kind, namespace, &format!("{label}={value}"), "");
         self.cached(&self.selections, selection.clone(), || Ok(list()?.into_iter().map(for_engine).collect()))
+    }
+
+    fn module(&self, sha256: &str) -> Option<LoadedModule> {
+        let mut known = self.modules.lock();
+        if !known.contains_key(sha256) {
+            known.insert(sha256.into(), self.or_record_failure(types::module(self.cluster, sha256))?);
+        }
+        known.get(sha256).cloned()
     }
 
     fn warnings(&self, about: &Object) -> Option<Vec<Arc<Object>>> {

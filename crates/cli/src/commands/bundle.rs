@@ -36,7 +36,7 @@ pub fn run(args: &Args, cluster: &Cluster) -> Result<()> {
     let plain = |lines: Vec<Line>| bundle.redact(&lines.iter().map(|line| format!("{line:#}\n")).collect::<String>());
     let checks = doctor::examine(cluster, &Rules::read(cluster), std::slice::from_ref(&platform.object))?;
     files.extend([
-        ("status.txt".into(), plain(platform.lines(now, Size::unlimited_height(usize::MAX)))),
+        ("status.txt".into(), plain(platform.lines(now, Size::unlimited_height(usize::MAX), true))),
         ("why.txt".into(), plain(super::why::lines(&why::explain(cluster, &platform, 0), usize::MAX))),
         ("doctor.txt".into(), plain(super::doctor::lines(&checks, usize::MAX))),
     ]);

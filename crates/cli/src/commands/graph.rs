@@ -46,7 +46,9 @@ pub fn run(args: &Args, connection: &Connection) -> Result<()> {
 fn waves(groups: &[Group]) -> Vec<usize> {
     let mut waves = Vec::new();
     for group in groups {
-        waves.push(group.depends_on.iter().map(|other| waves[*other] + 1).max().unwrap_or(0));
+        // A component that uses a type is done with the last of its members.
+        let members = group.members.clone().map(|member| waves[member]);
+        waves.push(group.depends_on.iter().map(|other| waves[*other] + 1).chain(members).max().unwrap_or(0));
     }
     waves
 }
@@ -74,12 +76,12 @@ fn text(platform @ Rendered { groups, steps, .. }: &Rendered) -> Vec<Line> {
     let width = steps.iter().map(|step| short_name(step, &groups[step.group]).len()).max().unwrap_or(0).min(30);
     for wave in 0..waves.iter().max().map_or(0, |last| last + 1) {
         lines.extend([Line::default(), Line::new(DIM, format!("Wave {}", wave + 1))]);
-        for (group, _) in groups.iter().zip(&waves).filter(|(_, own)| **own == wave) {
+        for (group, _) in groups.iter().zip(&waves).filter(|(it, own)| **own == wave && it.members.is_empty()) {
             let after: Vec<_> = group.depends_on.iter().map(|other| groups[*other].name.as_str()).collect();
             let after = if after.is_empty() { String::new() } else { format!(" ← {}", after.join(", ")) };
             let heading = Line::new(BOLD, format!("  {}", group.name)).add(DIM, format!(" ({})", group.type_name));
             lines.extend(heading.add(PLAIN, " ").wrap(CYAN, &after, term::width()));
-            for index in group.steps.clone() {
+            for index in group.own_steps() {
                 let branch = Line::new(DIM, if index + 1 == group.steps.end { "  └─ " } else { "  ├─ " });
                 let name = format!("{:width$}  ", short_name(&steps[index], group));
                 lines.push(branch.add(PLAIN, name).add(DIM, action(&steps[index])));
@@ -91,7 +93,7 @@ fn text(platform @ Rendered { groups, steps, .. }: &Rendered) -> Vec<Line> {
 
 fn data(platform @ Rendered { groups, steps, .. }: &Rendered) -> Value {
     let components = groups.iter().zip(waves(groups)).map(|(group, wave)| {
-        let own = steps[group.steps.clone()].iter().map(|step| {
+        let own = steps[group.own_steps()].iter().map(|step| {
             let object = step.target().map(|it| json!({"apiVersion": it.api_version, "kind": it.key.kind.name, "name": it.key.name}));
             json!({"name": step.name, "object": object, "dependsOn": step.depends_on})
         });
@@ -111,7 +113,7 @@ fn mermaid(platforms: &[Rendered]) -> Vec<String> {
     for (p, platform) in platforms.iter().enumerate() {
         for (g, group) in platform.groups.iter().enumerate() {
             lines.push(format!("  subgraph p{p}c{g}[\"{}\"]", mermaid_text(&title(platforms, platform, group))));
-            for (s, step) in group.steps.clone().map(|index| (index, &platform.steps[index])) {
+            for (s, step) in group.own_steps().map(|index| (index, &platform.steps[index])) {
                 let (name, action) = (mermaid_text(short_name(step, group)), mermaid_text(&action(step)));
                 lines.push(format!("    p{p}s{s}[\"{name}<br>{action}\"]"));
                 for (other, wait) in &step.after {
@@ -120,7 +122,9 @@ fn mermaid(platforms: &[Rendered]) -> Vec<String> {
                 }
             }
             lines.push("  end".into());
-            lines.extend(group.depends_on.iter().map(|other| format!("  p{p}c{other} --> p{p}c{g}")));
+            let before =
+                group.depends_on.iter().copied().filter(|_| group.members.is_empty()).chain(group.members.clone());
+            lines.extend(before.map(|other| format!("  p{p}c{other} --> p{p}c{g}")));
         }
     }
     lines
@@ -132,7 +136,7 @@ fn dot(platforms: &[Rendered]) -> Vec<String> {
         for (g, group) in platform.groups.iter().enumerate() {
             lines.push(format!("  subgraph cluster_p{p}c{g} {{"));
             lines.push(format!("    label=\"{}\";", dot_text(&title(platforms, platform, group))));
-            for (s, step) in group.steps.clone().map(|index| (index, &platform.steps[index])) {
+            for (s, step) in group.own_steps().map(|index| (index, &platform.steps[index])) {
                 let (name, action) = (dot_text(short_name(step, group)), dot_text(&action(step)));
                 lines.push(format!("    p{p}s{s} [label=\"{name}\\n{action}\"];"));
                 for (other, wait) in &step.after {
@@ -143,7 +147,8 @@ fn dot(platforms: &[Rendered]) -> Vec<String> {
             lines.push("  }".into());
             // Graphviz joins two boxes by clipping an edge between a node of each.
             lines.extend(group.depends_on.iter().filter_map(|other| {
-                let (from, to) = (platform.groups[*other].steps.clone().last()?, group.steps.clone().next()?);
+                let (from, to) = (platform.groups[*other].steps.clone().last()?, group.own_steps().next()?);
+                let other = platform.steps[from].group;
                 Some(format!("  p{p}s{from} -> p{p}s{to} [ltail=cluster_p{p}c{other}, lhead=cluster_p{p}c{g}];"))
             }));
         }

@@ -1,6 +1,7 @@
 //! One module for each command, or group of commands.
 
 pub mod bundle;
+pub mod component_type;
 pub mod doctor;
 pub mod edit;
 pub mod graph;

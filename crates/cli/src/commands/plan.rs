@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use anstyle::Style;
 use anyhow::Result;
@@ -11,7 +12,7 @@ use platform_inspect::view::LiveView;
 use serde_json::json;
 
 use crate::input::Files;
-use crate::manifest::{self, Context, Loaded, Purpose};
+use crate::manifest::{self, Context, Loaded, Modules, Purpose};
 use crate::term::{self, BOLD, CYAN, DIM, Format, GREEN, Line, PLAIN, RED, YELLOW};
 use crate::widgets::{count, difference, some_of};
 
@@ -39,12 +40,12 @@ pub struct Args {
 pub fn run(args: &Args, cluster: &Cluster, asked_namespace: Option<&str>) -> Result<ExitCode> {
     let mut input = args.files.read()?;
     cluster.require_platforms()?;
-    let view = LiveView::new(cluster);
+    let view = LiveView::with_modules(cluster, Arc::new(Modules::read(&mut input).compiled.into()));
     let rules = manifest::kind_rules(&input.documents, &view, Some(cluster), &mut input.problems);
     let context =
         Context { view: &view, rules: &rules, cluster: Some(cluster), asked_namespace, purpose: Purpose::Check };
-    let Loaded { blueprints, platforms, .. } = manifest::load(input, &context)?.valid()?;
-    let plan = Plan::new(&view, &rules, blueprints, platforms.into_iter().map(|it| it.proposal).collect())?;
+    let Loaded { blueprints, platforms, types, .. } = manifest::load(input, &context)?.valid()?;
+    let plan = Plan::new(&view, &rules, &types, blueprints, platforms.into_iter().map(|it| it.proposal).collect())?;
     let sections = plan.blueprints.iter().map(of_blueprint).chain(plan.items.iter().map(of_platform));
     term::answer(args.output, json!(plan), Vec::from_iter(sections).join(&Line::default()))?;
     for failure in view.failures().iter().chain(plan.blueprints.iter().flat_map(|it| &it.unread)) {

@@ -1,16 +1,15 @@
 //! `render`: the objects that Platforms expand to, or just their images.
 
-use std::collections::BTreeSet;
-
 use anyhow::Result;
-use platform_engine::model::{Body, Step, UNKNOWN};
-use platform_engine::operators;
+use platform_engine::model::Body;
+use platform_inspect::images::{Images, Unknown};
 use platform_inspect::text::clean;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::connection::Connection;
 use crate::manifest::{Purpose, Sources};
 use crate::term::{self, Format, Line};
+use crate::widgets::some_of;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -32,8 +31,12 @@ pub fn run(args: &Args, connection: &Connection) -> Result<()> {
     }
     let mut manifests = steps.iter().filter_map(|step| Some((step, &step.desired()?.manifest)));
     if args.images {
-        let images = images(&steps);
-        return term::answer(args.output, json!({"images": images}), images.iter().map(Line::plain));
+        let cluster = args.sources.uses_cluster().then(|| connection.connect()).transpose()?;
+        let found = Images::of(steps.iter().copied(), cluster.as_ref());
+        for Unknown { purpose, hint, steps } in &found.unknown {
+            term::warn(format!("not listed: the images for {purpose}, in {}; {hint}", some_of(steps)));
+        }
+        return term::answer(args.output, json!(found), found.images.iter().map(Line::plain));
     }
     if args.output == Some(Format::Json) {
         let items: Vec<_> = manifests.map(|(_, manifest)| manifest).collect();
@@ -41,31 +44,4 @@ pub fn run(args: &Args, connection: &Connection) -> Result<()> {
     }
     manifests
         .try_for_each(|(step, it)| term::write(&format!("---\n# {}\n{}", clean(&step.name), Format::Yaml.text(it)?)))
-}
-
-fn images<'a>(steps: &[&'a Step]) -> BTreeSet<&'a str> {
-    let mut all = BTreeSet::new();
-    for (step, desired) in steps.iter().filter_map(|step| Some((step, step.desired()?))) {
-        let mut found = BTreeSet::new();
-        find_images(&desired.manifest["spec"], &mut found);
-        if found.iter().any(|image| image.contains(UNKNOWN)) {
-            term::warn(format!("an image of {} is not known yet", step.name));
-        }
-        let kind = &desired.target.key.kind;
-        if let Some(chooser) = operators::of(kind).image_chooser(kind, found.len()) {
-            term::warn(format!("{} also needs the images that {chooser} chooses", step.name));
-        }
-        all.extend(found.into_iter().filter(|image| !image.contains(UNKNOWN)));
-    }
-    all
-}
-
-fn find_images<'a>(value: &'a Value, found: &mut BTreeSet<&'a str>) {
-    for (key, inner) in value.as_object().into_iter().flatten() {
-        found.extend(inner.as_str().filter(|_| key == "image" || key == "imageName"));
-        if key != "metadata" && key != "selector" {
-            find_images(inner, found);
-        }
-    }
-    value.as_array().into_iter().flatten().for_each(|item| find_images(item, found));
 }

@@ -16,6 +16,9 @@ use crate::follow::{self, Part, Report};
 use crate::term::{self, BOLD, DIM, Line, PLAIN, Size};
 use crate::widgets::{self, health_style, phase_symbol, section};
 
+/// A taller tree is folded, so that it fits a screen with its heading and outputs.
+const UNFOLDED: usize = 36;
+
 #[derive(clap::Args)]
 pub struct Args {
     /// The Platform
@@ -31,7 +34,7 @@ pub fn run(args: &Args, cluster: &Cluster) -> Result<ExitCode> {
 impl Report for LivePlatform {
     const READINESS: fn(&Self) -> Readiness = Self::readiness;
 
-    fn lines(&self, now: Timestamp, room: Size) -> Vec<Line> {
+    fn lines(&self, now: Timestamp, room: Size, all: bool) -> Vec<Line> {
         let (health, status) = (self.health(), &self.status);
         let heading = Line::new(BOLD, self.object.name()).add(health_style(health).bold(), format!("  {health:?}"));
         let mut lines = vec![heading.join(widgets::progress(&status.progress, health_style(health), "steps ready"))];
@@ -41,7 +44,12 @@ impl Report for LivePlatform {
             lines.extend(explanation.into_iter().take(if room.is_unlimited() { room.rows } else { 2 }));
         }
         let rows = if room.is_unlimited() { room.rows } else { room.rows.saturating_sub(lines.len() + 1) };
-        lines.extend(section(tree(&status.steps, now, Size { rows, ..room })));
+        lines.extend(section(tree(
+            &status.steps,
+            now,
+            Size { rows, ..room },
+            if all { rows } else { rows.min(UNFOLDED) },
+        )));
         lines.extend(section(unverified(&status.steps, room.columns)));
         let backups = status.condition("BackupHealthy").filter(|condition| !condition.is_true());
         let backups = backups.map(|it| Line::new(term::YELLOW, "Backups: ").add(PLAIN, &it.message));
@@ -87,19 +95,28 @@ fn unverified(steps: &[StepStatus], width: usize) -> Vec<Line> {
     by_kind.iter().flat_map(line).collect()
 }
 
-/// Components in graph order, each with its steps. If that is too tall, settled and Pending steps are only
-/// counted. If it is still too tall, the rows that most need attention are kept.
-fn tree(steps: &[StepStatus], now: Timestamp, room: Size) -> Vec<Line> {
-    let height = room.rows;
-    let mut components: Vec<Vec<&StepStatus>> = Vec::new();
-    for step in steps {
-        match components.iter_mut().find(|steps| steps[0].unit() == step.unit()) {
-            Some(steps) => steps.push(step),
-            None => components.push(vec![step]),
-        }
+/// Components in graph order, each with its steps. If that is taller than `height`, settled and Pending steps are only counted, and
+/// then such components too. If there is still no room, the rows that most need attention are kept.
+fn tree(steps: &[StepStatus], now: Timestamp, room: Size, height: usize) -> Vec<Line> {
+    let rows = |components: &[Component], detail| {
+        Vec::from_iter(components.iter().flat_map(|it| component_rows(it, now, detail)))
+    };
+    let every_step = rows(&grouped(steps, |step| step.unit().split('.').next()), Detail::EveryStep);
+    if every_step.len() <= height {
+        return table(every_step, room);
     }
-    let rows = |detail| components.iter().flat_map(|steps| component_rows(steps, now, detail)).collect::<Vec<_>>();
-    let mut rows = rows(if rows(Detail::EveryStep).len() <= height { Detail::EveryStep } else { Detail::ActiveSteps });
+    let components = grouped(steps, |step| step.components().next());
+    let active_steps = rows(&components, Detail::ActiveSteps);
+    if active_steps.len() <= height {
+        return table(active_steps, room);
+    }
+    let (active, quiet): (Vec<_>, Vec<_>) =
+        components.into_iter().partition(|(_, steps)| steps.iter().any(|it| is_active(it)));
+    let (settled, pending): (Vec<_>, Vec<_>) =
+        quiet.into_iter().partition(|(_, steps)| steps.iter().all(|it| is_settled(it)));
+    let mut rows = Vec::from_iter(folded(&settled, Phase::Ready).into_iter().chain(rows(&active, Detail::ActiveSteps)));
+    rows.extend(folded(&pending, Phase::Pending));
+    let height = room.rows;
     if rows.len() <= height {
         return table(rows, room);
     }
@@ -111,6 +128,33 @@ fn tree(steps: &[StepStatus], now: Timestamp, room: Size) -> Vec<Line> {
     let mut lines = table(order.into_iter().map(|index| std::mem::take(&mut rows[index])).collect(), room);
     lines.push(Line::new(DIM, format!("... and {hidden} more")));
     lines
+}
+
+/// A name, and the steps that are shown under it.
+type Component<'a> = (&'a str, Vec<&'a StepStatus>);
+
+fn grouped(steps: &[StepStatus], name_of: fn(&StepStatus) -> Option<&str>) -> Vec<Component<'_>> {
+    let mut components: Vec<Component> = Vec::new();
+    for step in steps {
+        let name = name_of(step).unwrap_or_default();
+        match components.iter_mut().find(|(known, _)| *known == name) {
+            Some((_, steps)) => steps.push(step),
+            None => components.push((name, vec![step])),
+        }
+    }
+    components
+}
+
+fn is_active(step: &StepStatus) -> bool {
+    !is_settled(step) && step.phase != Phase::Pending
+}
+
+/// One row for components that need no attention.
+fn folded(components: &[Component], phase: Phase) -> Option<Row> {
+    let steps = widgets::count(components.iter().map(|(_, steps)| steps.len()).sum(), "step");
+    let names = widgets::some_of(&Vec::from_iter(components.iter().map(|(name, _)| name.to_string())));
+    let title = widgets::count(components.len(), "component");
+    (!components.is_empty()).then(|| row("", &title, phase, String::new(), &format!("{steps}: {names}")))
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -138,25 +182,25 @@ fn table(mut rows: Vec<Row>, room: Size) -> Vec<Line> {
     lines.collect()
 }
 
-fn component_rows(steps: &[&StepStatus], now: Timestamp, detail: Detail) -> Vec<Row> {
-    let row = |prefix: &str, name: &str, phase: Phase, time: String, message: &str| {
-        let (symbol, style) = phase_symbol(phase);
-        let weight = if prefix.is_empty() { BOLD } else { PLAIN };
-        let name = Line::new(DIM, prefix).add(style, symbol).add(PLAIN, " ").add(weight, name);
-        let cells = vec![name.fit(40), Line::new(style, format!("{phase:?}")), Line::new(DIM, time), Line::default()];
-        Row { phase, cells, message: message.into() }
-    };
-    if let [step] = steps {
+fn row(prefix: &str, name: &str, phase: Phase, time: String, message: &str) -> Row {
+    let (symbol, style) = phase_symbol(phase);
+    let weight = if prefix.is_empty() { BOLD } else { PLAIN };
+    let name = Line::new(DIM, prefix).add(style, symbol).add(PLAIN, " ").add(weight, name);
+    let cells = vec![name.fit(40), Line::new(style, format!("{phase:?}")), Line::new(DIM, time), Line::default()];
+    Row { phase, cells, message: message.into() }
+}
+
+fn component_rows((name, steps): &Component, now: Timestamp, detail: Detail) -> Vec<Row> {
+    if let [step] = steps[..] {
         return vec![row("", &step.name, step.phase, duration(step, now), message(step))];
     }
     let phase = steps.iter().map(|step| step.phase).min_by_key(|phase| urgency(*phase)).unwrap_or_default();
-    let is_active = |step: &StepStatus| !is_settled(step) && step.phase != Phase::Pending;
     let shown: Vec<_> = steps.iter().filter(|step| detail == Detail::EveryStep || is_active(step)).collect();
     let ready = steps.iter().filter(|step| step.phase == Phase::Ready).count();
     let summary = (detail == Detail::ActiveSteps).then(|| format!("{ready}/{} steps ready", steps.len()));
-    let mut rows = vec![row("", steps[0].unit(), phase, String::new(), &summary.unwrap_or_default())];
+    let mut rows = vec![row("", name, phase, String::new(), &summary.unwrap_or_default())];
     rows.extend(shown.iter().enumerate().map(|(index, step)| {
-        let name = step.name.split_once('.').map_or(step.name.as_str(), |(_, name)| name);
+        let name = step.name.strip_prefix(name).and_then(|rest| rest.get(1..)).unwrap_or(&step.name);
         let prefix = if index + 1 == shown.len() { "└─ " } else { "├─ " };
         row(prefix, name, step.phase, duration(step, now), message(step))
     }));
@@ -176,9 +220,12 @@ mod tests {
         };
         let steps: Vec<_> = (0..500).map(step).collect();
         for height in [3, 20, 101, 600] {
-            let lines = tree(&steps, Timestamp::UNIX_EPOCH, Size { columns: 80, rows: height });
+            let lines = tree(&steps, Timestamp::UNIX_EPOCH, Size { columns: 80, rows: height }, height);
             assert!(lines.len() <= height);
             assert!(lines.iter().any(|line| format!("{line:#}").contains("✗ s403")), "{height}");
         }
+        let lines = tree(&steps, Timestamp::UNIX_EPOCH, Size::unlimited_height(200), UNFOLDED);
+        let lines = Vec::from_iter(lines.iter().map(|line| format!("{line:#}")));
+        assert!(lines.len() == 3 && lines[0].contains("99 components") && lines[0].contains("495 steps"), "{lines:#?}");
     }
 }

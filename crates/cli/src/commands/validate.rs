@@ -3,6 +3,7 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
+use platform_engine::kube::text;
 use serde_json::{Value, json};
 
 use crate::connection::Connection;
@@ -38,7 +39,11 @@ pub fn run(args: &Args, connection: &Connection) -> Result<ExitCode> {
         });
         let platforms = loaded.platforms.iter().map(|it| format!("{} is valid: {}", it.name(), it.size()));
         let rules = loaded.kind_rules.iter().map(|name| format!("KindRule {name} is valid"));
-        term::print(rules.chain(blueprints).chain(platforms).map(|text| Line::new(GREEN, "✓ ").add(PLAIN, text)))?;
+        let types =
+            loaded.component_types.iter().map(|it| format!("ComponentType {} is valid", text(it, "/metadata/name")));
+        term::print(
+            rules.chain(types).chain(blueprints).chain(platforms).map(|text| Line::new(GREEN, "✓ ").add(PLAIN, text)),
+        )?;
         if !valid {
             let warnings = if all > errors { format!(", {}", count(all - errors, "warning")) } else { String::new() };
             term::note(Line::new(RED, "✗").add(PLAIN, format!(" {}{warnings}", count(errors, "error"))));

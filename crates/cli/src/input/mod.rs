@@ -44,6 +44,11 @@ impl Document {
         Kind::of(&self.value)
     }
 
+    /// The folder of its file. For standard input, that is the working directory.
+    pub fn folder(&self) -> &Path {
+        Path::new(&self.source.name).parent().unwrap_or(Path::new(""))
+    }
+
     /// An error about the value at a path, or about the nearest enclosing field that the file has.
     pub fn problem(&self, path: &FieldPath, message: impl Into<String>) -> Problem {
         self.fault(Fault { path: path.clone(), message: message.into(), in_key: false })

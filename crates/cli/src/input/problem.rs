@@ -4,7 +4,7 @@ use std::io::Write;
 use std::ops::Range;
 use std::sync::Arc;
 
-use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
+use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet, Title};
 use platform_inspect::text::{clean, is_unsafe};
 use serde_json::{Value, json};
 
@@ -34,6 +34,8 @@ pub struct Problem {
     pub path: String,
     /// For a problem in a Blueprint, the Platform whose parameters or patches reveal it.
     pub seen_with: Option<String>,
+    /// For a problem in a type, each `use` that led to it.
+    pub used_at: Vec<Problem>,
     pub(super) span: Option<Span>,
     pub(super) source: Arc<Source>,
 }
@@ -41,7 +43,15 @@ pub struct Problem {
 impl Problem {
     pub(super) fn new(source: &Arc<Source>, span: Option<Span>, message: impl Into<String>) -> Self {
         let (message, source) = (message.into(), source.clone());
-        Self { severity: Severity::Error, message, path: String::new(), seen_with: None, span, source }
+        Self {
+            severity: Severity::Error,
+            message,
+            path: String::new(),
+            seen_with: None,
+            used_at: Vec::new(),
+            span,
+            source,
+        }
     }
 
     pub fn warning(self) -> Self {
@@ -65,15 +75,23 @@ impl Problem {
 
     pub fn to_json(&self) -> Value {
         let (line, column) = self.position().unzip();
+        let used_at =
+            |it: &Self| json!({"file": it.source.name, "line": it.position().map(|it| it.0), "path": it.path});
         json!({
             "severity": if self.is_error() { "error" } else { "warning" },
             "file": self.source.name, "line": line, "column": column, "path": self.path, "message": self.message,
-            "seenWith": self.seen_with,
+            "seenWith": self.seen_with, "usedAt": Vec::from_iter(self.used_at.iter().map(used_at)),
         })
     }
 
     fn render(&self) -> String {
         let level = if self.is_error() { Level::ERROR } else { Level::WARNING };
+        let uses = self.used_at.iter().map(|it| it.group(Level::NOTE.secondary_title(clean(&it.message))));
+        let groups = Vec::from_iter([self.group(level.primary_title(clean(&self.message)))].into_iter().chain(uses));
+        Renderer::styled().term_width(term::size().map_or(140, |size| size.columns.max(40))).render(&groups)
+    }
+
+    fn group(&self, title: Title<'static>) -> Group<'static> {
         let (name, path) = (clean(&self.source.name), clean(&self.path));
         // Each byte of a control character becomes a `?`, so that the span still points at the right text.
         let excerpt = self.span.as_ref().zip(self.position()).and_then(|(span, (number, _))| {
@@ -84,21 +102,20 @@ impl Problem {
             line.get(range.clone())?;
             Some((line.chars().map(show).collect::<String>(), number, range))
         });
-        let mut group = Group::with_title(level.primary_title(clean(&self.message)));
-        group = match &excerpt {
+        let mut group = match excerpt {
             Some((line, number, span)) => {
-                let snippet = Snippet::source(line).path(&name).line_start(*number);
-                group.element(snippet.annotation(AnnotationKind::Primary.span(span.clone())))
+                let snippet = Snippet::source(line).path(name).line_start(number);
+                Group::with_title(title).element(snippet.annotation(AnnotationKind::Primary.span(span)))
             }
-            None => group.element(Origin::path(&name)),
+            None => Group::with_title(title).element(Origin::path(name)),
         };
         if !path.is_empty() {
-            group = group.element(Level::NOTE.with_name("field").message(&path));
+            group = group.element(Level::NOTE.with_name("field").message(path));
         }
         if let Some(platform) = &self.seen_with {
             group = group.element(Level::NOTE.with_name("seen with").message(clean(platform)));
         }
-        Renderer::styled().term_width(term::size().map_or(140, |size| size.columns.max(40))).render(&[group])
+        group
     }
 }
 

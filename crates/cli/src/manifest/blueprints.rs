@@ -35,7 +35,7 @@ impl<'a> Catalog<'a> {
         let parsed = check.admit().map(Blueprint::deserialize);
         match &parsed {
             Some(Ok(blueprint)) => {
-                let Review { program, warnings } = blueprint::review(&blueprint.spec);
+                let Review { program, warnings } = blueprint::review_with(&blueprint.spec, &check.library.types);
                 check.add_all(program.err().unwrap_or_default());
                 warnings.into_iter().for_each(|warning| check.problems.push(check.locate(warning).warning()));
             }
@@ -110,7 +110,7 @@ impl<'a> Catalog<'a> {
             && version.as_ref().is_none_or(|pin| check.context.cluster.is_none() && *pin == release.version)
         {
             check.blueprint = document;
-            return Ok(Some(Revisions::default().next(name, release).into()));
+            return Ok(Some(Revisions::default().next_with(name, release, &check.library.types).into()));
         }
         let Some(cluster) = check.context.cluster else {
             let version = version.as_ref().map(|it| format!("version {it} of ")).unwrap_or_default();
@@ -130,7 +130,8 @@ impl<'a> Catalog<'a> {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(vacant) => vacant.insert(History::read(cluster, name)?),
         };
-        let (written, mut platform) = (written.map(|release| history.assume(release)), platform.clone());
+        let (written, mut platform) =
+            (written.map(|release| history.assume(release, &check.library.types)), platform.clone());
         merge_with_live(cluster, &mut platform)?;
         let choice = blueprint::follow(&platform, history.blueprint.as_ref(), &history.revisions);
         let choice = choice.map_err(|problem| check.add_all(vec![problem])).ok();

@@ -1,11 +1,14 @@
 //! The problems of one document, each shown where the user wrote the field.
 
+use platform_api::TypeId;
+use platform_engine::compile::Types;
 use platform_engine::expr::validate::{Checker, Fault};
 use platform_engine::fleet::blueprint::{BLUEPRINT_ROOT, own_kind};
 use platform_engine::kube::{Path, Segment, View, text};
 use platform_engine::model::{self, Reason};
 use platform_inspect::cluster::Cluster;
 use platform_inspect::rules::Rules;
+use serde_json::Value;
 
 use crate::input::{Document, Problem};
 
@@ -30,6 +33,14 @@ pub struct Context<'a> {
     pub purpose: Purpose,
 }
 
+/// The ComponentTypes of the files and of the cluster.
+#[derive(Default)]
+pub struct Library<'a> {
+    pub types: Types,
+    /// The types in the files, each with its manifest as the API server would store it.
+    pub written: Vec<(&'a Document, TypeId, Value)>,
+}
+
 /// Where a Platform came from, which decides where in the document a problem with one of its fields is shown.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Origin {
@@ -45,11 +56,12 @@ pub struct Check<'a> {
     pub document: &'a Document,
     pub checker: &'a Checker,
     pub context: &'a Context<'a>,
+    pub library: &'a Library<'a>,
     /// The document of the Blueprint that the Platform uses, if it is in the files.
     pub blueprint: Option<&'a Document>,
     pub problems: Vec<Problem>,
     origin: Origin,
-    /// The components that break the schema. The engine would report the same mistakes a second time.
+    /// The fields that break the schema. The engine would report the same mistakes a second time.
     faulty: Vec<Path>,
 }
 
@@ -57,13 +69,20 @@ fn tail(path: &Path, skipped: usize) -> &[Segment] {
     path.0.get(skipped..).unwrap_or_default()
 }
 
-fn component_of(path: &Path) -> Path {
-    Path(path.0.iter().take(3).cloned().collect())
+/// Whether the engine's problem at one path may come from the breach of the schema at another.
+fn repeats(engine: &Path, schema: &Path) -> bool {
+    engine.0.starts_with(&schema.0) || schema.0.starts_with(&engine.0)
 }
 
 impl<'a> Check<'a> {
-    pub fn new(document: &'a Document, origin: Origin, checker: &'a Checker, context: &'a Context) -> Self {
-        Self { document, checker, context, blueprint: None, problems: Vec::new(), origin, faulty: Vec::new() }
+    pub fn new(
+        document: &'a Document,
+        origin: Origin,
+        checker: &'a Checker,
+        context: &'a Context,
+        library: &'a Library,
+    ) -> Self {
+        Self { document, checker, context, library, blueprint: None, problems: Vec::new(), origin, faulty: Vec::new() }
     }
 
     pub fn has_errors(&self) -> bool {
@@ -81,21 +100,41 @@ impl<'a> Check<'a> {
 
     /// A way in which the document itself breaks its schema.
     pub fn fault(&mut self, fault: Fault) {
-        self.faulty.push(component_of(&fault.path));
+        self.faulty.push(fault.path.clone());
         self.problems.push(self.document.fault(fault));
     }
 
     /// Adds the problems that the engine found.
     pub fn add_all(&mut self, found: Vec<model::Problem>) {
         for problem in found {
-            if problem.reason != Reason::InvalidSpec || !self.faulty.contains(&component_of(&problem.path)) {
+            if problem.reason != Reason::InvalidSpec || !self.faulty.iter().any(|it| repeats(&problem.path, it)) {
                 self.problems.push(self.locate(problem));
             }
         }
     }
 
-    pub fn locate(&self, model::Problem { path, message, in_key, .. }: model::Problem) -> Problem {
-        self.locate_fault(Fault { path, message, in_key })
+    /// A fault in a type is shown there, and then at each `use` that led to it.
+    pub fn locate(&self, model::Problem { path, message, in_key, used_at, .. }: model::Problem) -> Problem {
+        let (mut message, mut found) = (Some(message), None::<Problem>);
+        for (path, in_key) in [(path, in_key)].into_iter().chain(used_at.into_iter().map(|path| (path, true))) {
+            let text = message.take().unwrap_or_else(|| "used here".into());
+            let located = match model::in_type(&path) {
+                None => self.locate_fault(Fault { path, message: text, in_key }),
+                Some((id, within)) => match self.library.written.iter().find(|(_, written, _)| *written == id) {
+                    Some((document, ..)) => document.fault(Fault { path: within, message: text, in_key }),
+                    // The type is only in the cluster, so the next `use` says where in it the fault is.
+                    None => {
+                        message = Some(format!("in {}: {text}", model::place(&path)));
+                        continue;
+                    }
+                },
+            };
+            match &mut found {
+                Some(first) => first.used_at.push(located),
+                None => found = Some(located),
+            }
+        }
+        found.unwrap_or_else(|| self.document.problem(&Path::of("spec"), message.unwrap_or_default()))
     }
 
     pub fn at_blueprint(&self, message: String) -> Problem {

@@ -9,6 +9,7 @@ mod check;
 mod nulls;
 mod render;
 mod rules;
+mod types;
 
 use std::collections::HashSet;
 use std::path::PathBuf;
@@ -16,19 +17,22 @@ use std::sync::Arc;
 
 use anyhow::{Result, anyhow, bail};
 use platform_api::{Blueprint, Platform, PlatformSpec, names};
+use platform_engine::compile::Types;
 use platform_engine::expr::validate::Checker;
 use platform_engine::fleet::blueprint::own_kind;
 use platform_engine::kube::kinds::{KIND_RULE, PLATFORM};
 use platform_engine::kube::{ApiInfo, FixedView, Kind, Object, Served, edit, items, text};
 use platform_inspect::cluster::{BLUEPRINT, CRD};
+use platform_inspect::types::COMPONENT_TYPE;
 use platform_inspect::view::LiveView;
 use serde_json::{Value, json};
 
 use self::blueprints::Catalog;
-use self::check::{Check, Origin};
+use self::check::{Check, Library, Origin};
 pub use self::check::{Context, Purpose};
 pub use self::render::Rendered;
 pub use self::rules::kind_rules;
+pub use self::types::Modules;
 use crate::connection::Connection;
 use crate::input::{self, Document, Files, Input, Problem};
 use crate::term;
@@ -56,6 +60,10 @@ pub struct Loaded {
     pub platforms: Vec<Rendered>,
     /// The names of the KindRules, if the files have no error.
     pub kind_rules: Vec<String>,
+    /// The manifests of the ComponentTypes in the files, if those have no error.
+    pub component_types: Vec<Value>,
+    /// The types of the files and of the cluster.
+    pub types: Types,
     /// In the order of files and lines.
     pub problems: Vec<Problem>,
 }
@@ -76,20 +84,25 @@ impl Loaded {
 }
 
 impl Sources {
+    pub fn uses_cluster(&self) -> bool {
+        self.cluster || self.name.is_some()
+    }
+
     pub fn load(&self, connection: &Connection, purpose: Purpose) -> Result<Loaded> {
         if let Some(name) = self.name.as_ref().filter(|name| *name == "-" || std::path::Path::new(name).is_file()) {
             bail!("{name} would name a Platform in the cluster; for a file, write -f {name}");
         }
         let mut input = if self.name.is_some() { Input::default() } else { self.files.read()? };
+        let modules = Modules::read(&mut input).compiled;
         let asked_namespace = connection.namespace.as_deref();
-        if self.cluster || self.name.is_some() {
+        if self.uses_cluster() {
             let cluster = connection.connect()?;
             if let Some(name) = &self.name {
                 input.documents = as_file(&cluster.platform(name)?)?;
             }
             // Without this, an unreachable cluster would only give warnings, and the files would pass.
             cluster.fetch("/version")?;
-            let view = LiveView::new(&cluster);
+            let view = LiveView::with_modules(&cluster, Arc::new(modules.into()));
             let rules = kind_rules(&input.documents, &view, Some(&cluster), &mut input.problems);
             let context = Context { view: &view, rules: &rules, cluster: Some(&cluster), asked_namespace, purpose };
             let loaded = load(input, &context);
@@ -97,6 +110,7 @@ impl Sources {
             return loaded;
         }
         let mut view = FixedView::default();
+        modules.into_iter().for_each(|(sha256, module)| view.set_module(&sha256, module));
         if !self.crds.is_empty() {
             let crds = Files { paths: self.crds.clone(), recursive: true }.read()?;
             if crds.problems.is_empty() && !crds.documents.iter().any(|document| document.kind() == CRD) {
@@ -142,7 +156,8 @@ pub fn add_crd(view: &mut FixedView, crd: &Value) {
 /// Checks the Blueprints among some documents, then renders the Platforms and the instances of Blueprints' own kinds.
 pub fn load(Input { documents, mut problems }: Input, context: &Context) -> Result<Loaded> {
     let checker = Checker::default();
-    let start = |document, origin| Check::new(document, origin, &checker, context);
+    let library = Library::read(&documents, &checker, context, &mut problems);
+    let start = |document, origin| Check::new(document, origin, &checker, context, &library);
     let mut catalog = Catalog::default();
     let (blueprints, others): (Vec<_>, Vec<_>) = documents.iter().partition(|document| document.kind() == BLUEPRINT);
     let (rules, others): (Vec<_>, Vec<_>) = others.into_iter().partition(|document| document.kind() == KIND_RULE);
@@ -153,7 +168,7 @@ pub fn load(Input { documents, mut problems }: Input, context: &Context) -> Resu
     }
 
     let (mut platforms, mut seen) = (Vec::new(), HashSet::new());
-    for document in others {
+    for document in others.into_iter().filter(|document| document.kind() != COMPONENT_TYPE) {
         let own_crd = catalog.crd_of(&document.value, context.cluster);
         let mut check = start(document, if own_crd.is_some() { Origin::Instance } else { Origin::Direct });
         let value = match own_crd {
@@ -195,8 +210,8 @@ pub fn load(Input { documents, mut problems }: Input, context: &Context) -> Resu
             problems.extend(check.problems);
         }
     }
-    let has_rules_to_check = !rules.is_empty() && context.purpose == Purpose::Validate;
-    if seen.is_empty() && blueprints.is_empty() && !has_rules_to_check && !problems.iter().any(Problem::is_error) {
+    let has_more_to_check = !(rules.is_empty() && library.written.is_empty()) && context.purpose == Purpose::Validate;
+    if seen.is_empty() && blueprints.is_empty() && !has_more_to_check && !problems.iter().any(Problem::is_error) {
         input::report(&problems);
         bail!(
             "the files hold no Platform or Blueprint of {}. `kubectl platform init` prints a Platform; \
@@ -205,9 +220,18 @@ pub fn load(Input { documents, mut problems }: Input, context: &Context) -> Resu
         );
     }
     problems.sort_by_cached_key(Problem::place);
-    problems.dedup_by(|a, b| a.place() == b.place() && a.message == b.message);
+    // A type's fault is found in the type alone, and again by way of each use, which says more.
+    problems.dedup_by(|later, first| {
+        let is_same = later.place() == first.place() && later.message == first.message;
+        if is_same && first.used_at.is_empty() {
+            first.used_at = std::mem::take(&mut later.used_at);
+        }
+        is_same
+    });
     let names = rules.iter().map(|document| text(&document.value, "/metadata/name").to_owned());
     let kind_rules = names.filter(|_| !problems.iter().any(Problem::is_error)).collect();
     let blueprints = catalog.valid().map(|(_, blueprint)| blueprint.clone()).collect();
-    Ok(Loaded { blueprints, platforms, kind_rules, problems })
+    let manifests = library.written.iter().map(|(.., manifest)| manifest.clone());
+    let component_types = manifests.filter(|_| !problems.iter().any(Problem::is_error)).collect();
+    Ok(Loaded { blueprints, platforms, kind_rules, component_types, types: library.types.clone(), problems })
 }

@@ -3,9 +3,8 @@
 use platform_api::Platform;
 use platform_engine::BUILT_IN;
 use platform_engine::compile::Source;
-use platform_engine::expr::validate::Fault;
 use platform_engine::kube::{Path, edit, items, schema};
-use platform_engine::model::{Access, Step, ledger};
+use platform_engine::model::{Access, Desired, Problem, Step, ledger};
 use platform_engine::render::{Group, Rendering};
 use platform_inspect::plan::Proposal;
 use serde::Deserialize;
@@ -28,7 +27,11 @@ impl Rendered {
     }
 
     pub fn size(&self) -> String {
-        format!("{}, {}", count(self.groups.len(), "component"), count(self.steps.len(), "step"))
+        format!(
+            "{}, {}",
+            count(self.groups.iter().filter(|it| !it.is_member).count(), "component"),
+            count(self.steps.len(), "step")
+        )
     }
 }
 
@@ -38,24 +41,25 @@ impl<'a> Check<'a> {
         let revision = catalog.find(&platform, self).map_err(|cause| format!("cannot read the Blueprint: {cause:#}"));
         let revision = revision.map_err(|message| self.problems.push(self.at_blueprint(message)));
         let revision = revision.ok().filter(|found| found.is_some() || platform.spec.blueprint.is_none())?;
-        let proposal = Proposal::new(platform, revision.as_deref()).map_err(|found| self.add_all(found)).ok()?;
+        let proposal = Proposal::new(platform, revision.as_deref(), &self.library.types)
+            .map_err(|found| self.add_all(found))
+            .ok()?;
 
         // The controller may have been installed with extra kinds, so a kind outside the defaults is only a warning.
         let (lenient, usual) = (Access { any_kind: true, ..Default::default() }, Access::default());
-        let rendering = proposal.render(self.context.view, &lenient);
-        let Rendering { groups, steps, warnings, .. } = rendering.map_err(|found| self.add_all(found)).ok()?;
+        let mut rendering = proposal.render(self.context.view, &lenient).map_err(|found| self.add_all(found)).ok()?;
+        let warnings = std::mem::take(&mut rendering.warnings);
         for problem in proposal.render(self.context.view, &usual).err().into_iter().flatten().chain(warnings) {
             self.problems.push(self.locate(problem).warning());
         }
-        steps.iter().for_each(|step| self.check_object(&proposal.source, &groups[step.group], step));
-        for step in steps.iter().filter(|_| self.context.purpose == Purpose::Validate) {
-            let written = proposal.source.components.iter().find(|(_, it)| it["name"] == *groups[step.group].name);
-            if let Some((place, component)) = written
-                && let Some(doubt) = self.context.rules.doubt_about_step(component, step, self.context.view)
-            {
-                self.warn_unverified(place, component, doubt);
+        rendering.steps.iter().for_each(|step| self.check_object(&rendering, step));
+        for step in rendering.steps.iter().filter(|_| self.context.purpose == Purpose::Validate) {
+            if let Some(doubt) = self.context.rules.doubt_about_step(&rendering, step, self.context.view) {
+                let field = Path::of(rendering.groups[step.group].type_name).key("kind");
+                self.problems.push(self.locate(rendering.problem_of(step, Problem::invalid(field, doubt))).warning());
             }
         }
+        let Rendering { groups, steps, .. } = rendering;
         (!self.has_errors()).then_some(Rendered { proposal, groups, steps })
     }
 
@@ -70,37 +74,39 @@ impl<'a> Check<'a> {
             let vars = value["spec"]["vars"].as_object().into_iter().flatten();
             let vars = vars.map(|(name, it)| (name.clone(), Path::of("spec.vars").key(name), it.clone())).collect();
             self.add_all(
-                BUILT_IN.compile(&Source { components, vars, ..Default::default() }).err().unwrap_or_default(),
+                BUILT_IN
+                    .compile(&Source { components, vars, types: self.library.types.clone(), ..Default::default() })
+                    .err()
+                    .unwrap_or_default(),
             );
         }
     }
 
     /// Checks a step's object against its kind's schema, and places each error at the field that the user wrote.
-    fn check_object(&mut self, source: &Source, group: &Group, step: &Step) {
-        let Some(desired) = step.desired() else { return };
-        let version = desired.target.api_version.rsplit('/').next().unwrap_or_default();
-        let written = source.components.iter().find(|(_, component)| component["name"] == group.name.as_str());
+    fn check_object(&mut self, rendering: &Rendering, step: &Step) {
+        let type_name = rendering.groups[step.group].type_name;
         // Without overrides, these types render only fields that are known to be valid, so no schema is fetched.
-        let is_fixed =
-            |component: &Value| matches!(group.type_name, "app" | "job" | "secret") && component["overrides"].is_null();
-        let Some((place, component)) = written.filter(|(_, component)| !is_fixed(component)) else { return };
+        let is_fixed = |it: &&Desired| matches!(type_name, "app" | "job" | "secret") && it.patch().is_null();
+        let Some(desired) = step.desired().filter(|it| !is_fixed(it)) else { return };
+        let version = desired.target.api_version.rsplit('/').next().unwrap_or_default();
         let schema = self.context.view.schema(&desired.target.key.kind, version);
         let Some(schema) = schema.filter(|it| it.is_object()) else { return };
-        let step_name = step.name.split_once('.').map_or("", |(_, name)| name);
+        let step_name = step.name.get(step.unit().len() + 1..).unwrap_or_default();
 
         let mut manifest = desired.manifest.clone();
         schema::settle(&mut manifest, &schema);
         for fault in self.checker.check_manifest(&manifest, &schema) {
             let start: Vec<_> = (0..fault.path.0.len().min(2)).map(|depth| fault.path.key_at(depth)).collect();
-            let fault = if !edit::get(&component["overrides"][step_name], &start).is_null() {
-                Fault { path: place.key("overrides").key(step_name).join(&fault.path.0), ..fault }
-            } else if group.type_name == "resource" {
-                Fault { path: place.key("resource").join(&fault.path.0), ..fault }
+            let (path, message, in_key) = if !start.is_empty() && !edit::get(desired.patch(), &start).is_null() {
+                (Path::of("overrides").key(step_name).join(&fault.path.0), fault.message, fault.in_key)
+            } else if type_name == "resource" {
+                (Path::of("resource").join(&fault.path.0), fault.message, fault.in_key)
             } else {
-                let message = format!("in {}, at {}: {}", desired.target.key, fault.path, fault.message);
-                Fault { path: place.key(group.type_name), message, in_key: true }
+                (Path::of(type_name), format!("in {}, at {}: {}", desired.target.key, fault.path, fault.message), true)
             };
-            self.problems.push(self.locate_fault(fault));
+            let mut problem = rendering.problem_of(step, Problem::invalid(path, message));
+            problem.in_key = in_key;
+            self.problems.push(self.locate(problem));
         }
     }
 }

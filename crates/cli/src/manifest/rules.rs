@@ -8,7 +8,7 @@ use platform_inspect::cluster::Cluster;
 use platform_inspect::rules::Rules;
 use serde_json::Value;
 
-use super::check::{Check, Context, Origin, Purpose};
+use super::check::{Check, Context, Library, Origin, Purpose};
 use crate::input::{Document, Problem};
 
 /// The rules that a cluster would have once these documents are applied. A broken one is an error.
@@ -18,11 +18,11 @@ pub fn kind_rules(
     cluster: Option<&Cluster>,
     problems: &mut Vec<Problem>,
 ) -> Rules {
-    let (checker, none) = (Checker::default(), Rules::default());
+    let (checker, none, library) = (Checker::default(), Rules::default(), Library::default());
     let context = Context { view, rules: &none, cluster, asked_namespace: None, purpose: Purpose::Check };
     let (mut written, mut manifests) = (Vec::<&Document>::new(), Vec::new());
     for document in documents.iter().filter(|it| it.kind() == KIND_RULE) {
-        let mut check = Check::new(document, Origin::Direct, &checker, &context);
+        let mut check = Check::new(document, Origin::Direct, &checker, &context, &library);
         if written.iter().any(|it| it.value["metadata"]["name"] == document.value["metadata"]["name"]) {
             check.warn("metadata.name", "another KindRule in these files has this name, and only the last counts");
         }

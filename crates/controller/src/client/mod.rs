@@ -16,7 +16,9 @@ use platform_engine::kube::unreadable::{self, Page};
 use serde::Serialize;
 use serde_json::Value;
 
-pub use self::endpoint::{BLUEPRINTS, CRDS, EVENTS, Endpoint, KIND_RULES, LEASES, PLATFORMS, REVISIONS, escape};
+pub use self::endpoint::{
+    BLUEPRINTS, COMPONENT_TYPES, CRDS, EVENTS, Endpoint, KIND_RULES, LEASES, MODULES, PLATFORMS, REVISIONS, escape,
+};
 pub use self::error::{ApiError, ApiResult};
 pub use self::fence::{Fence, Permit};
 use crate::metrics::Metrics;

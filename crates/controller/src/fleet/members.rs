@@ -126,16 +126,19 @@ impl Fleet {
         self.enqueue_instances_named(key);
     }
 
-    /// Lists the Platforms from the API server: the watch may lag, and a Blueprint's deletion cannot be undone.
     pub(super) async fn has_live_members(&self, blueprint: &str) -> ApiResult<bool> {
+        Ok(self.find_live_platform(|it| (it["spec"]["blueprint"]["name"] == blueprint).then_some(())).await?.is_some())
+    }
+
+    /// Lists the Platforms from the API server: the watch may lag, and a deletion cannot be undone.
+    pub(super) async fn find_live_platform<T>(&self, pick: impl Fn(&Value) -> Option<T>) -> ApiResult<Option<T>> {
         let mut token = String::new();
         loop {
             let path = format!("{}?limit=200&continue={}", PLATFORMS.collection(""), escape(&token));
-            let is_member = |platform: Value| platform["spec"]["blueprint"]["name"] == blueprint;
-            let page = self.client.list(&path, is_member).await?;
-            let found = page.items.contains(&true);
+            let page = self.client.list(&path, |platform| pick(&platform)).await?;
+            let found = page.items.into_iter().flatten().next();
             token = page.next;
-            if found || token.is_empty() {
+            if found.is_some() || token.is_empty() {
                 return Ok(found);
             }
         }

@@ -1,9 +1,11 @@
-//! What is shared by the whole fleet: Blueprints with their revisions, rollouts and own kinds, and KindRules.
+//! What is shared by the whole fleet: Blueprints with their revisions, rollouts and own kinds, ComponentTypes and
+//! KindRules.
 //!
 //! Every controller caches the Blueprints, but each Blueprint is reconciled by only one, which alone writes its status.
 //! That controller must serve all namespaces, and its label selector, if it has one, must match the Blueprint's labels.
 
 mod blueprint;
+mod component_type;
 mod instance;
 mod kind_rule;
 mod members;
@@ -46,6 +48,8 @@ pub struct Fleet {
     /// In a shard: the Blueprints that its selector matches.
     selected: Mutex<HashSet<String>>,
     states: Mutex<HashMap<Key, blueprint::State>>,
+    /// The status that this controller last wrote to each ComponentType, as a digest of its message.
+    type_statuses: Mutex<HashMap<Key, String>>,
     /// These two bound memory: that of large Blueprints, and that of checks, each of which may use a whole budget.
     large_work: Semaphore,
     checks: Semaphore,
@@ -53,7 +57,7 @@ pub struct Fleet {
 
 impl Fleet {
     pub fn new(cache: Arc<Cache>, client: Client, events: Recorder) -> Self {
-        let (members, own_kinds, instance_queue, selected, states) = Default::default();
+        let (members, own_kinds, instance_queue, selected, states, type_statuses) = Default::default();
         Self {
             cache,
             client,
@@ -63,6 +67,7 @@ impl Fleet {
             instance_queue,
             selected,
             states,
+            type_statuses,
             large_work: Semaphore::new(1),
             checks: Semaphore::new(2),
         }
@@ -72,6 +77,8 @@ impl Fleet {
     pub fn start(self: &Arc<Self>, tasks: &mut JoinSet<()>) {
         let options = &self.cache.options;
         tasks.spawn(self.cache.clone().watch_blueprints());
+        tasks.spawn(self.cache.clone().watch_component_types());
+        tasks.spawn(self.cache.clone().watch_modules());
         if !options.is_cluster_wide() {
             return;
         }
@@ -82,6 +89,8 @@ impl Fleet {
         ));
         let rules = self.cache.kind_rules.queue.clone();
         tasks.spawn(self.clone().run(rules, Self::reconcile_kind_rule, Self::kind_rule_named));
+        let types = self.cache.component_types.queue.clone();
+        tasks.spawn(self.clone().run(types, Self::reconcile_component_type, Self::component_type_named));
         if let Some(selector) = options.watch_label_selector.clone() {
             tasks.spawn(self.clone().watch_selected_blueprints(selector));
             tasks.spawn(self.clone().watch_platforms_of_all_shards());

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use jiff::{SignedDuration, Timestamp};
-use platform_api::{BlueprintStatus, IN_USE_FINALIZER, PROVED_ANNOTATION, Release};
+use platform_api::{BlueprintRevision, BlueprintStatus, IN_USE_FINALIZER, PROVED_ANNOTATION};
 use platform_engine::fleet::blueprint::revisions::{self, Revisions};
 use platform_engine::fleet::rollout::Member;
 use serde_json::json;
@@ -13,8 +13,8 @@ use crate::client::{ApiResult, REVISIONS, Verb};
 use crate::watch::Origin;
 
 impl Fleet {
-    pub(super) async fn create_revision(&self, name: &str, release: &Release, known: &Revisions) -> ApiResult<()> {
-        let made = self.client.send(Verb::Create, &REVISIONS.collection(""), &json!(known.next(name, release))).await?;
+    pub(super) async fn create_revision(&self, revision: &BlueprintRevision) -> ApiResult<()> {
+        let made = self.client.send(Verb::Create, &REVISIONS.collection(""), revision).await?;
         tracing::info!(revision = made["metadata"]["name"].as_str(), "made a revision");
         self.cache.put_revision(made, Origin::Event);
         Ok(())
@@ -59,6 +59,7 @@ impl Fleet {
 pub fn used<'a>(status: Option<&'a BlueprintStatus>, members: &[&'a Member], all: &'a Revisions) -> BTreeSet<&'a str> {
     let pins: BTreeSet<&str> = members.iter().filter_map(|member| member.pin.as_deref()).collect();
     let mut used: BTreeSet<&str> = members.iter().flat_map(|member| member.revisions()).collect();
+    used.extend(members.iter().filter_map(|member| Some(member.barrier.as_ref()?.revision.as_str())));
     used.extend(pins.into_iter().filter_map(|version| all.of_version(version)));
     if let Some(status) = status {
         used.extend([&status.revision, &status.stable_revision].into_iter().filter_map(Option::as_deref));

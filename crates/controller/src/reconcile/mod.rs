@@ -21,6 +21,7 @@ use parking_lot::Mutex;
 use platform_engine::expr::Share;
 use platform_engine::kube::limits;
 use platform_engine::model::Access;
+use tokio::sync::Semaphore;
 use tokio::time::Instant;
 use tracing::Instrument;
 
@@ -49,12 +50,23 @@ pub struct Reconciler {
     states: Mutex<HashMap<Key, Box<State>>>,
     /// The Platforms that are changing, parsed, so that their next reconciles need not parse them again.
     warm: Lru<Key, (Loaded, Unpacked)>,
+    /// Bounds the memory of the modules that run at one time.
+    module_runs: Semaphore,
 }
 
 impl Reconciler {
     pub fn new(cache: Arc<Cache>, events: Recorder, metrics: Arc<Metrics>) -> Self {
         let (access, programs) = (cache.options.access(), programs::Programs::new());
-        Self { cache, events, metrics, access, programs, states: Mutex::default(), warm: Lru::new(WARM_MEMORY) }
+        Self {
+            cache,
+            events,
+            metrics,
+            access,
+            programs,
+            states: Mutex::default(),
+            warm: Lru::new(WARM_MEMORY),
+            module_runs: Semaphore::new(2),
+        }
     }
 
     /// Reconciles the queued Platforms for ever.

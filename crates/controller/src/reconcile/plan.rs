@@ -49,6 +49,8 @@ impl Reconcile<'_> {
         let (platform, params, access) = (&loaded.platform, &*source.params, &shared.access);
         let is_large = program.is_ok_and(|it| it.component_count() >= advance::LARGE);
         for _ in 0..MAX_LOOKUPS {
+            let turn =
+                if program.is_ok_and(|it| it.has_modules()) { shared.module_runs.acquire().await.ok() } else { None };
             view.snapshot = Snapshot::new(platform, is_large.then(Readers::default));
             view.unpacked.get_mut().forget_replaced();
             // Plan on a copy, so that a plan which is thrown away leaves nothing in memory.
@@ -57,6 +59,7 @@ impl Reconcile<'_> {
             let mut budget = source.spent.continued(request.share);
             let rules = shared.cache.kind_rules.in_effect();
             let (plan, last) = BUILT_IN.plan_within(program, inputs, &rules, &mut memory, &mut budget);
+            drop(turn);
             if let Some(larger) = request.share.larger().filter(|_| budget.is_spent() || view.needs_larger_share()) {
                 return Err(Interrupt::Outgrown(larger));
             }

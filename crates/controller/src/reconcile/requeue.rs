@@ -16,6 +16,8 @@ use crate::queue::{Request, Requeue};
 pub enum Interrupt {
     /// A cache that it needs is still being filled, and will queue it when that is done.
     NotSynced,
+    /// The Platform is new, and lacks something that may have been applied with it.
+    Early,
     /// It has more to do at once.
     Requeue,
     /// An object is no longer what the plan saw. The watch will soon show what it is.
@@ -65,6 +67,7 @@ impl Reconcile<'_> {
             }
             // Only a safety net, and a late one: while a large fleet is being listed, each retry is a wasted plan.
             Err(Interrupt::NotSynced) => request.retry(Duration::from_secs(30)),
+            Err(Interrupt::Early) => request.retry(Duration::from_secs(1)),
             Err(Interrupt::Conflict) => request.retry(Duration::from_millis(50)),
             Err(Interrupt::Failed(error) | Interrupt::CannotStore(error)) => {
                 tracing::warn!(%error, "will try again");

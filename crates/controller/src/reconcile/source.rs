@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use platform_api::{Platform, PlatformSpec};
 use platform_engine::BUILT_IN;
+use platform_engine::compile::catalog::used_by_platform;
+use platform_engine::compile::{self, Types};
 use platform_engine::expr::{Budget, Share};
 use platform_engine::fleet::blueprint::{self, Choice};
 use platform_engine::kube::{Path, digest, limits, size};
@@ -12,7 +14,9 @@ use serde_json::{Value, json};
 
 use super::programs::{Compiled, Programs};
 use super::{Interrupt, Reconcile};
+use crate::client::ApiResult;
 use crate::watch::blueprints::{self, PackedRelease};
+use crate::watch::component_types::{self, Catalog};
 
 /// What a Platform is planned from.
 #[derive(Clone)]
@@ -38,6 +42,10 @@ impl Source {
         size::of(&self.params).bytes + self.size / Arc::strong_count(&self.compiled).saturating_sub(1).max(1)
     }
 
+    fn lacks_type(&self) -> bool {
+        self.compiled.program.as_ref().is_err_and(|all| all.iter().any(|it| it.reason == Reason::TypeNotFound))
+    }
+
     pub fn revision(&self) -> Option<&String> {
         self.choice.as_ref().map(|choice| &choice.revision)
     }
@@ -50,8 +58,14 @@ impl Reconcile<'_> {
         if let Some(problem) = &self.loaded.problem {
             return Ok(Source::refused(vec![Problem::clone(problem)], current()));
         }
+        let catalog = match self.catalog().ok_or(Interrupt::NotSynced)? {
+            Ok(catalog) => catalog,
+            Err(error) => return Ok(Source::refused(vec![component_types::unreadable(&error)], current())),
+        };
+        self.loaded.source.take_if(|last| last.lacks_type());
         let Some(reference) = &platform.spec.blueprint else {
-            return Ok(self.loaded.source.get_or_insert_with(|| standalone(programs, &platform.spec, size)).clone());
+            let source = self.loaded.source.get_or_insert_with(|| standalone(programs, &platform.spec, size, &catalog));
+            return unless_early(source.clone(), platform);
         };
         let mut chosen = self.choose_revision(&reference.name);
         // Only a Platform that is pinned or has no revision tracks its Blueprint. Any other is queued by its own move,
@@ -68,9 +82,21 @@ impl Reconcile<'_> {
         // A revision never changes, so the same name means the same source.
         let source = match self.loaded.source.take().filter(|last| last.revision() == Some(&choice.revision)) {
             Some(source) => source,
-            None => released(programs, &platform.spec, size, &choice, &release, self.request.share)?,
+            None => released(programs, &platform.spec, size, &choice, (&release, &catalog), self.request.share)?,
         };
-        Ok(Source { choice: Some(choice), ..self.loaded.source.insert(source).clone() })
+        unless_early(Source { choice: Some(choice), ..self.loaded.source.insert(source).clone() }, platform)
+    }
+
+    /// The cluster's types, if the Platform's own components or patches name any; `None` until they are listed.
+    fn catalog(&self) -> Option<ApiResult<Catalog>> {
+        if used_by_platform(&self.loaded.platform.spec).is_empty() {
+            return Some(Ok(Catalog::default()));
+        }
+        // A type never changes and is held while in use, so a Platform that has its types need not hear of others.
+        if self.loaded.source.as_ref().is_none_or(Source::lacks_type) {
+            self.view.track(component_types::dependency());
+        }
+        self.shared.cache.component_types.catalog()
     }
 
     /// `None` while the cache may not have the Blueprint yet.
@@ -99,15 +125,23 @@ impl Reconcile<'_> {
     }
 }
 
+/// A type that was applied together with its Platform may reach the cache a moment later.
+fn unless_early(source: Source, platform: &Platform) -> Result<Source, Interrupt> {
+    if source.lacks_type() && is_just_created(platform) { Err(Interrupt::Early) } else { Ok(source) }
+}
+
 fn is_just_created(platform: &Platform) -> bool {
     let created = platform.metadata.creation_timestamp.as_ref();
     created.is_some_and(|at| jiff::Timestamp::now().duration_since(at.0).as_secs().abs() < 5)
 }
 
-fn standalone(programs: &Programs, spec: &PlatformSpec, size: usize) -> Source {
-    let compile =
-        || Compiled { program: blueprint::standalone(spec).and_then(|it| BUILT_IN.compile(&it)), release: None };
-    let compiled = programs.get_or_compile(digest_of(spec), size, compile);
+fn standalone(programs: &Programs, spec: &PlatformSpec, size: usize, catalog: &Catalog) -> Source {
+    let compile = || {
+        let source =
+            blueprint::standalone(spec).map(|it| compile::Source { types: Types::clone(&catalog.types), ..it });
+        Compiled { program: source.and_then(|it| BUILT_IN.compile(&it)), release: None }
+    };
+    let compiled = programs.get_or_compile(digest_of(spec, catalog), size, compile);
     Source { compiled, params: json!(spec.parameters).into(), choice: None, spent: Budget::default(), size: 0 }
 }
 
@@ -116,10 +150,11 @@ fn released(
     spec: &PlatformSpec,
     spec_size: usize,
     choice: &Choice,
-    packed: &PackedRelease,
+    (packed, catalog): (&PackedRelease, &Catalog),
     share: Share,
 ) -> Result<Source, Interrupt> {
-    let (own, size) = if blueprint::is_plain(spec) { (String::new(), 0) } else { (digest_of(spec), spec_size) };
+    let (own, size) =
+        if blueprint::is_plain(spec) { (String::new(), 0) } else { (digest_of(spec, catalog), spec_size) };
     // Plain Platforms share one program, and any other holds a copy of the release for itself.
     let needed = Share::covering(size + packed.size, limits::RENDERED_MEMORY);
     if !own.is_empty() && needed > share {
@@ -127,7 +162,9 @@ fn released(
     }
     let compiled = programs.get_or_compile(format!("{}/{own}", choice.revision), size + packed.size, || {
         let mut release = packed.unpack();
-        let program = blueprint::source(&release, spec).and_then(|source| BUILT_IN.compile(&source));
+        let source =
+            blueprint::source(&release, spec).map(|it| compile::Source { types: packed.types(&catalog.types), ..it });
+        let program = source.and_then(|it| BUILT_IN.compile(&it));
         (release.components, release.outputs, release.vars) = Default::default();
         Compiled { program, release: Some(release) }
     });
@@ -143,8 +180,9 @@ fn released(
     })
 }
 
-fn digest_of(spec: &PlatformSpec) -> String {
+fn digest_of(spec: &PlatformSpec, catalog: &Catalog) -> String {
     digest::of_bytes(
-        serde_json::to_vec(&(&spec.components, &spec.outputs, &spec.patches, &spec.vars)).unwrap_or_default(),
+        serde_json::to_vec(&(&spec.components, &spec.outputs, &spec.patches, &spec.vars, catalog.serial))
+            .unwrap_or_default(),
     )
 }

@@ -1,11 +1,13 @@
 //! Every Blueprint with its revisions. Each shard caches all of them, since any Platform may name any.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use kube::core::ObjectMeta;
 use parking_lot::Mutex;
-use platform_api::{Blueprint, BlueprintRevision, Release};
+use platform_api::{Blueprint, BlueprintRevision, ComponentTypeSpec, Release, TypeId};
+use platform_engine::compile::Types;
+use platform_engine::compile::catalog::used_by_release;
 use platform_engine::fleet::blueprint::revisions::Revisions;
 use platform_engine::kube::edit;
 use platform_engine::model::Problem;
@@ -46,20 +48,33 @@ pub struct Entry {
 
 pub struct PackedRelease {
     json: Compressed,
+    types: Compressed,
     /// Its memory once it is compiled.
     pub size: usize,
+    /// The types that must outlast it. A Blueprint needs all that it names, and a revision those with a module.
+    pub holds: BTreeSet<TypeId>,
 }
 
 impl PackedRelease {
-    /// Takes the bulk out of a release.
-    fn take_from(release: &mut Release) -> Arc<Self> {
-        let json = json!(release);
+    /// Takes the bulk out of a release. `types` are those of its revision.
+    fn take_from(release: &mut Release, types: Option<Vec<ComponentTypeSpec>>) -> Arc<Self> {
+        let with_module =
+            |all: &Vec<ComponentTypeSpec>| all.iter().filter(|it| it.wasm.is_some()).map(|it| it.id()).collect();
+        let holds = types.as_ref().map_or_else(|| used_by_release(release), with_module);
+        let (json, types) = (json!(release), json!(types.unwrap_or_default()));
         (release.components, release.outputs, release.vars, release.schema) = Default::default();
-        Arc::new(Self { json: Compressed::of(&json), size: compiled_size(&json) })
+        let size = compiled_size(&json) + compiled_size(&types);
+        Arc::new(Self { json: Compressed::of(&json), types: Compressed::of(&types), size, holds })
     }
 
     pub fn unpack(&self) -> Release {
         self.json.parse().unwrap_or_default()
+    }
+
+    /// The types that a revision keeps, and after them the `others`.
+    pub fn types(&self, others: &Types) -> Types {
+        let own: Vec<ComponentTypeSpec> = self.types.parse().unwrap_or_default();
+        own.into_iter().map(Arc::new).chain(others.iter().cloned()).collect()
     }
 }
 
@@ -102,6 +117,20 @@ impl Blueprints {
                 None
             }
         }
+    }
+
+    /// Each Blueprint and revision as `Kind name`, with the types that must outlast it; `None` until they are listed.
+    pub fn type_users(&self) -> Option<Vec<(String, BTreeSet<TypeId>)>> {
+        self.get("")?.ok()?;
+        let mut users = Vec::new();
+        for (name, entry) in self.entries.lock().iter() {
+            users.extend(entry.release.iter().map(|it| (format!("Blueprint {name}"), it.holds.clone())));
+            users.extend(
+                entry.releases.iter().map(|(name, it)| (format!("BlueprintRevision {name}"), it.holds.clone())),
+            );
+        }
+        users.sort();
+        Some(users)
     }
 
     fn edit<T>(&self, name: &str, change: impl FnOnce(&mut Entry) -> T) -> T {
@@ -157,7 +186,7 @@ impl Cache {
     /// Caches a Blueprint, and queues the Platforms that it concerns: during a rollout, only those with a new move.
     pub fn put_blueprint(&self, json: Value, origin: Origin) {
         let Some(Typed { mut object, problem }) = typed::blueprint(json) else { return };
-        let (packed, new) = (PackedRelease::take_from(&mut object.spec.release), Arc::new(object));
+        let (packed, new) = (PackedRelease::take_from(&mut object.spec.release, None), Arc::new(object));
         let name = new.metadata.name.as_deref().unwrap_or_default();
         let replaced = self.blueprints.edit(name, |entry| {
             let cached = entry.blueprint.as_ref().map(|it| version(&it.metadata));
@@ -178,7 +207,8 @@ impl Cache {
 
     pub fn put_revision(&self, json: Value, origin: Origin) {
         let Some(mut new) = parse_revision(json) else { return };
-        let (packed, new) = (PackedRelease::take_from(&mut new.spec.release), Arc::new(new));
+        let (packed, new) =
+            (PackedRelease::take_from(&mut new.spec.release, Some(std::mem::take(&mut new.spec.types))), Arc::new(new));
         let (name, owner) = (new.metadata.name.clone().unwrap_or_default(), &new.spec.blueprint);
         let added_to = self.blueprints.edit(owner, |entry| {
             let cached = entry.revisions.0.get(&name).map(|it| version(&it.metadata));

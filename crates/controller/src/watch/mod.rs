@@ -2,16 +2,19 @@
 //!
 //! - `platforms`: an edit queues its Platform.
 //! - `blueprints`: a rollout's move queues the Platform that moves.
+//! - `component_types`, `modules`: one that comes queues the Platforms and Blueprints that lack it.
 //! - `objects`, `crds`, `kind_rules`: a change queues the Platforms whose last reconcile read that object, or used that API group.
 
 mod access_reviews;
 pub mod blueprints;
+pub mod component_types;
 mod compressed;
 mod crds;
 mod discovery;
 pub mod informer;
 pub mod kind_rules;
 mod list_watch;
+pub mod modules;
 pub mod objects;
 pub mod platforms;
 pub mod typed;
@@ -36,6 +39,8 @@ pub struct Cache {
     pub platforms: platforms::Platforms,
     pub blueprints: blueprints::Blueprints,
     pub kind_rules: kind_rules::KindRules,
+    pub component_types: component_types::ComponentTypes,
+    pub modules: modules::Modules,
     pub objects: objects::Objects,
     pub discovery: discovery::Discovery,
     pub access_reviews: access_reviews::AccessReviews,
@@ -46,7 +51,8 @@ pub struct Cache {
 impl Cache {
     pub fn new(client: Client, options: Options) -> Self {
         let platform_queue = Arc::new(WorkQueue::with_max_in_flight(options.concurrency.into()));
-        let (platforms, blueprints, kind_rules, objects, discovery, access_reviews) = Default::default();
+        let (platforms, blueprints, kind_rules, component_types, modules, objects, discovery, access_reviews) =
+            Default::default();
         let tracker = Tracker::new(platform_queue.clone());
         Self {
             client,
@@ -54,6 +60,8 @@ impl Cache {
             platforms,
             blueprints,
             kind_rules,
+            component_types,
+            modules,
             objects,
             discovery,
             access_reviews,

@@ -14,14 +14,14 @@ pub(super) const BARE_FIELDS: [&str; 4] = ["when", "forEach", "readyWhen", "fail
 const PATHS: usize = 8 << 20;
 
 #[derive(Default)]
-struct Extent {
+pub(super) struct Extent {
     count: usize,
     text: usize,
     paths: usize,
 }
 
-pub(super) fn check(source: &Source) -> Result<(), Problem> {
-    let mut extent = Extent::default();
+/// Adds a source to the `extent` of those before it.
+pub(super) fn check(source: &Source, extent: &mut Extent) -> Result<(), Problem> {
     for (path, component) in &source.components {
         let bare = BARE_FIELDS.iter().filter_map(|field| component[field].as_str()).filter(|it| !it.contains("${"));
         bare.for_each(|text| extent.add(text.len(), 0));

@@ -3,28 +3,33 @@
 //! Compiling needs neither a cluster nor the Platform's name or parameters, so Platforms with the same components
 //! can share one program.
 
+pub mod catalog;
 mod extent;
 mod graph;
 mod node;
 mod scope;
 mod shape;
+pub(crate) mod sink;
+mod types;
 mod vars;
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use platform_api::{Any, COMPONENT_TYPES, PlatformSpec, RESERVED_NAMES};
+use platform_api::{Any, COMPONENT_TYPES, ComponentTypeSpec, Fields, PlatformSpec, RESERVED_NAMES};
 use serde_json::Value;
 
+pub use self::catalog::Types;
 pub(crate) use self::node::{Expression, Node};
 use self::scope::{Owner, Scope};
 pub use self::shape::Shape;
 pub(crate) use self::shape::check_schema;
+use self::types::Resolver;
+pub(crate) use self::types::{CompiledType, ModuleBody, TypeBody, USE};
 use crate::expr::vars::Vars;
 use crate::expr::{self, Data, Reference};
-use crate::kube::{Path, limits, naming};
-use crate::model::StatedPolicy;
-use crate::model::{Problem, Reason};
+use crate::kube::{Path, digest, limits, naming};
+use crate::model::{Problem, Reason, StatedPolicy, path_of_type};
 
 /// The most steps that a Platform may have. Its status must fit in etcd.
 pub const MAX_STEPS: usize = 500;
@@ -42,6 +47,12 @@ pub struct Source {
     pub vars: Vec<(String, Path, Value)>,
     /// What expressions read as `blueprint`, if there is one.
     pub blueprint: Option<Value>,
+    /// The name of the BlueprintRevision, if there is one.
+    pub revision: Option<String>,
+    /// The Blueprint's `podDefaults` and `commonLabels`, with the path of the map that holds them.
+    pub defaults: Option<(Path, Value)>,
+    /// The types that components may use.
+    pub types: Types,
 }
 
 impl Source {
@@ -54,6 +65,23 @@ impl Source {
             vars: Self::named(&spec.vars, &Path::of("spec.vars")),
             ..Self::default()
         }
+    }
+
+    /// What a type's spec holds.
+    fn of_type(spec: &ComponentTypeSpec) -> Self {
+        let path = path_of_type(&spec.id());
+        Self {
+            components: Self::listed(&spec.components, &path.key("components")),
+            outputs: Self::named(&spec.outputs, &path.key("outputs")),
+            vars: Self::named(&spec.vars, &path.key("vars")),
+            schema: spec.schema.as_ref().map(|schema| schema.0.clone().into()),
+            ..Self::default()
+        }
+    }
+
+    /// The items of a list of components that stands at `path`.
+    pub(crate) fn listed(components: &[Fields], path: &Path) -> Vec<(Path, Value)> {
+        components.iter().enumerate().map(|(index, it)| (path.index(index), it.0.clone().into())).collect()
     }
 
     /// The entries of a map of outputs or vars that stands at `path`.
@@ -83,6 +111,11 @@ pub struct Program {
     pub(crate) formats: Option<Value>,
     /// The value of `blueprint`, unless there is none or a component has that name.
     pub(crate) blueprint: Option<Data>,
+    /// The name of the BlueprintRevision, if there is one.
+    pub(crate) revision: Option<String>,
+    /// Tells this spec from any other, for a job that runs on every revision.
+    pub(crate) edition: String,
+    pub(crate) defaults: Option<CompiledOutput>,
 }
 
 #[derive(Debug)]
@@ -90,6 +123,8 @@ pub(crate) struct Compiled {
     pub name: String,
     pub path: Path,
     pub type_: Signature,
+    /// Its ComponentType, if it says `use`.
+    pub uses: Option<Arc<CompiledType>>,
     /// Every field but the four below, which are evaluated at other times.
     pub body: Node,
     pub when: Option<Node>,
@@ -117,6 +152,25 @@ impl Program {
     pub fn component_count(&self) -> usize {
         self.components.len()
     }
+
+    /// Whether rendering it may run a module.
+    pub fn has_modules(&self) -> bool {
+        self.components.iter().any(|it| it.uses.as_ref().is_some_and(|it| it.has_module))
+    }
+
+    /// Whether each component can be rendered again by itself, as a partial pass does.
+    pub(crate) fn is_flat(&self) -> bool {
+        self.defaults.is_none() && self.components.iter().all(|it| it.uses.is_none())
+    }
+
+    fn expanded_size(&self) -> usize {
+        self.components.iter().map(|it| 1 + it.uses.as_ref().map_or(0, |it| it.size)).sum()
+    }
+
+    /// What its components, and those of its types, say about deletion.
+    pub(crate) fn stated(&self) -> Vec<StatedPolicy> {
+        self.components.iter().flat_map(|it| it.all_stated(it.stated.clone())).collect()
+    }
 }
 
 impl Compiled {
@@ -136,12 +190,18 @@ impl Compiled {
 }
 
 /// Compiles a spec, or returns all that is wrong with it.
-pub(crate) fn run(types: &[Signature], source: &Source) -> Result<Program, Vec<Problem>> {
+pub(crate) fn run(signatures: &[Signature], source: &Source) -> Result<Program, Vec<Problem>> {
+    program(&mut Resolver::new(signatures, &source.types), source)
+}
+
+fn program(resolver: &mut Resolver, source: &Source) -> Result<Program, Vec<Problem>> {
+    let first_of_type = source.components.first().filter(|_| resolver.is_in_type());
+    let list = first_of_type.map_or(Path::of("spec.components"), |(path, _)| path.clone());
     if source.components.len() > MAX_STEPS {
         let message = format!("there are more than {MAX_STEPS} components; split the Platform");
-        return Err(vec![Problem::new(Reason::TooManySteps, Path::of("spec.components"), message)]);
+        return Err(vec![Problem::new(Reason::TooManySteps, list, message)]);
     }
-    extent::check(source).map_err(|problem| vec![problem])?;
+    extent::check(source, &mut resolver.extent).map_err(|problem| vec![problem])?;
     let mut problems = Vec::new();
     let mut components = Vec::new();
     let mut written = Vec::new();
@@ -152,12 +212,18 @@ pub(crate) fn run(types: &[Signature], source: &Source) -> Result<Program, Vec<P
         has_blueprint: source.blueprint.is_some(),
     };
     for (path, raw) in &source.components {
-        let Some(component) = parse(types, path, raw, &mut problems) else { continue };
+        let Some(mut component) = parse(resolver.signatures, path, raw, &mut problems) else { continue };
+        if component.type_.name == USE.name {
+            component.uses = resolver.of_component(path, raw, &mut problems);
+        }
         if scope.variables.insert(variable(&component.name), components.len()).is_some() {
             let message = format!("there is already a component named `{}`", component.name);
             problems.push(Problem::invalid(path.key("name"), message));
         }
-        let shape = (component.type_.outputs)(&raw[component.type_.name]);
+        let shape = component
+            .uses
+            .as_ref()
+            .map_or_else(|| (component.type_.outputs)(&raw[component.type_.name]), |it| it.outputs());
         scope.shapes.push(if component.for_each.is_some() { Shape::any_key(shape) } else { shape });
         components.push(component);
         written.push(raw);
@@ -172,17 +238,27 @@ pub(crate) fn run(types: &[Signature], source: &Source) -> Result<Program, Vec<P
 
     let edges: Vec<_> =
         components.iter().zip(written).map(|(component, raw)| scope.edges(component, raw, &mut problems)).collect();
-    let outputs = source.outputs.iter().map(|(name, path, value)| {
+    let owner = if resolver.is_in_type() { Owner::Var } else { Owner::Output };
+    let mut output = |name: &str, path: &Path, value: &Value| {
         let mut found = Vec::new();
         let mut value = Node::parse(value, &mut Path::default(), &mut found);
         if problems.len() < limits::PROBLEMS {
             vars.iter_mut().for_each(|vars| value.resolve(vars, &mut found));
-            scope.check_all(&value, Owner::Output, &mut found);
+            scope.check_all(&value, owner, &mut found);
         }
         report(found, path, &mut problems);
-        CompiledOutput { name: name.clone(), path: path.clone(), value }
-    });
-    let outputs: Vec<_> = outputs.collect();
+        CompiledOutput { name: name.into(), path: path.clone(), value }
+    };
+    let outputs: Vec<_> = source.outputs.iter().map(|(name, path, value)| output(name, path, value)).collect();
+    let defaults = source.defaults.as_ref().map(|(path, value)| output("", path, value));
+    for (path, expression) in
+        defaults.iter().flat_map(|all| all.value.expressions().into_iter().map(|it| (&all.path, it)))
+    {
+        if expression.references().iter().any(|it| scope.variables.contains_key(&it.root)) {
+            let message = "every component gets this, so it can read none; use params, platform or blueprint";
+            problems.push(Problem::new(Reason::DependencyCycle, path.join(&expression.path.0), message));
+        }
+    }
 
     let in_components = components.iter().map(|component| (&component.path, component.expressions()));
     let mut referenced = vec![Vec::new(); components.len()];
@@ -199,18 +275,36 @@ pub(crate) fn run(types: &[Signature], source: &Source) -> Result<Program, Vec<P
     components.iter_mut().zip(referenced).for_each(|(component, found)| component.referenced = found);
 
     match graph::sort(components, &edges) {
-        Ok(components) if problems.is_empty() => {
+        // A type's faults are reported only where it is first used.
+        Ok(components)
+            if problems.is_empty() && components.iter().all(|it| it.uses.is_some() || it.type_.name != USE.name) =>
+        {
             let variables = components.iter().enumerate().map(|(i, it)| (variable(&it.name), i)).collect();
             let formats = source.schema.as_ref().filter(|it| it.to_string().contains("\"format\":")).cloned();
             let blueprint = source.blueprint.clone().filter(|_| !scope.variables.contains_key("blueprint"));
             let blueprint = blueprint.map(|it| Data::Json(it.into()));
-            return Ok(Program { components, outputs, variables, formats, blueprint });
+            let (revision, edition) = (source.revision.clone(), edition(source));
+            let program = Program { components, outputs, variables, formats, blueprint, revision, edition, defaults };
+            if program.expanded_size() <= limits::EXPANDED_COMPONENTS {
+                return Ok(program);
+            }
+            let message =
+                format!("with its types, this has more than {} components; split it", limits::EXPANDED_COMPONENTS);
+            problems.push(Problem::new(Reason::TooManySteps, list, message));
         }
         Ok(_) => {}
         Err(cycle) => problems.push(cycle),
     }
     problems.dedup();
     Err(problems)
+}
+
+fn edition(source: &Source) -> String {
+    source.revision.clone().unwrap_or_else(|| {
+        let components = BTreeMap::from_iter(source.components.iter().map(|(_, it)| (it["name"].as_str(), it)));
+        let vars = Vec::from_iter(source.vars.iter().map(|(name, _, value)| (name, value)));
+        digest::of_bytes(serde_json::to_vec(&(Vec::from_iter(components.values()), vars)).unwrap_or_default())
+    })
 }
 
 /// Adds the problems of what stands at `path`, as far as there is room.
@@ -256,6 +350,7 @@ fn parse(types: &[Signature], path: &Path, raw: &Value, problems: &mut Vec<Probl
         name,
         path,
         type_,
+        uses: None,
         body,
         when,
         for_each,

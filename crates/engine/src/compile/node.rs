@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use super::sink;
 use crate::expr;
 use crate::expr::vars::Vars;
 use crate::expr::{Reference, Template};
@@ -39,25 +40,19 @@ impl Expression {
         self.template.references()
     }
 
-    /// Whether it is the `env` or `files` of an app or job, or the value of an entry there.
+    /// Whether it is a field that may hold a secret output, or gives a map or list with such a field.
     pub fn takes_secrets(&self) -> bool {
-        self.secret_map().is_some_and(|map| self.path.0.len() <= map + 1)
+        self.place == Place::Value && sink::is_at_or_above(&self.path)
     }
 
-    /// Whether it is a whole `env` or `files`.
-    pub fn takes_entries(&self) -> bool {
-        self.secret_map() == Some(self.path.0.len())
+    /// Whether it is the key of a map.
+    pub fn is_key(&self) -> bool {
+        self.place == Place::Key
     }
 
-    /// The length of the path to the `env` or `files` that it is, or is in.
-    fn secret_map(&self) -> Option<usize> {
-        let path = &self.path;
-        match (path.key_at(0), path.key_at(1), path.key_at(3)) {
-            _ if self.place == Place::Key => None,
-            ("app" | "job", "env" | "files", _) => Some(2),
-            ("app" | "job", "init" | "sidecars", "env") => Some(4),
-            _ => None,
-        }
+    /// Whether it is in a `secret`'s templates, where the component may read its own keys.
+    pub fn is_in_templates(&self) -> bool {
+        (self.path.key_at(0), self.path.key_at(1)) == ("secret", "templates")
     }
 }
 

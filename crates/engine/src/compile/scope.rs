@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use serde_json::Value;
 
+use super::sink::SINKS;
 use super::{Compiled, Expression, Node, Shape, shape, variable};
 use crate::expr::{Reference, vars};
 use crate::kube::{Path, limits, nearest, suggest};
@@ -13,7 +14,9 @@ use crate::model::{Problem, Reason};
 #[derive(Clone, Copy)]
 pub(super) enum Owner<'a> {
     Component(&'a Compiled),
+    /// A Platform's output, which goes into status.
     Output,
+    /// A var, or the output of a type. Whoever reads it decides where its secrets go.
     Var,
 }
 
@@ -51,7 +54,10 @@ impl Scope<'_> {
         }
         for expression in component.expressions() {
             for reference in expression.references() {
-                if let Some(other) = self.variables.get(&reference.root).filter(|it| referred_to.insert(**it)) {
+                let is_own_key = expression.is_in_templates() && reference.root == variable(&component.name);
+                if let Some(other) =
+                    self.variables.get(&reference.root).filter(|it| !is_own_key && referred_to.insert(**it))
+                {
                     edges.push((*other, component.path.join(&expression.path.0)));
                 }
                 if problems.len() < limits::PROBLEMS {
@@ -76,7 +82,8 @@ impl Scope<'_> {
         let root = reference.root.as_str();
         let shape = match root {
             "self" if matches!(field, "readyWhen" | "failedWhen") => return Ok(()),
-            "self" => return Err(unknown("`self` exists only in readyWhen and failedWhen".into())),
+            "self" if component.is_some() && expression.is_in_templates() => &Shape::any_key(Shape::Secret),
+            "self" => return Err(unknown("`self` exists only in readyWhen, failedWhen and secret.templates".into())),
             "each" if field != "forEach" && component.is_some_and(|it| it.for_each.is_some()) => return Ok(()),
             "each" => return Err(unknown("`each` exists only in a component that has forEach".into())),
             "params" => return self.schema.map_or(Ok(()), |it| shape::check_schema(it, reference).map_err(unknown)),
@@ -85,7 +92,9 @@ impl Scope<'_> {
                 Some(index) => &self.shapes[*index],
                 None if root == "blueprint" && self.has_blueprint => &Shape::outputs(&["name", "version"], &[], []),
                 None if root == "blueprint" => {
-                    return Err(unknown("`blueprint` exists only with spec.blueprint".into()));
+                    return Err(unknown(
+                        "`blueprint` exists only with spec.blueprint, and reaches a type as an argument".into(),
+                    ));
                 }
                 None => return Err(unknown(self.unknown_name(reference))),
             },
@@ -95,7 +104,7 @@ impl Scope<'_> {
         }
         let handle = format!("`{root}.{}` is secret", reference.path.join("."));
         let message = if !(matches!(owner, Owner::Var) || component.is_some() && expression.takes_secrets()) {
-            format!("{handle}, so it may stand only in the env or files of an app or job; elsewhere use secretName")
+            format!("{handle}, so it may stand only in {SINKS}; elsewhere use secretName")
         } else if !reference.passed && !reference.optional {
             format!("{handle} and cannot be computed with; put it in the text, as in \"before-${{...}}-after\"")
         } else {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::Error;
 use super::pattern::{Alphabet, Pattern};
 use crate::kube::Path;
-use crate::kube::limits::{EXPRESSION_COST, PASS_COST, RENDERED_MEMORY, mebibytes};
+use crate::kube::limits::{EXPRESSION_COST, PASS_COST, PASS_FUEL, RENDERED_MEMORY, mebibytes};
 use crate::model::{Problem, Reason};
 
 const TOO_COSTLY: &str = "together, this Platform's expressions cost too much; simplify or split it";
@@ -60,6 +60,8 @@ pub struct Budget {
     bytes: usize,
     /// The most that `bytes` has been, with what was needed for a moment.
     peak: usize,
+    /// What the calls of modules have used, or would have if their answers had not been kept.
+    fuel: u64,
     /// Where and why it ran out.
     refusal: Option<Problem>,
     /// Those that have been paid for.
@@ -75,7 +77,7 @@ impl Default for Budget {
 impl Budget {
     /// A budget with a share of each limit.
     pub fn new(share: Share) -> Self {
-        Self { share, cost: 0, current: 0, bytes: 0, peak: 0, refusal: None, patterns: HashMap::new() }
+        Self { share, cost: 0, current: 0, bytes: 0, peak: 0, fuel: 0, refusal: None, patterns: HashMap::new() }
     }
 
     /// A budget that starts with what this one has used.
@@ -97,6 +99,12 @@ impl Budget {
     pub(crate) fn work(&mut self, cost: usize) -> bool {
         self.cost = self.cost.saturating_add(cost);
         !self.is_spent()
+    }
+
+    /// Charges for calls of modules, and says whether there is fuel for another.
+    pub(crate) fn burn(&mut self, fuel: u64) -> bool {
+        self.fuel = self.fuel.saturating_add(fuel);
+        self.fuel < PASS_FUEL
     }
 
     /// Charges for memory, and says whether it may be taken.

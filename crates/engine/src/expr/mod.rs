@@ -43,7 +43,7 @@ pub(crate) use self::output::Output;
 use self::scan::Segment;
 pub(crate) use self::scan::operands;
 use self::syntax::Node;
-use crate::kube::Object;
+use crate::kube::{self, Object, Path};
 pub use crate::model::SecretKey;
 
 /// A part of a string that holds secrets.
@@ -64,10 +64,41 @@ pub enum Data {
     Object(Arc<Object>),
     /// A reference to a key of a Secret.
     Secret(SecretKey),
+    /// A string that holds at least one secret reference.
+    Text(Vec<Piece>),
     /// A map that may hold secret references.
     Map(BTreeMap<String, Data>),
     /// A list that may hold secret references.
     List(Vec<Data>),
+}
+
+impl Data {
+    /// A value with strings that hold secrets put in at their places.
+    pub(crate) fn with_secrets(value: Value, secrets: impl IntoIterator<Item = (Path, Vec<Piece>)>) -> Self {
+        let mut data = Self::Json(value.into());
+        for (path, pieces) in secrets {
+            if let Some(place) = path.0.iter().try_fold(&mut data, Self::open) {
+                *place = Self::Text(pieces);
+            }
+        }
+        data
+    }
+
+    fn open(&mut self, segment: &kube::Segment) -> Option<&mut Self> {
+        if let Self::Json(json) = self {
+            let plain = |it: Value| Self::Json(it.into());
+            *self = match Arc::unwrap_or_clone(std::mem::take(json)) {
+                Value::Object(fields) => Self::Map(fields.into_iter().map(|(key, it)| (key, plain(it))).collect()),
+                Value::Array(items) => Self::List(items.into_iter().map(plain).collect()),
+                other => plain(other),
+            };
+        }
+        match (self, segment) {
+            (Self::Map(fields), kube::Segment::Key(key)) => fields.get_mut(key),
+            (Self::List(items), kube::Segment::Index(index)) => items.get_mut(*index),
+            _ => None,
+        }
+    }
 }
 
 /// Gives the value of a variable.
@@ -196,7 +227,7 @@ impl Template {
     pub fn evaluate(&self, scope: &dyn Fn(&str) -> Option<Data>, budget: &mut Budget) -> Result<Rendered, Error> {
         match self.run(&|name| scope(name).map(Cow::Owned), budget).map_err(|fault| fault.error)? {
             Output::One(rendered) => Ok(rendered),
-            Output::Entries(_) => Err(Error::Secret("this map holds a secret; pick one of its fields".into())),
+            Output::Nested(..) => Err(Error::Secret("this holds a secret; pick one of its fields".into())),
         }
     }
 

@@ -4,26 +4,43 @@ use cel::Value;
 use serde_json::Value as Json;
 
 use super::{EvalError, Piece, Rendered, functions, value};
+use crate::kube::{Path, Segment};
 
 /// What a template gives.
 pub(crate) enum Output {
     One(Rendered),
-    /// A map in which some values hold secrets.
-    Entries(Vec<(String, Rendered)>),
+    /// A map or list with secrets in it. Each is listed with its place, where the value has an empty string.
+    Nested(Json, Vec<(Path, Vec<Piece>)>),
 }
 
 /// The result of a template that is one expression.
 pub(super) fn whole(result: &Value) -> Result<Output, EvalError> {
-    let one = |it: &Value| match value::as_secret(it) {
-        Some(pieces) => Ok(Rendered::Secret(pieces.to_vec())),
-        None => functions::to_json(it).map(Rendered::Value),
+    let mut secrets = Vec::new();
+    let json = without_secrets(result, &mut Path::default(), &mut secrets)?;
+    Ok(match secrets.pop_if(|(path, _)| path.0.is_empty()) {
+        Some((_, pieces)) => Output::One(Rendered::Secret(pieces)),
+        None if secrets.is_empty() => Output::One(Rendered::Value(json)),
+        None => Output::Nested(json, secrets),
+    })
+}
+
+fn without_secrets(it: &Value, path: &mut Path, secrets: &mut Vec<(Path, Vec<Piece>)>) -> Result<Json, EvalError> {
+    if let Some(pieces) = value::as_secret(it) {
+        secrets.push((path.clone(), pieces.to_vec()));
+        return Ok("".into());
+    }
+    let mut below = |segment, inner| {
+        path.0.push(segment);
+        let json = without_secrets(inner, path, secrets);
+        path.0.pop();
+        json
     };
-    match value::present(result) {
-        Some(Value::Map(map)) if map.map.values().any(|it| value::as_secret(it).is_some()) => {
-            let entries = value::sorted(map).into_iter().map(|(key, it)| Ok((key.to_string(), one(it)?)));
-            entries.collect::<Result<_, _>>().map(Output::Entries)
-        }
-        _ => one(result).map(Output::One),
+    match value::present(it).filter(|it| value::refuse_secrets(it).is_err()) {
+        Some(Value::Map(map)) => (value::sorted(map).into_iter())
+            .map(|(key, it)| Ok((key.to_string(), below(Segment::Key(key.to_string()), it)?)))
+            .collect(),
+        Some(Value::List(items)) => items.iter().enumerate().map(|(at, it)| below(Segment::Index(at), it)).collect(),
+        _ => functions::to_json(it),
     }
 }
 

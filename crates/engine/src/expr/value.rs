@@ -66,6 +66,7 @@ impl Cursor<'_> {
             Self::Data(Data::Json(json)) => Self::Json(json).to_value(),
             Self::Data(Data::Object(object)) => Self::Json(&object.json).to_value(),
             Self::Data(Data::Secret(key)) => secret(vec![Piece::Secret(key.clone())]),
+            Self::Data(Data::Text(pieces)) => secret(pieces.clone()),
             Self::Data(Data::Map(entries)) => Self::map(entries.iter().map(|(key, data)| (key, Self::Data(data)))),
             Self::Data(Data::List(items)) => list(items.iter().map(|data| Self::Data(data).to_value()).collect()),
             Self::Json(Json::Object(entries)) => Self::map(entries.iter().map(|(key, json)| (key, Self::Json(json)))),
@@ -165,7 +166,7 @@ pub(super) fn refuse_secrets(value: &Value) -> Result<(), Error> {
         Value::List(items) => items.iter().try_for_each(refuse_secrets),
         Value::Map(map) => map.map.values().try_for_each(refuse_secrets),
         _ if as_secret(value).is_some() => Err(Error::Secret(
-            "a secret cannot be computed with or put in a list or a nested map; give it a `${...}` of its own, \
+            "a secret cannot be computed with or put in a list; give it a `${...}` of its own, \
              as in `password=${db.password}`"
                 .into(),
         )),

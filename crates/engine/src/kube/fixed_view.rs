@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::kinds;
 use super::object::{Kind, Object, ObjectKey};
-use super::view::{ApiInfo, Seen, Selection, Served, View};
+use super::view::{ApiInfo, LoadedModule, Seen, Selection, Served, View};
 
 const CLUSTER_SCOPED: &[(&str, &[&str])] = &[
     ("", &["Namespace", "Node", "PersistentVolume"]),
@@ -42,6 +42,7 @@ pub struct FixedView {
     objects: BTreeMap<ObjectKey, Arc<Object>>,
     served: BTreeMap<Kind, Served>,
     schemas: BTreeMap<(Kind, String), Arc<Value>>,
+    modules: BTreeMap<String, LoadedModule>,
 }
 
 impl FixedView {
@@ -77,6 +78,11 @@ impl FixedView {
         self.schemas.insert((kind, version.to_owned()), Arc::new(schema));
     }
 
+    /// Adds the module with a SHA-256.
+    pub fn set_module(&mut self, sha256: &str, module: LoadedModule) {
+        self.modules.insert(sha256.into(), module);
+    }
+
     /// Every object, in the order of their keys.
     pub fn objects(&self) -> impl Iterator<Item = &Arc<Object>> {
         self.objects.values()
@@ -99,6 +105,10 @@ impl FromIterator<Value> for FixedView {
 }
 
 impl View for FixedView {
+    fn module(&self, sha256: &str) -> Option<LoadedModule> {
+        self.modules.get(sha256).cloned()
+    }
+
     fn served(&self, kind: &Kind) -> Served {
         self.served.get(kind).cloned().unwrap_or_else(|| {
             let cluster_scoped =

@@ -33,6 +33,12 @@ pub const STORED_OBJECT: usize = 1500 * KIB;
 pub const NESTING: usize = 3;
 /// How many Platforms each of those levels may have.
 pub const NESTED_PLATFORMS: usize = 1000;
+/// How many types may lie inside each other.
+pub const TYPE_DEPTH: usize = 8;
+/// How many components a spec may have with all its types expanded, whatever their `when`.
+pub const EXPANDED_COMPONENTS: usize = 5000;
+/// The fuel of all calls of modules in one pass.
+pub const PASS_FUEL: u64 = 4_000_000_000;
 /// After this many faults in one spec, no more are looked for.
 pub const PROBLEMS: usize = 200;
 

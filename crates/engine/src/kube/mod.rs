@@ -4,6 +4,7 @@
 pub(crate) mod cron;
 pub mod digest;
 pub mod edit;
+pub mod escape;
 pub mod field;
 pub mod fixed_view;
 pub mod kinds;

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use serde_json::Value;
+
 /// The place of a field in a manifest.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Path(pub Vec<Segment>);
@@ -34,6 +36,14 @@ impl Path {
     /// This path, followed by more.
     pub fn join(&self, more: &[Segment]) -> Self {
         Self([&self.0, more].concat())
+    }
+
+    /// The field at this path in a document.
+    pub(crate) fn in_document<'a>(&self, document: &'a mut Value) -> Option<&'a mut Value> {
+        self.0.iter().try_fold(document, |value, segment| match segment {
+            Segment::Key(key) => value.get_mut(key),
+            Segment::Index(index) => value.get_mut(index),
+        })
     }
 
     /// About the memory that it takes.

@@ -183,6 +183,10 @@ impl View for Legible<'_> {
         self.partial.schema(kind, version)
     }
 
+    fn module(&self, sha256: &str) -> Option<super::LoadedModule> {
+        self.partial.module(sha256)
+    }
+
     fn focus(&self, component: Option<usize>) {
         self.partial.focus(component);
     }

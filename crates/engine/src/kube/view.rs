@@ -10,6 +10,7 @@ use serde_json::Value;
 
 use super::kinds;
 use super::object::{Kind, Object, ObjectKey};
+use crate::wasm::Module;
 
 /// The answer to a question about one object.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -107,6 +108,11 @@ pub trait View {
         Some(Arc::new(Value::Null))
     }
 
+    /// The module with a SHA-256; `None` while unknown.
+    fn module(&self, _sha256: &str) -> Option<LoadedModule> {
+        None
+    }
+
     /// Says which component the next questions are for, by its place in dependency order; `None` for the whole
     /// Platform.
     fn focus(&self, _component: Option<usize>) {}
@@ -116,6 +122,9 @@ pub trait View {
         None
     }
 }
+
+/// A compiled module, or why there is none.
+pub type LoadedModule = Result<Arc<Module>, String>;
 
 /// A failed lookup.
 #[derive(Clone, Debug, PartialEq, Eq)]

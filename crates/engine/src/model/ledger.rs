@@ -52,6 +52,9 @@ pub struct Ledger {
     /// Ready.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub memos: BTreeMap<String, Value>,
+    /// The last start of an irreversible job.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub barrier: Option<Barrier>,
     /// Counts the changes to all but `kinds` and `revision`, to tell the newer of two copies. It is 0 in a ledger of
     /// release 0.1.0, which has no namespaces in its names.
     #[serde(default, skip_serializing_if = "is_zero")]
@@ -70,6 +73,30 @@ pub struct FailedRun {
     /// The Platform's retry annotation when the Job was made.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub retry: Option<String>,
+}
+
+/// An irreversible job has started on a revision, so the Platform may not go to an earlier one.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Barrier {
+    /// The BlueprintRevision.
+    pub revision: String,
+    /// The job's step.
+    pub step: String,
+    /// The ledger's serial at the start, so that one approval lifts no later barrier.
+    pub serial: u64,
+}
+
+impl Barrier {
+    /// The one that holds a Platform, unless a person has lifted it.
+    pub fn of(platform: &Platform) -> Option<Self> {
+        let approved = annotation(platform, names::APPROVE).unwrap_or_default();
+        Ledger::recall(platform).barrier.filter(|it| !lists(approved, &it.token()))
+    }
+
+    /// The approval token that lifts it.
+    pub fn token(&self) -> String {
+        format!("rollback@{}", &digest::of_bytes(format!("{} {}", self.revision, self.serial))[..10])
+    }
 }
 
 /// A Secret with generated values.
@@ -146,6 +173,7 @@ impl Ledger {
         for (name, secret) in older.generated {
             self.generated.entry(name).or_insert(secret);
         }
+        self.barrier = self.barrier.or(older.barrier);
         self
     }
 

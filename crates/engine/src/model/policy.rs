@@ -3,7 +3,7 @@
 use platform_api::StepStatus;
 use serde_json::Value;
 
-use crate::kube::{ObjectKey, text};
+use crate::kube::{ObjectKey, or, text};
 
 /// The value of a `deletionPolicy` field.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,6 +23,12 @@ impl Stated {
             _ if field == "Delete" => Self::Delete,
             _ => Self::Unknown,
         }
+    }
+
+    /// The policy of a type's component, given that of the component which uses the type. The safer one wins.
+    pub fn inside(self, outer: Self) -> Self {
+        let safest_first = [Self::Retain, Self::Unknown, Self::Delete];
+        safest_first.into_iter().find(|it| [self, outer].contains(it)).unwrap_or(Self::Unset)
     }
 }
 
@@ -56,6 +62,20 @@ impl StatedPolicy {
         }
     }
 
+    /// The same component as part of a type, which `outer` uses.
+    pub fn inside(mut self, outer: &Self) -> Self {
+        if !(outer.renamed_from.is_empty() && self.renamed_from.is_empty()) {
+            self.renamed_from =
+                format!("{}.{}", or(&outer.renamed_from, &outer.name), or(&self.renamed_from, &self.name));
+        }
+        Self { name: format!("{}.{}", outer.name, self.name), policy: self.policy.inside(outer.policy), ..self }
+    }
+
+    /// Whether it is the component of a type that a step is inside.
+    pub fn encloses(&self, step: &StepStatus) -> bool {
+        step.components().rev().skip(1).any(|name| name == self.name || name == self.renamed_from)
+    }
+
     /// A component whose policy cannot be read.
     pub fn unknown(name: &str) -> Self {
         Self { name: name.into(), policy: Stated::Unknown, ..Self::of(&Value::Null) }
@@ -72,9 +92,9 @@ impl StatedPolicy {
         [&self.name, &self.renamed_from].iter().any(|name| *name == step.component())
     }
 
-    /// The policy of the list entry that a step such as `events.topic.orders` stands for, if it is still listed.
+    /// The policy of the list entry that a step such as `topic.orders` stands for, if it is still listed.
     pub fn of_entry(&self, step: &str) -> Option<Stated> {
-        let name = step.splitn(3, '.').nth(2)?;
+        let (_, name) = step.split_once('.')?;
         let stated = self.entries.iter().filter(|(entry, _)| entry == name).map(|(_, stated)| *stated);
         // A user may have the name of a topic, and has no policy.
         stated.max_by_key(|it| *it != Stated::Unset)

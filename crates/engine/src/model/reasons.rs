@@ -14,6 +14,9 @@ reasons! {
         DependencyCycle => Failed, Stalled, Validate, "Remove one edge of the path shown";
         NameCollision => Failed, Stalled, Validate, "Rename one, or set `objectName`";
         InvalidPatch => Failed, Stalled, Validate, "Correct `patches`";
+        TypeNotFound => Failed, Stalled, Validate, "Apply the ComponentType, or correct `use`";
+        ModuleMissing => Failed, Stalled, NoCommand, "Run `kubectl platform type push` on the type's file";
+        ModuleFailed => Failed, Stalled, Validate, "Mend the arguments, or use a version of the type that is mended";
         TooManySteps => Failed, Stalled, Validate, "Split the Platform";
         TooLarge => Failed, Stalled, Validate, "Follow the message; see [limits](limits.md)";
         StatusTooLarge | NestedTooDeep => Failed, Stalled, NoCommand, "Follow the message; see [limits](limits.md)";
@@ -144,6 +147,8 @@ reasons! {
         RollingBack => Progressing, Working, Describe, "Publish a mended release, `rollout undo` or `rollout retry`";
         RolledBack => Failed, Stalled, Describe, "Publish a mended release, `rollout undo` or `rollout retry`";
         RollbackIncomplete | CannotGoBack => Failed, Stalled, Describe, "Publish a release that keeps the new size or version";
+        Irreversible => Failed, Stalled, RolloutHistory, "Go forward to a mended release, or follow the message";
+        TypeConflict => Failed, Stalled, Describe, "Delete it, or apply it with another version";
         NotPickedUp => Pending, Blocked, Describe, "Start its shard";
         Pinned | NotReady => Skipped, Idle, Describe, "Nothing, unless it should take part";
         KindInUse => Failed, Stalled, Describe, "Put `api` back as it was, or delete the instances";

@@ -1,5 +1,7 @@
 //! What we write on every child. The inventory can be rebuilt from it.
 
+use std::collections::BTreeMap;
+
 use platform_api::{Retention, names};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -62,6 +64,28 @@ pub struct Record {
     /// For a generated Secret: the keys that have been given a value.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub keys: Vec<String>,
+    /// For a generated Secret: the keys that have a format or have had a `rotate` id.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub made: BTreeMap<String, Made>,
+    /// For a Secret: the keys that are put together from others.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub templates: Vec<String>,
+    /// For an app: a digest of the `rotate` ids that its secret values have had.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rotations: Option<String>,
+    /// For a step of a type: its component, which may be too long for a label.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub component: Option<String>,
+}
+
+/// How a generated value came to be. It is written together with the value, so no crash can rotate twice.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Made {
+    /// Its format and length.
+    pub shape: String,
+    /// The digests of the `rotate` ids that have been acted on, the latest last.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub rotations: Vec<String>,
 }
 
 impl Record {

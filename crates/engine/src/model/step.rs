@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use super::ledger::{self, RunId};
 use super::nesting::Nesting;
+use super::recipe::Recipe;
 use super::record::SecretKey;
 use super::verdict::Objection;
 use crate::kube::{Kind, Object, ObjectKey, digest};
@@ -65,7 +66,7 @@ impl Step {
 
     /// The start of its name: the component, with the item of a `forEach`.
     pub fn unit(&self) -> &str {
-        self.name.split_once('.').map_or(&self.name, |(unit, _)| unit)
+        platform_api::unit_of(&self.name, self.rules.depth)
     }
 }
 
@@ -133,6 +134,8 @@ pub struct Desired {
     pub ignore: Vec<String>,
     /// How it is handled.
     pub role: Role,
+    /// For a Secret: how its values are made.
+    pub recipe: Option<Arc<Recipe>>,
     /// Settings of the Platform that this kind has no place for.
     pub unset: Vec<String>,
     /// A patch whose removals also reach fields that others have set: the step's override, and an old manager's marks.
@@ -151,6 +154,11 @@ impl Desired {
     /// The digest of its manifest.
     pub fn digest(&self) -> &str {
         self.digest.get_or_init(|| digest::of(&self.manifest))
+    }
+
+    /// The step's override, if it has one.
+    pub fn patch(&self) -> &Value {
+        &self.removes
     }
 
     pub(crate) fn manifest_mut(shared: &mut Arc<Self>) -> &mut Value {
@@ -204,4 +212,8 @@ pub struct Rules {
     pub former_unit: Option<String>,
     /// Its `forEach` item, for `readyWhen` and `failedWhen`.
     pub(crate) each: Option<Arc<Value>>,
+    /// How many types it is inside.
+    pub(crate) depth: usize,
+    /// It is a job that no rollback may undo.
+    pub irreversible: bool,
 }

@@ -1,11 +1,12 @@
 //! The requests that a plan asks for. Each carries the precondition that makes it safe for a stale planner to send.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use platform_api::{Phase, Platform, PlatformStatus};
 use serde_json::Value;
 
-use super::{Kinds, Ledger, State, Target, key_of, ledger};
+use super::{Kinds, Ledger, Recipe, State, Target, key_of, ledger};
 use crate::kube::managed_fields::Takeover;
 use crate::kube::{Object, View, kinds};
 
@@ -28,6 +29,10 @@ pub struct Write {
     pub generate: BTreeMap<String, u32>,
     /// For a Secret: keys that keep their live values, which only the sender may hold.
     pub keep: Vec<String>,
+    /// For a Secret: the formats of those keys, and the keys to put together from others.
+    pub recipe: Arc<Recipe>,
+    /// For a Secret: keys of `generate` that get a new value although they have one.
+    pub renew: Vec<String>,
     /// For an update: what must change in `managedFields` first. The same follows the update, with nothing removed.
     pub takeover: Option<Takeover>,
     /// An Event to publish once it has succeeded.
@@ -115,6 +120,8 @@ impl Write {
             intent: intent.into(),
             generate: BTreeMap::new(),
             keep: Vec::new(),
+            recipe: Arc::default(),
+            renew: Vec::new(),
             takeover: None,
             note: None,
             leaves: false,

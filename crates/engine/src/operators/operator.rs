@@ -46,9 +46,24 @@ pub trait Operator: KindHandler {
         Vec::new()
     }
 
-    /// Who picks images that a manifest does not name. An air-gapped cluster needs those mirrored too.
-    fn image_chooser(&self, kind: &Kind, named_images: usize) -> Option<&'static str> {
-        None
+    /// The images that a manifest leads to and does not name. An air-gapped cluster needs those mirrored too.
+    /// `setting` gives a variable of the operator's Deployment, if that can be read.
+    fn picked_images(&self, manifest: &Value, setting: &dyn Fn(&str) -> Option<String>) -> Vec<PickedImage> {
+        Vec::new()
+    }
+}
+
+/// An image that an operator picks.
+pub struct PickedImage {
+    /// What it is for.
+    pub purpose: &'static str,
+    /// The image, or how to learn it.
+    pub image: Result<String, &'static str>,
+}
+
+impl PickedImage {
+    pub(super) fn new(purpose: &'static str, image: Option<String>, how: &'static str) -> Self {
+        Self { purpose, image: image.ok_or(how) }
     }
 }
 

@@ -29,6 +29,7 @@ pub(crate) mod removal;
 pub(crate) mod safety;
 #[cfg(test)]
 mod testing;
+pub(crate) mod values;
 
 pub use self::memory::Memory;
 pub use self::partial::{Advance, LastPass};
@@ -93,7 +94,9 @@ impl Registry {
         let Some(stored) = inventory::load(&mut pass) else { return (report::unreadable(pass), None) };
         let rendering = match refusal {
             Some(refusal) => Err(vec![refusal]),
-            None => program.map_err(<[Problem]>::to_vec).and_then(|it| self.render_within(it, inputs, pass.budget)),
+            None => {
+                program.map_err(<[Problem]>::to_vec).and_then(|it| self.render_within(it, inputs, &stored, pass.budget))
+            }
         };
         if pass.is_deleting() {
             let policies = rendering.as_ref().map_or_else(|_| Policies::unrendered(program, &pass), Policies::rendered);
@@ -115,6 +118,7 @@ impl Registry {
         let blockers = walk::run(&mut pass, &rendering, &refusals, &mut diff.entries);
         let (unready, is_whole) = (blockers.unready(), rendering.groups.iter().all(|group| group.complete));
         let leaving = prune::run(&mut pass, &rendering, diff.dropped, &refusals, &unready);
+        let is_whole = is_whole && rendering.scope.program.is_flat();
         let is_plain = is_whole && refusals.is_empty() && leaving.is_empty() && !pass.platform.spec.suspend;
         let plan = report::living(pass, &rendering, diff.entries.into_iter().chain(leaving).collect(), &unready);
         let last = (is_plain && plan.status.is("Reconciling"))

@@ -6,12 +6,12 @@ use platform_api::{StepStatus, names};
 use serde_json::{Value, json};
 
 use super::pass::Pass;
-use super::safety;
+use super::{safety, values};
 use crate::kube::field::Field;
 use crate::kube::managed_fields::{self, Takeover};
 use crate::kube::merge::{Place, removals};
 use crate::kube::secret::encode_string_data;
-use crate::kube::{Object, ObjectKey, Seen, digest, edit, kinds, naming, text};
+use crate::kube::{Object, digest, edit, kinds, text};
 use crate::model::record::AWAKE;
 use crate::model::{Desired, Kinds, Op, Precondition, Record, Role, SecretKey, Step, Target, Write};
 
@@ -41,10 +41,20 @@ pub struct Payload<'a> {
     pub desired: &'a Desired,
     pub manifest: Cow<'a, Value>,
     pub record: Record,
+    /// For a Secret: the generated keys that get a new value.
+    renew: Vec<String>,
+}
+
+/// Why a step's current spec cannot be worked out.
+pub enum Lack {
+    /// A Secret that it uses cannot be read.
+    Unread,
+    /// A template reads a value that does not exist.
+    Value(SecretKey),
 }
 
 impl<'a> Payload<'a> {
-    /// The step's current spec; `None` while a Secret that it uses cannot be read. `old` is the record on `live`.
+    /// The step's current spec. `old` is the record on `live`.
     pub fn current(
         pass: &Pass,
         step: &Step,
@@ -52,7 +62,9 @@ impl<'a> Payload<'a> {
         desired: &'a Desired,
         live: Option<&Object>,
         old: Option<&Record>,
-    ) -> Option<Self> {
+    ) -> Result<Self, Lack> {
+        let (namespace, values::Generation { renew, made }) =
+            (&desired.target.key.namespace, values::generation(desired, live, old));
         let mut record = Record {
             platform: pass.ledger.platform.clone(),
             object: desired.target.key.short(),
@@ -68,12 +80,18 @@ impl<'a> Payload<'a> {
             secret_keys: Vec::new(),
             secrets: None,
             keys: Vec::new(),
+            made,
+            templates: desired.recipe.iter().flat_map(|it| it.templates.keys().cloned()).collect(),
+            rotations: None,
+            component: status.component.clone().filter(|_| step.rules.depth > 0),
         };
         let mut manifest = Cow::Borrowed(&desired.manifest);
         match &desired.role {
             Role::App(keys) if !keys.is_empty() => {
                 record.secret_keys.clone_from(keys);
-                let values = secrets_digest(pass, &desired.target.key.namespace, keys)?;
+                let values::Values { digest, rotations } = values::read(pass, namespace, keys).ok_or(Lack::Unread)?;
+                let values = digest.ok();
+                record.rotations = rotations;
                 let stamp = live.and_then(|live| edit::get(&live.json, SECRETS_STAMP).as_str());
                 // Running pods with no stamp get one only when the values change: adding it would restart them.
                 if live.is_some() && stamp.is_none() {
@@ -97,6 +115,13 @@ impl<'a> Payload<'a> {
             Cow::Borrowed(_) => desired.digest().into(),
             Cow::Owned(stamped) => digest::of(stamped),
         };
+        if let Some(recipe) = &desired.recipe {
+            let (own, others): (Vec<_>, Vec<_>) =
+                recipe.sources().into_iter().partition(|it| it.secret == desired.target.key.name);
+            let others = values::read(pass, namespace, others).ok_or(Lack::Unread)?.digest.map_err(Lack::Value)?;
+            let own = Vec::from_iter(own.iter().map(|it| live.map(|live| &live.json["data"][&it.key])));
+            record.hash = digest::of(&json!([record.hash, recipe.rotations, recipe.templates, others, own]));
+        }
         // Until a new spec is Ready, pods of the old one may still use what that depended on.
         if let Some(old) = old {
             let changes = old.hash != record.hash;
@@ -107,19 +132,25 @@ impl<'a> Payload<'a> {
             let dropped: Vec<String> = old.keys.iter().filter(|key| !record.keys.contains(key)).cloned().collect();
             record.keys.extend(dropped);
         }
-        Some(Self { desired, manifest, record })
+        Ok(Self { desired, manifest, record, renew })
     }
 
     /// An earlier spec, under the record that it had.
     pub fn earlier(desired: &'a Desired, manifest: Value, record: Record) -> Self {
-        Self { desired, record: Record { hash: digest::of(&manifest), ..record }, manifest: Cow::Owned(manifest) }
+        Self {
+            desired,
+            record: Record { hash: digest::of(&manifest), ..record },
+            manifest: Cow::Owned(manifest),
+            renew: Vec::new(),
+        }
     }
 
-    /// An earlier spec of an app with a new stamp, if the secret values that this spec uses have changed.
+    /// An earlier spec of an app with a new stamp, if someone else has changed the secret values that it uses.
     pub fn rotated(pass: &Pass, desired: &'a Desired, manifest: &Value, old: &Record) -> Option<Self> {
         let running = edit::get(manifest, SECRETS_STAMP).as_str().or(old.secrets.as_deref())?;
         let keys = Some(&old.secret_keys).filter(|keys| !keys.is_empty())?;
-        let values = secrets_digest(pass, &desired.target.key.namespace, keys)?.filter(|values| values != running)?;
+        let values::Values { digest, rotations } = values::read(pass, &desired.target.key.namespace, keys)?;
+        let values = digest.ok().filter(|values| values != running && rotations == old.rotations)?;
         let mut manifest = manifest.clone();
         edit::set(&mut manifest, SECRETS_STAMP, values);
         Some(Self::earlier(desired, manifest, Record { secrets: None, ..old.clone() }))
@@ -131,6 +162,7 @@ impl<'a> Payload<'a> {
         (&ours.step, ours.retention, &ours.depends_on, &ours.depended_on)
             != (&old.step, old.retention, &old.depends_on, &old.depended_on)
             || (&ours.approved, &ours.ignore, &ours.secrets) != (&old.approved, &old.ignore, &old.secrets)
+            || ours.rotations != old.rotations
     }
 
     pub fn create(&self, step: &Step) -> Write {
@@ -163,6 +195,7 @@ impl<'a> Payload<'a> {
         if let Role::Generated(keys) = &self.desired.role {
             write.generate.clone_from(keys);
         }
+        (write.recipe, write.renew) = (self.desired.recipe.clone().unwrap_or_default(), self.renew.clone());
         write
     }
 
@@ -221,23 +254,4 @@ pub fn takeover(kinds: &dyn Kinds, step: &Step, manifest: &Value, live: &Object,
     let is_adoption = is_adopted && Record::of(live).is_none_or(|record| record.platform != platform);
     let may_be_shared = is_adopted || step.rules.adopt.is_some() || kind == kinds::SECRET;
     (may_be_shared || !removed.is_empty()).then_some(Takeover { is_adoption, removed })
-}
-
-/// A digest of some secret values: `None` while unknown, and `Some(None)` while one of them is missing.
-fn secrets_digest(pass: &Pass, namespace: &str, keys: &[SecretKey]) -> Option<Option<String>> {
-    // These names may come from a record, which anyone can edit, and they become part of a request's path.
-    if !keys.iter().all(|key| naming::is_object_name(&key.secret)) {
-        return Some(None);
-    }
-    let seen: Vec<Seen> =
-        keys.iter().map(|key| pass.view.get(&ObjectKey::new(kinds::SECRET, namespace, &key.secret))).collect();
-    if seen.contains(&Seen::Unknown) {
-        return None;
-    }
-    let digests = keys.iter().zip(&seen).map(|(key, seen)| match key.key.as_str() {
-        // An optional Secret may be absent for good, and must not keep the others from being followed.
-        SecretKey::ALL => Some(seen.object().map_or(Value::Null, |secret| secret.json["data"].clone())),
-        key => seen.object()?.json["data"].get(key).cloned(),
-    });
-    Some(digests.collect::<Option<Value>>().map(|digests| digest::of(&digests)))
 }

@@ -5,9 +5,9 @@ use std::mem::discriminant;
 use std::sync::Arc;
 
 use super::draft::Composed;
-use super::renderer::Renderer;
+use super::frame::Frame;
 use super::rendering::{Group, Inputs, Rendering};
-use super::scope::{Binding, Scope};
+use super::scope::{Binding, Held, Scope};
 use super::{Registry, finish};
 use crate::compile::Program;
 use crate::expr::{Budget, Data};
@@ -33,7 +33,9 @@ impl Rendering<'_> {
 impl Detached {
     pub fn attach(self, program: &Program) -> Rendering<'_> {
         let Self { groups, steps, platform, params, bindings, composed } = self;
-        Rendering { groups, steps, ..Rendering::empty(Scope { program, platform, params, bindings, composed }) }
+        let scope = Scope::of(Held::Own(program), Frame::of_platform(program), platform, params);
+        let scope = Scope { groups: Vec::from_iter(0..bindings.len()), bindings, composed, ..scope };
+        Rendering { groups, steps, ..Rendering::empty(scope) }
     }
 }
 
@@ -47,7 +49,8 @@ impl Registry {
         inputs: Inputs,
         budget: &mut Budget,
     ) -> Option<bool> {
-        let component = rendering.scope.program.components.get(group)?;
+        let program = rendering.scope.program.clone();
+        let component = program.components.get(group)?;
         let type_ = self.types.iter().find(|it| it.name == component.type_.name)?;
         // A component sees only those before it.
         let places = rendering.groups[group].steps.clone();
@@ -57,9 +60,11 @@ impl Registry {
         let (old_steps, old_group) = (rendering.steps.split_off(places.start), rendering.groups.pop()?);
         let old_binding = rendering.scope.bindings.pop()?;
 
-        let mut renderer = Renderer { kinds: &*self.kinds, inputs, out: rendering, budget, problems: Vec::new() };
+        let mut renderer = self.renderer(inputs, &[], rendering, budget);
         renderer.component(component, type_);
         let is_valid = renderer.problems.is_empty() && !budget.is_spent();
+        // Each component is its own group here, which the list said already.
+        rendering.scope.groups.pop();
         let new_group = rendering.groups.last().filter(|it| it.complete && it.steps == places && is_valid)?;
         (new_group.decided_by == old_group.decided_by).then_some(())?;
         for (new, old) in rendering.steps[places.clone()].iter_mut().zip(old_steps) {

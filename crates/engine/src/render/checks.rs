@@ -6,7 +6,7 @@ use platform_api::{Any, Quantity, Resources};
 use serde_json::Value;
 
 use super::draft::unless_empty;
-use crate::kube::{Path, quantity, scalar_text};
+use crate::kube::{Path, naming, quantity, scalar_text};
 use crate::model::Problem;
 
 /// The field of a type. It is missing only if an expression for the whole of it gave null.
@@ -45,4 +45,19 @@ pub fn resources(resources: Option<&Resources>, path: &Path) -> Result<Value, Pr
         quantities.iter().try_for_each(|(name, it)| check_quantity(it, path.key("resources").key(field).key(name)))?;
     }
     Ok(unless_empty(resources))
+}
+
+/// What is wrong with the `commonLabels` or `commonAnnotations` of the spec at `parent`.
+pub fn check_metadata(field: &str, entries: &BTreeMap<String, String>, parent: &Path) -> Vec<Problem> {
+    let check = |(key, value): (&String, &String)| {
+        let message = if !naming::is_label_key(key) {
+            "a key is up to 63 letters, digits, dashes, dots and underscores, after an optional domain and slash"
+        } else if field == "commonLabels" && !naming::is_label_value(value) {
+            "a label's value is up to 63 letters, digits, dashes, dots and underscores"
+        } else {
+            return None;
+        };
+        Some(Problem::invalid(parent.key(field).key(key), message))
+    };
+    entries.iter().filter_map(check).collect()
 }

@@ -7,15 +7,15 @@ use platform_api::{Component, StepStatus, names};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::checks::ensure;
 use super::draft::Composed;
+use super::frame::Frame;
 use super::rendering::Inputs;
 use super::scope::Secrets;
 use crate::compile::Compiled;
 use crate::expr::Piece;
 use crate::kube::merge::{Place, merge};
 use crate::kube::secret::Syntax;
-use crate::kube::{Kind, Object, ObjectKey, Path, Seen, Served, at, edit, kinds, naming, text};
+use crate::kube::{Kind, Object, ObjectKey, Path, Seen, Served, at, edit, kinds, limits, naming, text};
 use crate::model::record::AWAKE;
 use crate::model::{Kinds, Ledger, Problem, Reason, Record, SecretKey, Step, ledger, record};
 
@@ -31,12 +31,19 @@ pub struct Context<'a> {
     pub unit: &'a str,
     /// `-<item>` within a `forEach`.
     pub suffix: &'a str,
+    /// What `unit` was before a rename.
+    pub former_unit: Option<&'a str>,
+    pub frame: &'a Frame,
     pub secrets: &'a Secrets,
+    /// The strings with secrets outside the `env` and `files` of an app or job, by their paths in the component.
+    pub embedded: &'a [(Path, Vec<Piece>)],
     /// The steps of the components before this one.
     pub earlier: &'a [Step],
     /// A kind that the view could not answer about. The expansion is then a guess, and its steps wait.
     pub unreadable: Cell<Option<Kind>>,
     pub warnings: RefCell<Vec<Problem>>,
+    /// Faults after which the expansion has gone on, so that one run shows them all. Its steps are not used.
+    pub problems: RefCell<Vec<Problem>>,
 }
 
 /// The object that a component already has. A default that was chosen at creation, such as a version, is read back from
@@ -82,12 +89,15 @@ impl Context<'_> {
         ledger::namespace(self.inputs.platform)
     }
 
-    pub fn check_names(&self) -> Result<(), Problem> {
-        let Component { object_name, renamed_from, .. } = self.component;
-        let valid = object_name.as_deref().is_none_or(naming::is_object_name);
-        ensure(valid, || Path::of("objectName"), "a name is lower-case letters, digits, dashes and dots")?;
-        let valid = renamed_from.as_deref().is_none_or(naming::is_label);
-        ensure(valid, || Path::of("renamedFrom"), "this must be the component's first name")
+    /// The component's name, after those of the components whose types it is inside.
+    pub fn full_name(&self) -> String {
+        format!("{}{}", self.frame.component, self.component.name)
+    }
+
+    pub fn component_label(&self) -> String {
+        Some(self.full_name())
+            .filter(|it| it.len() <= naming::LABEL)
+            .unwrap_or_else(|| naming::fit(&self.full_name(), naming::LABEL))
     }
 
     /// The main object's name, for a kind whose names may be `limit` long.
@@ -102,7 +112,11 @@ impl Context<'_> {
 
     fn stem(&self) -> String {
         let component = self.component.renamed_from.as_ref().unwrap_or(&self.component.name);
-        format!("{}-{component}{}", ledger::name(self.inputs.platform), self.suffix)
+        format!(
+            "{}-{component}{}",
+            self.frame.stem.as_deref().unwrap_or(ledger::name(self.inputs.platform)),
+            self.suffix
+        )
     }
 
     /// The steps as status last had them.
@@ -113,21 +127,20 @@ impl Context<'_> {
     /// A step as status last had it.
     pub fn previous(&self, step: &str) -> Option<&StepStatus> {
         let find = |name: String| self.reported().iter().find(|it| it.name == name);
-        let former = self.component.renamed_from.as_ref().map(|former| format!("{former}{}", self.suffix));
-        find(format!("{}.{step}", self.unit)).or_else(|| find(format!("{}.{step}", former?)))
+        find(format!("{}.{step}", self.unit)).or_else(|| find(format!("{}.{step}", self.former_unit?)))
     }
 
     /// What the ledger has noted of a step. See [`Draft::memo`](super::Draft::memo).
     pub fn memo<T: DeserializeOwned>(&self, step: &str) -> Option<T> {
         let memos = Ledger::recall(self.inputs.platform).memos;
-        let former = self.component.renamed_from.as_ref().map(|former| format!("{former}{}", self.suffix));
-        let memo = memos.get(&format!("{}.{step}", self.unit)).or_else(|| memos.get(&format!("{}.{step}", former?)));
+        let memo =
+            memos.get(&format!("{}.{step}", self.unit)).or_else(|| memos.get(&format!("{}.{step}", self.former_unit?)));
         T::deserialize(memo?).ok()
     }
 
     /// Whether a person has told this component to go ahead without what it waits for.
     pub fn skips_wait(&self) -> bool {
-        ledger::skips_wait(self.inputs.platform, &self.component.name)
+        ledger::skips_wait(self.inputs.platform, &self.full_name())
     }
 
     /// The first of `versions` at which the cluster serves a kind; the first of all if it serves none.
@@ -201,9 +214,27 @@ impl Context<'_> {
         !at(self.written, pointer).is_null()
     }
 
+    /// Whether another component or an output may read one of its outputs.
+    pub fn is_read(&self, output: &str) -> bool {
+        // With `forEach`, a reference names an item first.
+        let depth = usize::from(self.compiled.for_each.is_some());
+        self.compiled.referenced.iter().any(|(_, it)| it.path.get(depth).is_none_or(|name| name == output))
+    }
+
     /// Whether a field's value comes from an expression, and so may differ from one Platform to the next.
     pub fn is_computed(&self, path: &Path) -> bool {
         self.compiled.body.expressions().iter().any(|expression| path.0.starts_with(&expression.path.0))
+    }
+
+    /// Notes a fault and goes on with a default, for a check that the rest of the expansion does not rely on.
+    pub fn note<T: Default>(&self, checked: Result<T, Problem>) -> T {
+        checked.unwrap_or_else(|problem| {
+            let mut problems = self.problems.borrow_mut();
+            if problems.len() < limits::PROBLEMS {
+                problems.push(problem);
+            }
+            T::default()
+        })
     }
 
     /// Flags a field that has no effect, or not the one that it seems to have. The Platform goes on.

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::expr::{Data, Piece};
 use crate::kube::Kind;
-use crate::model::{Objection, Reason, Role, SecretKey, Wait};
+use crate::model::{Objection, Reason, Recipe, Role, SecretKey, Wait};
 
 /// One component, or one item of its `forEach`, expanded.
 pub struct Expansion {
@@ -48,6 +48,7 @@ pub struct Draft {
     /// Why the manifest must not be written. It holds back the whole edit.
     pub objection: Option<Objection>,
     pub memo: Option<Value>,
+    pub recipe: Option<Recipe>,
 }
 
 pub enum Intent {
@@ -73,7 +74,7 @@ pub enum Holds {
 
 impl Draft {
     pub fn new(name: impl Into<String>, intent: Intent, holds: Holds) -> Self {
-        let (after, defaults, objection, memo) = Default::default();
+        let (after, defaults, objection, memo, recipe) = Default::default();
         Self {
             name: name.into(),
             intent,
@@ -85,6 +86,7 @@ impl Draft {
             defaults,
             objection,
             memo,
+            recipe,
         }
     }
 
@@ -102,6 +104,10 @@ impl Draft {
 
     pub fn main(self) -> Self {
         Self { main: true, ..self }
+    }
+
+    pub fn recipe(self, recipe: Recipe) -> Self {
+        Self { recipe: Some(recipe).filter(|it| *it != Recipe::default()), ..self }
     }
 
     pub fn role(self, role: Role) -> Self {

@@ -96,7 +96,7 @@ pub fn body(context: &Context, type_name: &str, draft: Draft) -> Result<Body, Pr
         }
     }
     edit::set(&mut manifest, &["metadata", "labels", names::PLATFORM], ledger::name(platform));
-    edit::set(&mut manifest, &["metadata", "labels", names::COMPONENT], component.name.as_str());
+    edit::set(&mut manifest, &["metadata", "labels", names::COMPONENT], context.component_label());
     let configure = |pods: &mut PodEditor| handler.configure_pods(&key.kind, pods);
     let unset = PodEditor::run(&mut manifest, &platform.spec, context.inputs.view, configure).unwrap_or_else(|| {
         context.unreadable.set(Some(key.kind.clone()));
@@ -122,10 +122,11 @@ pub fn body(context: &Context, type_name: &str, draft: Draft) -> Result<Body, Pr
         }
     }
     let retention = retention(context, draft.holds, &draft.role, &key.kind);
-    let Draft { role, objection, memo, .. } = draft;
+    let Draft { role, objection, memo, recipe, .. } = draft;
+    let recipe = recipe.map(Into::into);
     let (removes, nesting, digest) = (patch, None, OnceLock::new());
     let desired =
-        Desired { target, manifest, retention, ignore, role, unset, removes, objection, memo, nesting, digest };
+        Desired { target, manifest, retention, ignore, role, recipe, unset, removes, objection, memo, nesting, digest };
     Ok(Body::Write(desired.into()))
 }
 

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use platform_api::{DeletionPolicy, Platform, StepStatus, names};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::context::Context;
 use crate::compile::Program;
@@ -19,7 +19,9 @@ pub fn check(context: &Context, steps: &[Step]) {
     if written().next().is_none() && !is_optional {
         // These two still decide about the objects that the component wrote before.
         let was_its = |step: &StepStatus| {
-            step.component() == component.name || component.renamed_from.as_deref() == Some(step.component())
+            step.component() == context.full_name()
+                || context.former_unit == Some(step.unit())
+                || component.renamed_from.as_deref() == Some(step.component())
         };
         let has_none_left = !context.reported().iter().any(|step| step.retention.is_some() && was_its(step));
         let fields = [
@@ -64,15 +66,22 @@ pub fn of_platform(program: &Program, platform: &Platform) -> Vec<Problem> {
     }
     // A Blueprint's schema says which parameters there are, and one revision may not read them all.
     if spec.blueprint.is_none() && !spec.parameters.0.is_empty() {
-        let of_outputs = program.outputs.iter().flat_map(|output| output.value.expressions());
-        let expressions = program.components.iter().flat_map(|it| it.expressions()).chain(of_outputs);
-        let references = expressions.flat_map(|it| it.references()).filter(|it| it.root == "params");
-        let read: HashSet<Option<&String>> = references.map(|it| it.path.first()).collect();
-        let unread = spec.parameters.0.keys().filter(|name| !read.contains(&None) && !read.contains(&Some(name)));
-        unread.take(limits::PROBLEMS).for_each(|name| warn("spec.parameters", name, "no expression reads it"));
+        warnings.extend(unread(program, &json!(spec.parameters), &Path::of("spec.parameters")));
     }
     if let Some(schema) = &program.formats {
         warnings.extend(format::misfits(&json!(spec.parameters), schema, &Path::of("spec.parameters")));
     }
     warnings
+}
+
+/// The warnings about the `params` at a path that no expression reads.
+pub fn unread(program: &Program, params: &Value, path: &Path) -> Vec<Problem> {
+    let of_outputs = program.outputs.iter().flat_map(|output| output.value.expressions());
+    let expressions = program.components.iter().flat_map(|it| it.expressions()).chain(of_outputs);
+    let references = expressions.flat_map(|it| it.references()).filter(|it| it.root == "params");
+    let read: HashSet<Option<&String>> = references.map(|it| it.path.first()).collect();
+    let names = params.as_object().into_iter().flat_map(|it| it.keys());
+    let unread = names.filter(|name| !read.contains(&None) && !read.contains(&Some(name))).take(limits::PROBLEMS);
+    let message = "this has no effect: no expression reads it; remove it";
+    unread.map(|name| Problem::new(Reason::FieldIgnored, path.key(name), message)).collect()
 }

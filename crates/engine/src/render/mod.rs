@@ -8,9 +8,12 @@ mod adoption;
 mod again;
 mod checks;
 mod context;
+mod defaults;
 mod draft;
 mod finish;
-mod ineffective;
+pub(crate) mod frame;
+pub(crate) mod generated;
+pub(crate) mod ineffective;
 mod nesting;
 mod outputs;
 mod renderer;
@@ -18,9 +21,12 @@ mod rendering;
 mod rules;
 mod schema_defaults;
 pub(crate) mod scope;
-mod tab;
-mod unit;
+pub(crate) mod secrets;
+pub(crate) mod tab;
+mod typed;
+pub(crate) mod unit;
 
+use platform_api::StepStatus;
 use serde_json::Value;
 
 pub(crate) use self::again::Detached;
@@ -31,9 +37,9 @@ use self::renderer::Renderer;
 pub use self::rendering::{Group, Inputs, Output, Rendering};
 use self::scope::Scope;
 use crate::compile;
-use crate::compile::{MAX_STEPS, Program, Shape, Signature, Source};
+use crate::compile::{Program, Shape, Signature, Source};
 use crate::expr::Budget;
-use crate::kube::{Path, limits, naming, size};
+use crate::kube::{Path, limits, size};
 use crate::model::{Kinds, Problem, Reason};
 use crate::rules::{Judge, RuleSet};
 
@@ -49,6 +55,14 @@ pub struct Type {
     /// The paths of its problems are relative to the component.
     pub(crate) expand: fn(&Context) -> Result<Expansion, Problem>,
 }
+
+/// The type `use`. The renderer expands it, since it gives components and not steps.
+pub(crate) const USE: Type = Type {
+    name: compile::USE.name,
+    main: "use",
+    outputs: compile::USE.outputs,
+    expand: |_| Err(Problem::invalid(Path::of("use"), "this names no type")),
+};
 
 /// The component types and the table of kinds that a spec is compiled, rendered and planned with.
 pub struct Registry {
@@ -68,39 +82,50 @@ impl Registry {
 
     /// Compiles a spec, or returns all that is wrong with it.
     pub fn compile(&self, source: &Source) -> Result<Program, Vec<Problem>> {
-        let types: Vec<_> = self.types.iter().map(|it| Signature { name: it.name, outputs: it.outputs }).collect();
-        compile::run(&types, source)
+        compile::run(&self.signatures(), source)
+    }
+
+    fn signatures(&self) -> Vec<Signature> {
+        self.types.iter().map(|it| Signature { name: it.name, outputs: it.outputs }).collect()
+    }
+
+    fn renderer<'a, 'i>(
+        &'i self,
+        inputs: Inputs<'i>,
+        inventory: &'i [StepStatus],
+        out: &'i mut Rendering<'a>,
+        budget: &'i mut Budget,
+    ) -> Renderer<'a, 'i> {
+        Renderer { registry: self, kinds: &*self.kinds, inventory, inputs, out, budget, problems: Vec::new() }
     }
 
     /// Expands a program, or returns all that is wrong with it.
     pub fn render<'a>(&self, program: &'a Program, inputs: Inputs) -> Result<Rendering<'a>, Vec<Problem>> {
-        self.render_within(program, inputs, &mut Budget::default())
+        let inventory = inputs.platform.status.as_ref().map_or(&[][..], |status| &status.steps);
+        self.render_within(program, inputs, inventory, &mut Budget::default())
     }
 
-    /// As [`Self::render`], drawing on a budget.
+    /// As [`Self::render`], drawing on a budget. The `inventory` is that of status, or the one rebuilt in its place.
     pub(crate) fn render_within<'a>(
         &self,
         program: &'a Program,
         inputs: Inputs,
+        inventory: &[StepStatus],
         budget: &mut Budget,
     ) -> Result<Rendering<'a>, Vec<Problem>> {
         budget.hold(size::of(inputs.params).bytes);
         budget.check(|| Path::of("spec.parameters")).map_err(|problem| vec![problem])?;
         let scope = Scope::new(program, inputs.platform, inputs.params);
+        let (mut problems, kinds) = (check_platform(inputs), &*self.kinds);
+        let defaulted = defaults::apply(&scope, inputs.platform, budget).unwrap_or_else(|found| {
+            problems.extend(found);
+            None
+        });
         let mut out =
             Rendering { warnings: ineffective::of_platform(program, inputs.platform), ..Rendering::empty(scope) };
-        let (kinds, problems) = (&*self.kinds, check_platform(inputs));
-        let mut renderer = Renderer { kinds, inputs, out: &mut out, budget, problems };
-        for component in &program.components {
-            let Some(type_) = self.types.iter().find(|it| it.name == component.type_.name) else {
-                return Err(vec![Problem::invalid(component.path.clone(), "this registry has no such component type")]);
-            };
-            renderer.component(component, type_);
-            renderer.budget.check(|| component.path.clone()).map_err(|problem| vec![problem])?;
-            if renderer.out.steps.len() > MAX_STEPS {
-                return Err(vec![unit::too_many_steps().under(&component.path)]);
-            }
-        }
+        let inputs = Inputs { platform: defaulted.as_ref().unwrap_or(inputs.platform), ..inputs };
+        let mut renderer = Renderer { problems, ..self.renderer(inputs, inventory, &mut out, budget) };
+        renderer.components(program).map_err(|problem| vec![problem])?;
         renderer.outputs();
         renderer.try_rules();
         renderer.budget.check(Path::default).map_err(|problem| vec![problem])?;
@@ -125,17 +150,7 @@ fn check_platform(Inputs { platform, access, .. }: Inputs) -> Vec<Problem> {
         let message = "this controller acts only as a ServiceAccount; name one of this namespace";
         problems.push(Problem::new(Reason::ServiceAccountRequired, Path::of("spec.serviceAccountName"), message));
     }
-    for (field, entries) in [("commonLabels", &spec.common_labels), ("commonAnnotations", &spec.common_annotations)] {
-        for (key, value) in entries {
-            let message = if !naming::is_label_key(key) {
-                "a key is up to 63 letters, digits, dashes, dots and underscores, after an optional domain and slash"
-            } else if field == "commonLabels" && !naming::is_label_value(value) {
-                "a label's value is up to 63 letters, digits, dashes, dots and underscores"
-            } else {
-                continue;
-            };
-            problems.push(Problem::invalid(Path::of("spec").key(field).key(key), message));
-        }
-    }
+    problems.extend(check_metadata("commonLabels", &spec.common_labels, &Path::of("spec")));
+    problems.extend(check_metadata("commonAnnotations", &spec.common_annotations, &Path::of("spec")));
     problems
 }

@@ -23,12 +23,12 @@ pub fn mark(platform: &Platform, rendering: &mut Rendering) -> Result<(), Proble
     for kind in rendering.steps.iter().filter_map(Step::desired).map(|it| &it.target.key.kind).filter(is_marked) {
         *counts.entry(kind.clone()).or_default() += 1;
     }
-    for step in rendering.steps.iter_mut().filter(|_| !counts.is_empty()) {
-        let Body::Write(desired) = &mut step.body else { continue };
+    for index in (0..rendering.steps.len()).filter(|_| !counts.is_empty()) {
+        let Body::Write(desired) = &mut rendering.steps[index].body else { continue };
         let Some(below) = counts.get(&desired.target.key.kind).map(|count| own.below(*count)) else { continue };
         if let Some(message) = below.excess().filter(|_| is_platform(&desired.target.key.kind)) {
-            let path = rendering.scope.program.components[step.group].path.clone();
-            return Err(Problem::new(Reason::NestedTooDeep, path, message));
+            let problem = Problem::new(Reason::NestedTooDeep, Path::default(), message);
+            return Err(rendering.problem_of(&rendering.steps[index], problem));
         }
         Arc::make_mut(desired).nesting = Some(below);
     }

@@ -15,7 +15,7 @@ const LARGEST: usize = 16 * 1024;
 
 impl Renderer<'_, '_> {
     pub fn outputs(&mut self) {
-        for output in &self.out.scope.program.outputs {
+        for output in &self.out.scope.program.clone().outputs {
             let evaluated = self.out.scope.evaluate(&output.value, Locals::default(), self.budget);
             self.budget.hold(size_of::<Output>() + output.name.len());
             if self.budget.check(|| output.path.clone()).is_err() {
@@ -30,6 +30,7 @@ impl Renderer<'_, '_> {
             let error = evaluated.unknown.into_iter().next().map(|unknown| failure(output, unknown));
             let certain = error.as_ref().and_then(|_| self.certain_failure(output));
             let (value, reads) = (error.is_none().then_some(evaluated.value), self.out.scope.reads(&output.value));
+            let reads = reads.into_iter().map(|component| self.out.scope.groups[component]).collect();
             self.out.outputs.push(Output { name: output.name.clone(), value, reads });
             self.out.output_errors.push(error.filter(|_| certain.is_none()));
             self.out.warnings.extend(certain);
@@ -40,16 +41,17 @@ impl Renderer<'_, '_> {
     fn certain_failure(&mut self, output: &CompiledOutput) -> Option<Problem> {
         let (scope, mut known) = (&self.out.scope, BTreeMap::new());
         for reference in output.value.expressions().into_iter().flat_map(|it| it.references()) {
-            let Some(&group) = scope.program.variables.get(&reference.root).filter(|it| scope.is_live(**it)) else {
+            let Some(&component) = scope.program.variables.get(&reference.root).filter(|it| scope.is_live(**it)) else {
                 continue;
             };
             let is_all_ours =
                 |step: &&Step| step.waiting.is_none() && step.rules.adopt.is_none() && step.rules.each.is_none();
-            let desired = self.out.steps.get(self.out.groups[group].steps.start).filter(is_all_ours)?.desired()?;
+            let first = self.out.groups[scope.groups[component]].own_steps().next()?;
+            let desired = self.out.steps.get(first).filter(is_all_ours)?.desired()?;
             let is_known = desired.target.key.kind == kinds::CONFIG_MAP && desired.manifest["data"].is_object();
             reference.path.first().filter(|field| *field == "data" && is_known && desired.ignore.is_empty())?;
             self.budget.work(size::of(&desired.manifest).bytes / 64).then_some(())?;
-            known.insert(group, Binding::Known { data: data(desired.manifest.clone()), live: true });
+            known.insert(component, Binding::Known { data: data(desired.manifest.clone()), live: true });
         }
         let mut exchange =
             |bindings: &mut [Binding]| known.iter_mut().for_each(|(at, it)| swap(it, &mut bindings[*at]));

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use super::renderer::Renderer;
 use super::scope::{Locals, data};
 use crate::expr::Data;
+use crate::kube::Path;
 use crate::model::{Problem, Reason, Step};
 
 impl Renderer<'_, '_> {
@@ -12,14 +13,16 @@ impl Renderer<'_, '_> {
     /// the object exists.
     pub fn try_rules(&mut self) {
         let (out, budget) = (&mut *self.out, &mut *self.budget);
-        for (component, group) in out.scope.program.components.iter().zip(&out.groups) {
+        for group in &out.groups {
+            let is_known = |step: &&Step| step.main && step.waiting.is_none() && step.target().is_some();
+            let Some(main) = out.steps[group.own_steps()].iter().find(is_known) else { continue };
+            let (component, mut warnings) = (out.component_of(main), Vec::new());
             let rules = [("readyWhen", &component.ready_when), ("failedWhen", &component.failed_when)];
             for (field, rule) in rules.into_iter().filter_map(|(field, rule)| Some((field, rule.as_ref()?))) {
-                let is_known = |step: &&Step| step.main && step.waiting.is_none() && step.target().is_some();
-                let Some(main) = out.steps[group.steps.clone()].iter().find(is_known) else { continue };
                 let this = data(main.desired().map_or(json!({}), |it| it.manifest.clone()));
                 let each = main.rules.each.clone().map(Data::Json);
-                let tried = out.scope.evaluate(rule, Locals { each: each.as_ref(), this: Some(&this) }, budget);
+                let tried =
+                    out.scope_of(main).evaluate(rule, Locals { each: each.as_ref(), this: Some(&this) }, budget);
                 if budget.check(|| component.path.key(field)).is_err() {
                     return;
                 }
@@ -31,8 +34,9 @@ impl Renderer<'_, '_> {
                     (None, _) => continue,
                 };
                 let message = format!("this cannot work: {why}");
-                out.warnings.push(Problem::new(Reason::FieldIgnored, component.path.key(field), message));
+                warnings.push(out.problem_of(main, Problem::new(Reason::FieldIgnored, Path::of(field), message)));
             }
+            out.warnings.extend(warnings);
         }
     }
 }

@@ -28,8 +28,13 @@ pub fn check(context: &Context, type_: &Type, steps: &mut [Step]) {
     }
     for field in defaulted(context.written, &COMPONENT_SCHEMA, &Path::default()) {
         let written = without(context.written, &field);
-        let unset =
-            Context { written: &written, unreadable: Default::default(), warnings: Default::default(), ..*context };
+        let unset = Context {
+            written: &written,
+            unreadable: Default::default(),
+            warnings: Default::default(),
+            problems: Default::default(),
+            ..*context
+        };
         for draft in (type_.expand)(&unset).map(|expansion| expansion.drafts).unwrap_or_default() {
             let name = draft.name.clone();
             let Ok(Body::Write(kept)) = finish::body(&unset, type_.name, draft) else { continue };

@@ -8,9 +8,11 @@ use platform_api::Platform;
 use serde_json::{Map, Value, json};
 
 use super::draft::Composed;
+use super::frame::Frame;
+use crate::compile::sink::{self, SINKS, Sink};
 use crate::compile::{Expression, Node, Program};
 use crate::expr::{Budget, Data, Error, EvalError, Output, Piece, Rendered};
-use crate::kube::{Path, size};
+use crate::kube::{Path, Segment, size};
 use crate::model::{Problem, Reason, SecretKey, UNKNOWN, ledger};
 
 /// What a component's name stands for.
@@ -24,12 +26,34 @@ pub enum Binding {
     Skipped,
 }
 
+/// The Platform's program, or that of a type.
+#[derive(Clone)]
+pub enum Held<'a> {
+    Own(&'a Program),
+    OfType(Arc<Program>),
+}
+
+impl std::ops::Deref for Held<'_> {
+    type Target = Program;
+
+    fn deref(&self) -> &Program {
+        match self {
+            Self::Own(program) => program,
+            Self::OfType(program) => program,
+        }
+    }
+}
+
+/// The Platform, or one use of a type.
 pub struct Scope<'a> {
-    pub program: &'a Program,
+    pub program: Held<'a>,
+    pub frame: Frame,
     pub platform: Data,
     pub params: Data,
     /// One for each component rendered so far.
     pub bindings: Vec<Binding>,
+    /// The group of each of those.
+    pub groups: Vec<usize>,
     /// Secret outputs that have no key of their own, and are put together from others.
     pub composed: BTreeMap<SecretKey, Composed>,
 }
@@ -41,6 +65,18 @@ pub struct Locals<'a> {
     pub this: Option<&'a Data>,
 }
 
+/// Where a value may hold secret outputs.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Sinks {
+    Nowhere,
+    /// It is a component, which has some fields for them.
+    OfComponent,
+    Anywhere,
+}
+
+/// Stands for a `secret`'s own name while its templates are evaluated. No real Secret has this name.
+pub const OWN_SECRET: &str = "";
+
 /// Values that hold secrets, by field (`env`, `files`, or a container such as `init[0]`) and key.
 pub type Secrets = BTreeMap<(String, String), Vec<Piece>>;
 
@@ -49,6 +85,8 @@ pub type Secrets = BTreeMap<(String, String), Vec<Piece>>;
 pub struct Evaluated {
     pub value: Value,
     pub secrets: Secrets,
+    /// The other strings that hold secrets, by their paths in `value`.
+    pub embedded: Vec<(Path, Vec<Piece>)>,
     /// Fields whose values are not known yet, and why.
     pub unknown: Vec<(Path, String)>,
     pub problems: Vec<Problem>,
@@ -59,13 +97,31 @@ impl<'a> Scope<'a> {
         let labels = platform.metadata.labels.clone().unwrap_or_default();
         let own = json!({"name": ledger::name(platform), "namespace": ledger::namespace(platform), "labels": labels});
         let (platform, params) = (data(own), data(params.clone()));
-        Self { program, platform, params, bindings: Vec::new(), composed: BTreeMap::new() }
+        Self::of(Held::Own(program), Frame::of_platform(program), platform, params)
+    }
+
+    pub fn of(program: Held<'a>, frame: Frame, platform: Data, params: Data) -> Self {
+        Self { program, frame, platform, params, bindings: Vec::new(), groups: Vec::new(), composed: BTreeMap::new() }
     }
 
     pub fn evaluate(&self, node: &Node, locals: Locals, budget: &mut Budget) -> Evaluated {
-        let mut evaluation = Evaluation { scope: self, locals, budget, position: 0, found: Evaluated::default() };
+        self.evaluate_with(Sinks::Nowhere, node, locals, budget)
+    }
+
+    pub fn evaluate_with(&self, sinks: Sinks, node: &Node, locals: Locals, budget: &mut Budget) -> Evaluated {
+        let (path, found) = Default::default();
+        let mut evaluation = Evaluation { scope: self, locals, sinks, budget, path, found };
         let value = evaluation.node(node);
         Evaluated { value, ..evaluation.found }
+    }
+
+    /// The groups of the live objects that a value reads, directly or through the arguments of a type.
+    pub fn live_reads(&self, node: &Node) -> Vec<usize> {
+        let live = self.reads(node).into_iter().filter(|it| self.is_live(*it));
+        let reads_params =
+            node.expressions().into_iter().flat_map(Expression::references).any(|it| it.root == "params");
+        let through_params = self.frame.decided_by.iter().filter(|_| reads_params);
+        live.filter_map(|it| self.groups.get(it)).chain(through_params).copied().collect()
     }
 
     /// The components that a value reads.
@@ -78,6 +134,11 @@ impl<'a> Scope<'a> {
         matches!(self.bindings.get(component), Some(Binding::Known { live: true, .. } | Binding::Pending))
     }
 
+    /// Whether a variable stands for the component that is being rendered.
+    fn is_own(&self, root: &str) -> bool {
+        root == "self" || self.program.variables.get(root) == Some(&self.bindings.len())
+    }
+
     fn binding(&self, root: &str) -> Option<&Binding> {
         self.bindings.get(*self.program.variables.get(root)?)
     }
@@ -87,8 +148,9 @@ struct Evaluation<'a> {
     scope: &'a Scope<'a>,
     locals: Locals<'a>,
     budget: &'a mut Budget,
-    /// The place of the list item that is being evaluated. It is not the written one if an earlier item was null.
-    position: usize,
+    sinks: Sinks,
+    /// Where in the result it is. That is not the written path if a key is computed, or an earlier item was null.
+    path: Path,
     found: Evaluated,
 }
 
@@ -102,14 +164,13 @@ impl Evaluation<'_> {
         match node {
             _ if !self.budget.hold(own_size) => Value::Null,
             Node::Literal(value) => value.clone(),
-            Node::Expression(expression) => self.expression(expression, None),
+            Node::Expression(expression) => self.expression(expression),
             Node::List(items) => {
-                let (outer, mut list) = (self.position, Vec::new());
+                let mut list = Vec::new();
                 for item in items {
-                    self.position = list.len();
-                    list.extend(self.present(item, None));
+                    let index = list.len();
+                    list.extend(self.present(item, || Segment::Index(index)));
                 }
-                self.position = outer;
                 list.into()
             }
             Node::Map(fields) => {
@@ -120,7 +181,7 @@ impl Evaluation<'_> {
                         Value::String(key) => key,
                         other => other.to_string(),
                     };
-                    if let Some(value) = self.present(value, Some(&key)) {
+                    if let Some(value) = self.present(value, || Segment::Key(key.clone())) {
                         map.insert(key, value);
                     }
                 }
@@ -130,14 +191,20 @@ impl Evaluation<'_> {
     }
 
     /// An expression that gives null omits its field or item.
-    fn present(&mut self, node: &Node, key: Option<&str>) -> Option<Value> {
-        match node {
-            Node::Expression(expression) => Some(self.expression(expression, key)).filter(|value| !value.is_null()),
-            _ => Some(self.node(node)),
+    fn present(&mut self, node: &Node, segment: impl FnOnce() -> Segment) -> Option<Value> {
+        if let Node::Literal(_) = node {
+            return Some(self.node(node));
         }
+        self.path.0.push(segment());
+        let value = match node {
+            Node::Expression(expression) => Some(self.expression(expression)).filter(|value| !value.is_null()),
+            _ => Some(self.node(node)),
+        };
+        self.path.0.pop();
+        value
     }
 
-    fn expression(&mut self, expression: &Expression, key: Option<&str>) -> Value {
+    fn expression(&mut self, expression: &Expression) -> Value {
         let Self { scope, locals, .. } = *self;
         if !self.budget.work(expression.references().len()) {
             return Value::Null;
@@ -152,7 +219,9 @@ impl Evaluation<'_> {
         if let Some(root) = first(|binding| matches!(binding, Binding::Pending)) {
             return self.unknown(expression, format!("`{root}` does not exist yet"));
         }
+        let own_keys = self.own_keys(expression);
         let lookup = |root: &str| match root {
+            _ if own_keys.is_some() && scope.is_own(root) => own_keys.as_ref(),
             "platform" => Some(&scope.platform),
             "params" => Some(&scope.params),
             "blueprint" if scope.program.blueprint.is_some() => scope.program.blueprint.as_ref(),
@@ -164,37 +233,25 @@ impl Evaluation<'_> {
             },
         };
         let reads_live = first(|binding| matches!(binding, Binding::Known { live: true, .. })).is_some()
-            || expression.references().iter().any(|reference| reference.root == "self");
-        let takes_entries = expression.takes_entries();
+            || expression.references().iter().any(|it| match it.root.as_str() {
+                "self" => own_keys.is_none(),
+                root => root == "params" && !scope.frame.decided_by.is_empty(),
+            });
         let problem = |reason, message: String| Problem::new(reason, expression.path.clone(), message);
-        let problem = match (expression.template.run(&|root| lookup(root).map(Cow::Borrowed), self.budget), key) {
-            (Ok(Output::One(Rendered::Value(mut value))), _) => {
+        let problem = match expression.template.run(&|root| lookup(root).map(Cow::Borrowed), self.budget) {
+            Ok(output) => {
+                let (value, secrets) = match output {
+                    Output::One(Rendered::Value(value)) => (value, Vec::new()),
+                    Output::One(Rendered::Secret(pieces)) => ("".into(), vec![(Path::default(), pieces)]),
+                    Output::Nested(value, secrets) => (value, secrets),
+                };
                 self.budget.hold(size::of(&value).bytes);
-                if let Some(entries) = value.as_object_mut().filter(|_| takes_entries) {
-                    entries.retain(|_, value| !value.is_null());
+                match self.place_secrets(expression, value, secrets) {
+                    Ok(value) => return value,
+                    Err(message) => problem(Reason::SecretMisplaced, message),
                 }
-                return value;
             }
-            (Ok(Output::One(Rendered::Secret(pieces))), Some(key)) if expression.takes_secrets() && !takes_entries => {
-                return self.secret(expression, key, pieces);
-            }
-            (Ok(Output::Entries(entries)), _) if takes_entries => {
-                let entries = entries.into_iter().map(|(key, rendered)| match rendered {
-                    Rendered::Value(value) => (value, key),
-                    Rendered::Secret(pieces) => (self.secret(expression, &key, pieces), key),
-                });
-                let value = entries.filter(|(value, _)| !value.is_null()).map(|(value, key)| (key, value)).collect();
-                self.budget.hold(size::of(&value).bytes);
-                return value;
-            }
-            (Ok(Output::Entries(_)), _) => {
-                let message = "a map that holds a secret may only be the env or files of an app or job; pick a field";
-                problem(Reason::SecretMisplaced, message.into())
-            }
-            (Ok(Output::One(Rendered::Secret(_))), _) => {
-                problem(Reason::SecretMisplaced, "a secret may stand only in the env or files of an app or job".into())
-            }
-            (Err(EvalError { error, is_type_error }), _) => {
+            Err(EvalError { error, is_type_error }) => {
                 match (&error, first(|it| matches!(it, Binding::Skipped))) {
                     (Error::Secret(_), _) => problem(Reason::SecretMisplaced, error.to_string()),
                     // What another operator has put in a status, or has yet to, must not stall the whole Platform.
@@ -217,23 +274,59 @@ impl Evaluation<'_> {
         Value::Null
     }
 
-    /// Notes the entry of `env` or `files` that holds secrets, and returns what stands in its place.
-    fn secret(&mut self, expression: &Expression, key: &str, pieces: Vec<Piece>) -> Value {
-        let resolve = |piece: Piece| match &piece {
-            Piece::Secret(key) => self.scope.composed.get(key).cloned().unwrap_or_else(|| Ok(vec![piece])),
-            Piece::Text(_) => Ok(vec![piece]),
-        };
-        let pieces = match pieces.into_iter().map(resolve).collect::<Result<Vec<_>, _>>() {
-            Ok(pieces) => pieces.concat(),
-            Err(why) => return self.unknown(expression, why),
-        };
-        self.budget.hold(size::stored(&pieces) + pieces.len() * size_of::<Piece>());
-        let field = match expression.path.key_at(1) {
-            field @ ("env" | "files") => field.into(),
-            containers => format!("{containers}[{}]", self.position),
-        };
-        self.found.secrets.insert((field, key.into()), pieces);
-        "".into()
+    /// What a `secret`'s template reads of its own Secret. Its type checks that it has these keys.
+    fn own_keys(&self, expression: &Expression) -> Option<Data> {
+        let own = expression.references().iter().filter(|it| self.scope.is_own(&it.root));
+        let keys = own.filter_map(|it| it.path.first());
+        let handle =
+            |key: &String| (key.clone(), Data::Secret(SecretKey { secret: OWN_SECRET.into(), key: key.clone() }));
+        (self.sinks == Sinks::OfComponent && expression.is_in_templates())
+            .then(|| Data::Map(keys.map(handle).collect()))
+    }
+
+    /// Notes the strings in an expression's value that hold secrets, or says why one may not stand where it does.
+    fn place_secrets(
+        &mut self,
+        expression: &Expression,
+        mut value: Value,
+        secrets: Vec<(Path, Vec<Piece>)>,
+    ) -> Result<Value, String> {
+        for (below, pieces) in secrets {
+            let path = self.path.join(&below.0);
+            let sink = match self.sinks {
+                _ if expression.is_key() => None,
+                Sinks::Nowhere => None,
+                Sinks::OfComponent => sink::at(&path),
+                Sinks::Anywhere => Some(Sink::Elsewhere),
+            };
+            let sink = sink.ok_or_else(|| match below.0.is_empty() {
+                true => format!("a secret may stand only in {SINKS}"),
+                false => format!("this holds a secret at {below}, which may stand only in {SINKS}; pick a field"),
+            })?;
+            let resolve = |piece: Piece| match &piece {
+                Piece::Secret(key) => self.scope.composed.get(key).cloned().unwrap_or_else(|| Ok(vec![piece])),
+                Piece::Text(_) => Ok(vec![piece]),
+            };
+            let pieces = match pieces.into_iter().map(resolve).collect::<Result<Vec<_>, _>>() {
+                Ok(pieces) => pieces.concat(),
+                Err(why) => {
+                    let unknown = self.unknown(expression, why);
+                    below.in_document(&mut value).into_iter().for_each(|place| place.clone_from(&unknown));
+                    continue;
+                }
+            };
+            let length = size::stored(&pieces);
+            self.budget.hold(length + pieces.len() * size_of::<Piece>() + path.size());
+            if matches!(path.key_at(1), "files" | "templates") {
+                // To escape a value, the text before it is read.
+                self.budget.work(pieces.len() * length / 256);
+            }
+            match sink {
+                Sink::Pod { field, key } => drop(self.found.secrets.insert((field, key.into()), pieces)),
+                Sink::Elsewhere => self.found.embedded.push((path, pieces)),
+            }
+        }
+        Ok(value)
     }
 
     fn unknown(&mut self, expression: &Expression, why: String) -> Value {

@@ -5,18 +5,19 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use platform_api::Component;
-use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::checks::ensure;
 use super::context::Context;
 use super::draft::{Composed, Intent, Outputs};
+use super::frame::Frame;
 use super::rendering::{Inputs, Rendering};
 use super::scope::{Binding, Evaluated, data};
 use super::tab::Tab;
-use super::{Type, finish, ineffective, schema_defaults};
+use super::{Type, finish, ineffective, schema_defaults, typed};
 use crate::compile::{Compiled, MAX_STEPS, check_schema};
 use crate::expr::{Data, Reference};
-use crate::kube::{ObjectKey, Path, Seen, Segment, Served, digest, edit, kinds, naming, suggest};
+use crate::kube::{ObjectKey, Path, Seen, Served, digest, edit, kinds, naming};
 use crate::model::{Kinds, Problem, Reason, Rules, SecretKey, Step, Target, ledger};
 
 /// One item of a `forEach`.
@@ -45,11 +46,28 @@ pub struct Expanded {
 
 impl Unit<'_> {
     /// The start of its steps' names.
-    pub fn name(&self) -> String {
-        format!("{}{}", self.compiled.name, self.suffix())
+    pub fn name(&self, frame: &Frame) -> String {
+        format!("{}{}{}", frame.unit, self.compiled.name, self.suffix())
     }
 
-    fn suffix(&self) -> String {
+    /// Completes a component's evaluated fields and checks their types. Also names the fields that it has inherited.
+    pub fn read(&self, frame: &Frame, value: &mut Value) -> Result<(Component, Vec<&'static str>), Vec<Problem>> {
+        // A null in an override removes a field; anywhere else it only leaves one unset.
+        let overrides = edit::take(value, &["overrides"]).filter(|overrides| !overrides.is_null());
+        edit::drop_nulls(value);
+        overrides.into_iter().for_each(|overrides| edit::set(value, &["overrides"], overrides));
+        let name = &self.compiled.name;
+        let inherited = frame.pass_on(value, [name, &format!("{name}{}", self.suffix())]);
+        let component = typed::component(value)?;
+        let problems = [check_names(&component).err(), timeout(&component).err()];
+        if problems.iter().any(Option::is_some) {
+            Err(problems.into_iter().flatten().collect())
+        } else {
+            Ok((component, inherited))
+        }
+    }
+
+    pub fn suffix(&self) -> String {
         self.item.map(|item| format!("-{}", naming::fit(&item.key, naming::LABEL))).unwrap_or_default()
     }
 
@@ -59,46 +77,73 @@ impl Unit<'_> {
         kinds: &dyn Kinds,
         inputs: Inputs,
         earlier: &Rendering,
-        Evaluated { mut value, secrets, .. }: Evaluated,
+        mut evaluated: Evaluated,
         waiting: Option<&str>,
         tab: &mut Tab,
-    ) -> Result<Expanded, Problem> {
-        // A null in an override removes a field; anywhere else it only leaves one unset.
-        let overrides = edit::take(&mut value, &["overrides"]).filter(|overrides| !overrides.is_null());
-        edit::drop_nulls(&mut value);
-        overrides.into_iter().for_each(|overrides| edit::set(&mut value, &["overrides"], overrides));
-        tab.expanding(&value, self.type_.name)?;
-        let component = typed(&value)?;
-        let (unit, suffix) = (self.name(), &self.suffix());
+    ) -> Result<Expanded, Vec<Problem>> {
+        edit::drop_nulls(&mut evaluated.value[self.type_.name]);
+        tab.expanding(&evaluated.value, self.type_.name).map_err(|problem| vec![problem])?;
+        let frame = &earlier.scope.frame;
+        let (component, inherited) = self.read(frame, &mut evaluated.value)?;
+        let (unit, suffix) = (self.name(frame), &self.suffix());
+        let former_unit = frame.former_unit_of(&component.name, component.renamed_from.as_deref(), suffix);
         let context = Context {
             inputs,
             kinds,
             compiled: self.compiled,
             component: &component,
-            written: &value,
+            written: &evaluated.value,
             unit: &unit,
             suffix,
-            secrets: &secrets,
+            former_unit: former_unit.as_deref(),
+            frame,
+            secrets: &evaluated.secrets,
+            embedded: &evaluated.embedded,
             earlier: &earlier.steps,
             unreadable: Cell::new(None),
             warnings: Default::default(),
+            problems: Default::default(),
         };
-        context.check_names()?;
+        let expanded = self.steps(&context, earlier.groups.len() - 1, waiting, tab);
+        let mut problems = context.problems.take();
+        match expanded {
+            Ok(mut expanded) if problems.is_empty() => {
+                // A field of a `use` is for all the type's components, and need not mean something to each.
+                expanded.warnings.retain(|it| !inherited.contains(&it.path.key_at(0)));
+                Ok(expanded)
+            }
+            other => {
+                problems.extend(other.err());
+                Err(problems)
+            }
+        }
+    }
+
+    fn steps(
+        &self,
+        context: &Context,
+        group: usize,
+        waiting: Option<&str>,
+        tab: &mut Tab,
+    ) -> Result<Expanded, Problem> {
+        let Context { component, inputs, unit, .. } = *context;
         let rules = Arc::new(Rules {
-            timeout: timeout(&component)?,
+            timeout: timeout(component)?,
             adopt: component.adopt,
-            approval: component.approval.map(|_| approval(&context, &value)),
+            approval: component.approval.map(|_| approval(context)),
             recreate: component.recreate,
-            former_unit: component.renamed_from.as_ref().map(|former| format!("{former}{suffix}")),
+            former_unit: context.former_unit.map(Into::into),
             each: self.item.map(|item| item.each.clone()),
+            depth: context.frame.depth(),
+            irreversible: component.job.as_ref().is_some_and(|job| job.irreversible),
         });
-        let expansion = (self.type_.expand)(&context)?;
+        let expansion = (self.type_.expand)(context)?;
         if expansion.drafts.len() > MAX_STEPS {
             return Err(too_many_steps());
         }
-        finish::check_step_names(&component, &expansion.drafts)?;
+        finish::check_step_names(component, &expansion.drafts)?;
 
-        let start = earlier.steps.len();
+        let start = context.earlier.len();
         let mut steps = Vec::new();
         for draft in expansion.drafts {
             if let Intent::Write(manifest) = &draft.intent {
@@ -106,11 +151,11 @@ impl Unit<'_> {
             }
             let step = Step {
                 name: format!("{unit}.{}", draft.name),
-                group: earlier.scope.bindings.len(),
+                group,
                 after: draft.after.iter().map(|(other, wait)| (start + other, *wait)).collect(),
                 depends_on: Vec::new(),
                 main: draft.main,
-                body: finish::body(&context, self.type_.name, draft)?,
+                body: finish::body(context, self.type_.name, draft)?,
                 waiting: None,
                 rules: rules.clone(),
             };
@@ -120,11 +165,11 @@ impl Unit<'_> {
         if let (Outputs::Live, Some(target)) =
             (&expansion.outputs, steps.iter().find(|it| it.main).and_then(Step::target))
         {
-            self.check_references(target, &context)?;
+            self.check_references(target, context)?;
         }
 
-        schema_defaults::check(&context, self.type_, &mut steps);
-        ineffective::check(&context, &steps);
+        schema_defaults::check(context, self.type_, &mut steps);
+        ineffective::check(context, &steps);
         let unreadable = context.unreadable.take();
         let waiting =
             waiting.map(str::to_owned).or(unreadable.as_ref().map(|kind| format!("{kind} could not be read yet")));
@@ -237,36 +282,18 @@ fn timeout(component: &Component) -> Result<Option<jiff::SignedDuration>, Proble
     timeout.parse().map(Some).ok_or_else(|| Problem::invalid(Path::of("timeout"), message()))
 }
 
-fn typed(fields: &Value) -> Result<Component, Problem> {
-    // Tracking each field's path doubles the cost of deserialising, so that is done only to explain an error.
-    Component::deserialize(fields).or_else(|_| serde_path_to_error::deserialize(fields)).map_err(|error| {
-        let path = error.path().iter().filter_map(|segment| match segment {
-            serde_path_to_error::Segment::Seq { index } => Some(Segment::Index(*index)),
-            serde_path_to_error::Segment::Map { key } => Some(Segment::Key(key.clone())),
-            _ => None,
-        });
-        let message = error.inner().to_string();
-        // serde writes: unknown field `x`, expected one of `a`, `b`
-        let mut quoted = message.split('`').skip(1).step_by(2);
-        let in_key = message.starts_with("unknown field");
-        let is_type_error = in_key || message.starts_with("invalid type") || message.starts_with("missing field");
-        let message = match quoted.next() {
-            Some(name) if in_key => {
-                format!("unknown field `{name}`{}", suggest(name, quoted))
-            }
-            Some(name) if message.starts_with("unknown variant") => {
-                format!("unknown value `{name}`{}", suggest(name, quoted))
-            }
-            _ => message.replace("expected u32", "expected a whole number").replace("expected u16", "expected a port"),
-        };
-        Problem { in_key, is_type_error, ..Problem::invalid(Path(path.collect()), message) }
-    })
+fn check_names(Component { object_name, renamed_from, .. }: &Component) -> Result<(), Problem> {
+    let valid = object_name.as_deref().is_none_or(naming::is_object_name);
+    ensure(valid, || Path::of("objectName"), "a name is lower-case letters, digits, dashes and dots")?;
+    let valid = renamed_from.as_deref().is_none_or(naming::is_label);
+    ensure(valid, || Path::of("renamedFrom"), "this must be the component's first name")
 }
 
 /// The approval token. It covers all that the user wrote for this component's objects, so any edit needs a new one.
-fn approval(context: &Context, fields: &Value) -> String {
-    let spec = &context.inputs.platform.spec;
-    let secrets: Vec<_> = context.secrets.iter().collect();
+fn approval(context: &Context) -> String {
+    let (spec, fields) = (&context.inputs.platform.spec, context.written);
+    let embedded = context.embedded.iter().map(|(path, pieces)| json!([path.to_string(), pieces]));
+    let secrets: Vec<_> = context.secrets.iter().map(|it| json!(it)).chain(embedded).collect();
     let pods = json!([spec.image_pull_secrets, spec.image_mirrors, spec.pod_defaults]);
     let digest = digest::of(&json!([fields, secrets, pods, spec.common_labels, spec.common_annotations]));
     format!("{}@{}", context.unit, &digest[..10])

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use jiff::Timestamp;
-use platform_api::Platform;
+use platform_api::{ComponentTypeSpec, Platform};
 use platform_engine::BUILT_IN;
 use platform_engine::compile::Source;
 use platform_engine::kube::{FixedView, at, edit};
@@ -13,6 +13,8 @@ use serde_json::{Value, json};
 
 const EXTERNAL_POSTGRES: &str = "external: {host: pg, secretName: login}";
 const EXTERNAL_KAFKA: &str = "external: {bootstrapServers: 'k:9093', secretName: login}";
+const MAP_TYPE: &str = "type: map, version: '1',
+    components: [{name: m, resource: {apiVersion: v1, kind: ConfigMap, data: {text: '${params.?text}'}}}]";
 
 fn yaml(text: &str) -> Value {
     serde_saphyr::from_str(&format!("{{{text}}}")).expect(text)
@@ -52,13 +54,17 @@ fn effect(component: &Value) -> Effect {
     let platform: Platform =
         serde_json::from_value(json!({"metadata": {"name": "p", "namespace": "n"}, "spec": spec})).unwrap();
 
+    let map: ComponentTypeSpec = serde_json::from_value(yaml(MAP_TYPE)).unwrap();
+
     let said = |problems: &[Problem]| problems.iter().map(Problem::to_string).collect();
     let (view, access) = (&FixedView::default(), &Access::default());
     let inputs = Inputs { platform: &platform, params: &json!({}), view, access, now: Timestamp::UNIX_EPOCH };
-    let rendered = BUILT_IN.compile(&Source::of(&platform.spec)).and_then(|program| {
-        let rendering = BUILT_IN.render(&program, inputs)?;
-        Ok(Effect { steps: Some(format!("{:?}", rendering.steps)), messages: said(&rendering.warnings) })
-    });
+    let rendered = BUILT_IN
+        .compile(&Source { types: [map].into_iter().collect(), ..Source::of(&platform.spec) })
+        .and_then(|program| {
+            let rendering = BUILT_IN.render(&program, inputs)?;
+            Ok(Effect { steps: Some(format!("{:?}", rendering.steps)), messages: said(&rendering.warnings) })
+        });
     rendered.unwrap_or_else(|problems| Effect { steps: None, messages: said(&problems) })
 }
 
@@ -142,7 +148,8 @@ const TYPES: &[(&str, &str, &[&str])] = &[
         "resources: {requests: {cpu: 1}}", "resources: {limits: {cpu: 2}}", "configChange: Restart", "database: shop",
         "owner: clerk", "databases: [{name: d}]", "databases: [{name: d, owner: postgres}]",
         "databases: [{name: d, deletionPolicy: Delete}]", "pooler: {instances: 2}", "pooler: {mode: transaction}",
-        "pooler: {config: {max_client_conn: 9}}", "backup: {objectStore: store}", "backup: {volumeSnapshotClass: c}",
+        "databases: [{name: d, extensions: [citext]}]", "roles: [{name: r, inRoles: [pg_monitor], connectionLimit: 3}]",
+        "roles: [{name: r, rotate: one}]", "pooler: {config: {max_client_conn: 9}}", "backup: {objectStore: store}", "backup: {volumeSnapshotClass: c}",
         "backup: {schedule: '@daily'}", "restore: {id: r}", "restore: {source: old}", "restore: {objectStore: other}",
         "restore: {targetTime: '2030-01-01T00:00:00Z'}", "restore: {backup: base}", EXTERNAL_POSTGRES,
         "external: {readHost: ro}", "external: {port: 6432}", "external: {database: other}",
@@ -157,6 +164,7 @@ const TYPES: &[(&str, &str, &[&str])] = &[
         "topics: [{name: t, partitions: 2}]", "topics: [{name: t, replicas: 7}]", "topics: [{name: t, config: {a: b}}]",
         "topics: [{name: t, deletionPolicy: Delete}]", "users: [{name: u, objectName: o}]",
         "users: [{name: u, produce: ['a*']}]", "users: [{name: u, consume: ['b*']}]", "users: [{name: u, secretName: s}]",
+        "users: [{name: u, create: ['c*']}]", "users: [{name: u, groups: [g]}]",
         EXTERNAL_KAFKA, "external: {username: shared}", "external: {caSecretName: ca}",
     ]),
     ("app", "image: a", &[
@@ -172,9 +180,13 @@ const TYPES: &[(&str, &str, &[&str])] = &[
     ("job", "image: a", &[
         "image: b", "command: [c]", "args: [a]", "env: {A: b}", "files: {/f: text}", "resources: {requests: {cpu: 1}}",
         "resources: {limits: {cpu: 2}}", "retries: 0", "run: Once", "runKey: v1", "backupFirst: [db]",
-        "schedule: '@daily'", "timeZone: UTC",
+        "schedule: '@daily'", "timeZone: UTC", "irreversible: true", "run: EveryRevision",
     ]),
-    ("secret", "keys: {a: {}}", &["keys: {b: {}}", "keys: {a: {length: 40}}"]),
+    ("secret", "keys: {a: {}}", &[
+        "keys: {b: {}}", "keys: {a: {length: 40}}", "keys: {a: {format: Hex}}", "keys: {a: {format: RSA}}",
+        "keys: {a: {bits: 3072}}", "keys: {a: {rotate: one}}", "rotate: two", "templates: {t: 'a ${key.k}'}",
+    ]),
+    ("use", "type: map, version: '1'", &["type: other", "version: '2'", "with: {text: b}"]),
     ("resource", "apiVersion: v1, kind: ConfigMap", &["data: {a: b}", "metadata: {namespace: other}", "status: {a: b}"]),
     ("existing", "apiVersion: v1, kind: ConfigMap, name: a", &[
         "apiVersion: example.com/v1", "kind: Secret", "name: b", "namespace: other",
@@ -191,7 +203,8 @@ const TYPES: &[(&str, &str, &[&str])] = &[
 /// One edit of each field that apps and jobs both have. `LIST` stands for `init` and for `sidecars`.
 #[rustfmt::skip]
 const POD: &[&str] = &[
-    "serviceAccount: other", "envFrom: [{secretRef: {name: s}}]", "envFrom: [{secretRef: {name: s, optional: true}}]",
+    "serviceAccount: other", "securityContext: {fsGroup: 1}", "files: {/m: {content: a, mode: '0400'}}",
+    "envFrom: [{secretRef: {name: s}}]", "envFrom: [{secretRef: {name: s, optional: true}}]",
     "envFrom: [{configMapRef: {name: c, optional: true}, prefix: A}]", "volumes: [{path: /v, temporary: true}]",
     "volumes: [{path: /v, claim: c, readOnly: true}]", "volumes: [{path: /v, size: 1Gi, name: n, storageClass: fast}]",
     "volumes: [{path: /v, size: 1Gi, deletionPolicy: Delete}]", "LIST: [{name: LIST, image: i, command: [c], args: [a]}]",

@@ -88,7 +88,8 @@ fn waiting_steps(platform: &LivePlatform) -> Result<Vec<&StepStatus>> {
 
 fn select<'a>(waiting: Vec<&'a StepStatus>, names: &[String]) -> Result<Vec<&'a StepStatus>> {
     let listing = waiting.iter().map(|step| step.name.as_str()).collect::<Vec<_>>().join(", ");
-    let is_named = |step: &StepStatus, name: &str| [&step.name, step.unit(), step.component()].contains(&name);
+    let is_named =
+        |step: &StepStatus, name: &str| step.components().chain([&*step.name, step.unit()]).any(|it| it == name);
     if let Some(name) = names.iter().find(|name| !waiting.iter().any(|step| is_named(step, name))) {
         bail!("{name} does not await approval; these do: {listing}");
     }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use jiff::Timestamp;
 use platform_api::{BLUEPRINT_LABEL, Blueprint, BlueprintRevision, Platform, Release};
+use platform_engine::compile::Types;
 use platform_engine::fleet::blueprint::current_revision;
 use platform_engine::fleet::blueprint::revisions::{self, Revisions};
 use platform_engine::kube::ObjectKey;
@@ -58,8 +59,8 @@ impl History {
     }
 
     /// Adds the revision that the controller would make of a release, in memory only.
-    pub fn assume(&mut self, release: &Release) -> Arc<BlueprintRevision> {
-        let revision = Arc::new(self.revisions.next(&self.name, release));
+    pub fn assume(&mut self, release: &Release, types: &Types) -> Arc<BlueprintRevision> {
+        let revision = Arc::new(self.revisions.next_with(&self.name, release, types));
         self.revisions.0.entry(revisions::name(&self.name, release)).or_insert(revision).clone()
     }
 

@@ -54,7 +54,13 @@ impl LiveBlueprint {
 
     /// The commands that explain a rollout that has stopped, or move it on.
     pub fn next_commands(&self) -> Vec<String> {
-        let failed = self.status.failures.first().and_then(|it| it.platform.split_once('/'));
+        let in_trouble = self
+            .status
+            .waves
+            .iter()
+            .flat_map(|it| &it.waiting_for)
+            .find(|it| it.reason != Reason::Progressing && it.reason != Reason::NotPickedUp);
+        let failed = self.status.failures.first().or(in_trouble).and_then(|it| it.platform.split_once('/'));
         let why = failed.map(|(namespace, name)| format!("kubectl platform why {name} -n {namespace}"));
         let is_invalid = self.status.condition("Valid").is_some_and(|it| !it.is_true());
         match Reason::parse(self.state()) {

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::{Context, Result, anyhow};
 use platform_api::{Blueprint, BlueprintSpec, Finding, Platform};
+use platform_engine::compile::Types;
 use platform_engine::fleet::blueprint::{self, own_kind};
 use platform_engine::fleet::rollout::{self, Member, Placement};
 use platform_engine::kube::Kind;
@@ -14,7 +15,6 @@ use serde_json::json;
 use super::effect::{Effect, PlatformPlan};
 use super::group::{self, Group};
 use super::platform::{Proposal, admit, merge_with_live};
-use crate::cluster::Cluster;
 use crate::diff::{self, Difference};
 use crate::fleet::history::History;
 use crate::rules::Rules;
@@ -23,7 +23,7 @@ use crate::view::LiveView;
 /// How many Platforms are planned at once. Each takes a few requests for every step.
 const WORKERS: usize = 8;
 /// The reasons for being left out of a rollout that do not go away by themselves.
-const STAYS_BEHIND: [Reason; 3] = [Reason::Pinned, Reason::Deleting, Reason::UpgradeBlocked];
+const STAYS_BEHIND: [Reason; 4] = [Reason::Irreversible, Reason::Pinned, Reason::Deleting, Reason::UpgradeBlocked];
 
 /// The plan of one Blueprint.
 #[derive(Default, Serialize)]
@@ -69,13 +69,14 @@ struct Candidate {
 impl BlueprintPlan {
     /// `applied` are the Platforms that are applied with the Blueprint. They replace the live ones of their names.
     pub(super) fn new(
-        cluster: &Cluster,
-        rules: &Rules,
+        view: &LiveView,
+        (rules, types): (&Rules, &Types),
         mut blueprint: Blueprint,
         applied: Vec<Platform>,
     ) -> Result<Self> {
+        let cluster = view.cluster;
         let mut history = History::read(cluster, blueprint.metadata.name.as_deref().unwrap_or_default())?;
-        let revision = history.assume(&blueprint.spec.release);
+        let revision = history.assume(&blueprint.spec.release, types);
         let live = history.blueprint.as_ref();
         if let Some(live) = live {
             (blueprint.metadata, blueprint.status) = (live.metadata.clone(), live.status.clone());
@@ -112,7 +113,7 @@ impl BlueprintPlan {
         candidates.sort_by_cached_key(|it| ledger::platform_id(&it.proposed));
         candidates.retain(|candidate| plan.count(candidate, &history, &blueprint.spec));
         plan.waves.retain(|wave| wave.platforms > 0);
-        plan.plan_each(cluster, rules, &candidates, &history)?;
+        plan.plan_each(view, (rules, types), &candidates, &history)?;
         Ok(plan)
     }
 
@@ -142,17 +143,24 @@ impl BlueprintPlan {
         true
     }
 
-    fn plan_each(&mut self, cluster: &Cluster, rules: &Rules, all: &[Candidate], history: &History) -> Result<()> {
+    fn plan_each(
+        &mut self,
+        view: &LiveView,
+        (rules, types): (&Rules, &Types),
+        all: &[Candidate],
+        history: &History,
+    ) -> Result<()> {
+        let (cluster, modules) = (view.cluster, view.modules());
         let revision = history.revisions.0.get(&self.revision).map(AsRef::as_ref);
         let plan_one = |view: &LiveView, Candidate { proposed, live }: &Candidate| {
-            let effect = match Proposal::new(proposed.clone(), revision) {
+            let effect = match Proposal::new(proposed.clone(), revision, types) {
                 Ok(mut proposal) => proposal.plan(view, rules, live.as_ref(), Some(history))?,
                 Err(problems) => Effect::refused(&problems),
             };
             Ok(PlatformPlan::new(proposed, None, effect))
         };
         let plan_chunk = |chunk: &[Candidate]| {
-            let view = LiveView::new(cluster);
+            let view = LiveView::with_modules(cluster, modules.clone());
             let plans = chunk.iter().map(|candidate| plan_one(&view, candidate)).collect::<Result<Vec<_>>>()?;
             anyhow::Ok((plans, view.failures()))
         };

@@ -11,6 +11,7 @@ mod step;
 
 use anyhow::Result;
 use platform_api::Blueprint;
+use platform_engine::compile::Types;
 use platform_engine::model::ledger;
 use serde::Serialize;
 
@@ -36,6 +37,7 @@ impl Plan {
     pub fn new(
         view: &LiveView,
         rules: &Rules,
+        types: &Types,
         blueprints: Vec<Blueprint>,
         mut proposals: Vec<Proposal>,
     ) -> Result<Self> {
@@ -46,7 +48,7 @@ impl Plan {
                 unpinned.is_some_and(|wanted| Some(&wanted.name) == blueprint.metadata.name.as_ref())
             };
             let followers = proposals.extract_if(.., follows).map(|it| it.platform).collect();
-            let mut planned = BlueprintPlan::new(view.cluster, rules, blueprint, followers)?;
+            let mut planned = BlueprintPlan::new(view, (rules, types), blueprint, followers)?;
             // A pinned Platform that is applied too gets a plan of its own, so it is not also reported as left behind.
             let own: Vec<_> = proposals.iter().map(|it| ledger::platform_id(&it.platform)).collect();
             planned.left_behind.retain(|it| !own.contains(&it.platform));

@@ -1,12 +1,13 @@
 //! The plan of one Platform.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use anyhow::Result;
 use jiff::Timestamp;
 use platform_api::{BlueprintRevision, Phase, Platform, StepStatus, names};
 use platform_engine::BUILT_IN;
-use platform_engine::compile::{Program, Source};
+use platform_engine::compile::{Program, Source, Types};
 use platform_engine::fleet::blueprint::{self, Choice};
 use platform_engine::kube::kinds::PLATFORM;
 use platform_engine::kube::{ObjectKey, View};
@@ -30,24 +31,25 @@ use crate::view::LiveView;
 #[allow(missing_docs)]
 pub struct Proposal {
     pub platform: Platform,
-    pub source: Source,
     program: Program,
     params: Value,
     pub(super) revision: Option<String>,
 }
 
 impl Proposal {
-    /// `revision` is the one that the Platform is to run, if it uses a Blueprint.
-    pub fn new(platform: Platform, revision: Option<&BlueprintRevision>) -> Result<Self, Vec<Problem>> {
+    /// `revision` is the one that the Platform is to run, if it uses a Blueprint. `types` are the cluster's.
+    pub fn new(platform: Platform, revision: Option<&BlueprintRevision>, types: &Types) -> Result<Self, Vec<Problem>> {
         let (spec, release) = (&platform.spec, revision.map(|it| &it.spec.release));
         let source = release.map_or_else(|| blueprint::standalone(spec), |release| blueprint::source(release, spec));
         let params = release.map_or(Ok(json!(spec.parameters)), |it| blueprint::parameters(it, &spec.parameters));
-        let (source, params) = match (source, params) {
-            (Ok(source), Ok(params)) => (source, params),
-            (source, params) => return Err(source.err().into_iter().chain(params.err()).flatten().collect()),
-        };
+        let kept = revision.iter().flat_map(|it| &it.spec.types).cloned().map(Arc::new);
+        let source = source.map(|it| Source { types: kept.chain(types.iter().cloned()).collect(), ..it });
+        let program = source.and_then(|source| BUILT_IN.compile(&source));
         let revision = revision.and_then(|it| it.metadata.name.clone());
-        Ok(Self { program: BUILT_IN.compile(&source)?, platform, source, params, revision })
+        match (program, params) {
+            (Ok(program), Ok(params)) => Ok(Self { platform, program, params, revision }),
+            (program, params) => Err(program.err().into_iter().chain(params.err()).flatten().collect()),
+        }
     }
 
     fn inputs<'a>(&'a self, view: &'a dyn View, access: &'a Access) -> Inputs<'a> {
@@ -102,9 +104,7 @@ impl Proposal {
             if change.is_some() || decisions.plan.status.step(&step.name).is_some_and(|it| it.phase != Phase::Ready) {
                 effect.warnings.extend(missing_rights(view.cluster, &self.platform, step));
             }
-            let component =
-                self.source.components.iter().find(|(_, it)| it["name"] == *rendering.groups[step.group].name);
-            let doubt = component.and_then(|(_, component)| rules.doubt_about_step(component, step, view));
+            let doubt = rules.doubt_about_step(&rendering, step, view);
             effect.warnings.extend(doubt.map(|doubt| format!("{}: {doubt}", step.name)));
             match decisions.annotate(step, change, &mut effect.warnings) {
                 Some(change) => effect.changes.push(Change { wave, ..change }),
@@ -228,6 +228,10 @@ impl Decisions {
             }
             (_, change) => change?,
         };
+        let is_barrier =
+            step.rules.irreversible && step.main && matches!(change.action, Action::Create | Action::Replace);
+        let change =
+            if is_barrier { change.warn("it is irreversible: once it starts, there is no rollback") } else { change };
         Some(match self.unapproved.risk_of(&step.name) {
             Some(risk) => change.warn(format!("needs approval: {risk}")),
             None if step.rules.approval.is_some() => change.warn("needs approval"),

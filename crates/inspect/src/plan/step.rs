@@ -1,11 +1,13 @@
 //! What would happen to one step's object.
 
 use anyhow::Result;
+use base64::prelude::{BASE64_STANDARD, Engine};
 use platform_api::Phase;
 use platform_engine::BUILT_IN;
 use platform_engine::kube::managed_fields::{Takeover, is_ours};
 use platform_engine::kube::{Kind, Object, ObjectKey, digest, edit, kinds};
 use platform_engine::model::Reason;
+use platform_engine::model::recipe::Part;
 use platform_engine::model::{Body, Desired, Failure, FailureKind, Op, Record, Role, SecretKey, Step, UNKNOWN, record};
 use platform_engine::operators::{self, Edit};
 use platform_engine::plan::{Plan, SECRETS_STAMP, for_update};
@@ -173,7 +175,9 @@ impl Comparison<'_> {
         if let Some(stamp) = rotates.then_some(UNKNOWN).or(edit::get(&live.json, SECRETS_STAMP).as_str()) {
             edit::set(&mut manifest, SECRETS_STAMP, stamp);
         }
-        for key in kept_keys(&manifest, role, ignore, live) {
+        let templates = self.desired.recipe.iter().flat_map(|it| it.templates.keys());
+        let stay = templates.filter(|key| !live.json["data"][key].is_null()).cloned();
+        for key in kept_keys(&manifest, role, ignore, live).into_iter().chain(stay) {
             edit::set(&mut manifest, &["data", &key], live.json["data"][&key].clone());
         }
 
@@ -193,16 +197,40 @@ impl Comparison<'_> {
             }
             (None, None) => hash_differs = record.is_none_or(|had| had.hash != digest::of(&self.desired.manifest)),
         }
-        if let Role::Generated(keys) = role {
-            let added = keys.keys().filter(|key| live.at("/data").get(key).is_none());
-            let field = |key| Difference { path: format!("data.{key}"), from: None, to: Some("(random)".into()) };
-            change.fields.extend(added.map(field));
-        }
+        change.fields.extend(self.new_values(live, earlier));
         let kind = &self.desired.target.key.kind;
         let special = operators::of(kind).disruption(&self.desired.manifest, live);
         change.warnings.extend(special.map_or_else(|| disruptions(kind, &change.fields), |it| vec![it]));
-        let differs = hash_differs && *role == Role::Plain || !change.fields.is_empty() || !change.warnings.is_empty();
+        let differs = hash_differs && *role == Role::Plain && self.desired.recipe.is_none()
+            || !change.fields.is_empty()
+            || !change.warnings.is_empty();
         Ok(differs.then_some(change))
+    }
+
+    /// The values of a Secret that the controller would make or put together, which no dry run shows.
+    fn new_values(&self, live: &Object, earlier: &[Change]) -> Vec<Difference> {
+        let field = |key: &String, how: &str| {
+            let from = live.at("/data").get(key).map(|_| "(hidden)".into());
+            Difference { path: diff::path_of("data", key), from, to: Some(how.into()) }
+        };
+        let write = self.plan.writes.iter().find(|it| it.step == self.step.name);
+        let is_new =
+            |key: &String| live.at("/data").get(key).is_none() || write.is_some_and(|it| it.renew.contains(key));
+        let mut fields = Vec::new();
+        if let Role::Generated(keys) = &self.desired.role {
+            fields.extend(keys.keys().filter(|key| is_new(key)).map(|key| field(key, "(random)")));
+        }
+        let is_rewritten = write.is_some_and(|write| Record::of(live).is_none_or(|had| had.hash != write.intent));
+        for (key, parts) in self.desired.recipe.iter().flat_map(|it| &it.templates) {
+            let differs =
+                |part: &Part| matches!(part, Part::Value(source, _) if is_rewritten || changes_value(earlier, source));
+            let is_other_text =
+                matches!(&parts[..], [Part::Text(text)] if live.json["data"][key] != BASE64_STANDARD.encode(text));
+            fields.extend(
+                (is_new(key) || is_other_text || parts.iter().any(differs)).then(|| field(key, "(from its template)")),
+            );
+        }
+        fields
     }
 }
 

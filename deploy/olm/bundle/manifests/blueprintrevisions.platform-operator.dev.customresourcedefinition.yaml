@@ -46,6 +46,12 @@ spec:
               blueprint:
                 description: The Blueprint's name.
                 type: string
+              commonLabels:
+                additionalProperties:
+                  type: string
+                description: Labels for every child. They may hold expressions over
+                  `params`, `platform` and `blueprint`. A Platform's own win.
+                type: object
               components:
                 default: []
                 description: Components as in a Platform, except that any field may
@@ -65,11 +71,54 @@ spec:
                   x-kubernetes-preserve-unknown-fields: true
                 description: Values to publish in each Platform's `status.outputs`.
                 type: object
+              podDefaults:
+                description: Settings for every pod. A Platform's own `podDefaults`
+                  win, field by field.
+                properties:
+                  affinity:
+                    description: Affinity, as in a pod.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  containerSecurityContext:
+                    description: The containers' security context.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  nodeSelector:
+                    additionalProperties:
+                      type: string
+                    description: Labels that a node must have.
+                    type: object
+                  priorityClassName:
+                    description: The pods' priority class.
+                    type: string
+                  securityContext:
+                    description: The pods' security context.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  tolerations:
+                    description: Tolerations, as in a pod.
+                    items:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    type: array
+                  topologySpreadConstraints:
+                    description: Topology spread constraints, as in a pod.
+                    items:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    type: array
+                type: object
               schema:
                 description: An OpenAPI v3 schema that defaults and checks each Platform's
                   `parameters`.
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
+              types:
+                description: The specs of the ComponentTypes that it uses.
+                items:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                type: array
               upgradeFrom:
                 description: The versions that may move to this one, as a semver range
                   such as `>=1.3.0`. Others stay where they are.

@@ -56,6 +56,42 @@ spec:
                 description: Serve the Blueprint as a kind of its own, whose `spec`
                   is the parameters.
                 properties:
+                  columns:
+                    description: More columns for `kubectl get`.
+                    items:
+                      description: A column of `kubectl get`.
+                      properties:
+                        jsonPath:
+                          description: The field to show, such as `.spec.host` or
+                            `.status.outputs.url`.
+                          maxLength: 256
+                          type: string
+                        name:
+                          description: Its heading.
+                          maxLength: 63
+                          minLength: 1
+                          type: string
+                        priority:
+                          description: Above 0, it is shown only with `-o wide`.
+                          maximum: 1000
+                          minimum: 0
+                          type: integer
+                        type:
+                          description: 'Unset: the type that `schema` gives the field,
+                            or else `string`.'
+                          enum:
+                          - string
+                          - integer
+                          - number
+                          - boolean
+                          - date
+                          type: string
+                      required:
+                      - jsonPath
+                      - name
+                      type: object
+                    maxItems: 16
+                    type: array
                   group:
                     description: Its API group, such as `example.com`. The controller
                       must be started with this group in `--own-kind-groups`.
@@ -77,6 +113,12 @@ spec:
                 - group
                 - kind
                 type: object
+              commonLabels:
+                additionalProperties:
+                  type: string
+                description: Labels for every child. They may hold expressions over
+                  `params`, `platform` and `blueprint`. A Platform's own win.
+                type: object
               components:
                 default: []
                 description: Components as in a Platform, except that any field may
@@ -90,6 +132,43 @@ spec:
                 additionalProperties:
                   x-kubernetes-preserve-unknown-fields: true
                 description: Values to publish in each Platform's `status.outputs`.
+                type: object
+              podDefaults:
+                description: Settings for every pod. A Platform's own `podDefaults`
+                  win, field by field.
+                properties:
+                  affinity:
+                    description: Affinity, as in a pod.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  containerSecurityContext:
+                    description: The containers' security context.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  nodeSelector:
+                    additionalProperties:
+                      type: string
+                    description: Labels that a node must have.
+                    type: object
+                  priorityClassName:
+                    description: The pods' priority class.
+                    type: string
+                  securityContext:
+                    description: The pods' security context.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  tolerations:
+                    description: Tolerations, as in a pod.
+                    items:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    type: array
+                  topologySpreadConstraints:
+                    description: Topology spread constraints, as in a pod.
+                    items:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    type: array
                 type: object
               rollout:
                 description: 'How a new revision reaches the fleet. Unset: 10% at
@@ -245,6 +324,42 @@ spec:
               api:
                 description: The kind of its own that is being served.
                 properties:
+                  columns:
+                    description: More columns for `kubectl get`.
+                    items:
+                      description: A column of `kubectl get`.
+                      properties:
+                        jsonPath:
+                          description: The field to show, such as `.spec.host` or
+                            `.status.outputs.url`.
+                          maxLength: 256
+                          type: string
+                        name:
+                          description: Its heading.
+                          maxLength: 63
+                          minLength: 1
+                          type: string
+                        priority:
+                          description: Above 0, it is shown only with `-o wide`.
+                          maximum: 1000
+                          minimum: 0
+                          type: integer
+                        type:
+                          description: 'Unset: the type that `schema` gives the field,
+                            or else `string`.'
+                          enum:
+                          - string
+                          - integer
+                          - number
+                          - boolean
+                          - date
+                          type: string
+                      required:
+                      - jsonPath
+                      - name
+                      type: object
+                    maxItems: 16
+                    type: array
                   group:
                     description: Its API group, such as `example.com`. The controller
                       must be started with this group in `--own-kind-groups`.
@@ -467,6 +582,28 @@ spec:
                         it.
                       minimum: 0
                       type: integer
+                    waitingFor:
+                      description: The first 5 Platforms that it is waiting for, and
+                        why.
+                      items:
+                        description: Why a Platform is not where the rollout wants
+                          it.
+                        properties:
+                          message:
+                            description: Why, for people.
+                            type: string
+                          platform:
+                            description: The Platform, as `namespace/name`.
+                            type: string
+                          reason:
+                            description: Why, in one word for programs.
+                            type: string
+                        required:
+                        - message
+                        - platform
+                        - reason
+                        type: object
+                      type: array
                   required:
                   - failed
                   - name

@@ -50,6 +50,18 @@ spec:
         kind: KindRule
         name: kindrules.platform-operator.dev
         version: v1alpha1
+      - description: A component of your own, which Platforms, Blueprints and other types
+          name in `use`.
+        displayName: ComponentType
+        kind: ComponentType
+        name: componenttypes.platform-operator.dev
+        version: v1alpha1
+      - description: A part of a ComponentType's WASI module. `kubectl platform type push`
+          makes it, and it goes with the type.
+        displayName: ComponentModule
+        kind: ComponentModule
+        name: componentmodules.platform-operator.dev
+        version: v1alpha1
   install:
     strategy: deployment
     spec:
@@ -272,6 +284,8 @@ spec:
               resources:
               - blueprints
               - blueprintrevisions
+              - componenttypes
+              - componentmodules
               - kindrules
               verbs:
               - get
@@ -298,9 +312,18 @@ spec:
               resources:
               - blueprints
               - blueprints/status
+              - componenttypes
+              - componenttypes/status
               - kindrules/status
               verbs:
               - patch
+            - apiGroups:
+              - platform-operator.dev
+              resources:
+              - componentmodules
+              verbs:
+              - patch
+              - delete
             - apiGroups:
               - platform-operator.dev
               resources:

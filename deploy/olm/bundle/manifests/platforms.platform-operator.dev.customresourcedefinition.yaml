@@ -180,8 +180,9 @@ spec:
                             type: object
                           type: array
                         files:
-                          description: Files by absolute path. A value is text, or
-                            one secret output. The whole map may be one expression.
+                          description: Files by absolute path. A value is text, which
+                            may hold secret outputs, or `{content, mode, escape}`.
+                            The whole map may be one expression.
                           x-kubernetes-preserve-unknown-fields: true
                         healthPath:
                           description: An HTTP path on `port` that answers with success
@@ -369,6 +370,12 @@ spec:
                           - gateway
                           - host
                           type: object
+                        securityContext:
+                          description: 'The pods'' security context, such as `{runAsUser:
+                            999, fsGroup: 999}`. It wins over `podDefaults`, field
+                            by field.'
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
                         service:
                           description: How the Service is exposed.
                           properties:
@@ -564,7 +571,7 @@ spec:
                           description: 'The repository''s URL: `https://...` or `oci://...`.'
                           type: string
                         values:
-                          description: The chart's values.
+                          description: The chart's values. They may hold secret outputs.
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         version:
@@ -703,6 +710,10 @@ spec:
                             - name
                             type: object
                           type: array
+                        irreversible:
+                          description: Once a revision has started this job, no rollback
+                            or pin takes the Platform to an earlier revision.
+                          type: boolean
                         resources:
                           description: CPU and memory for the main container.
                           properties:
@@ -732,12 +743,13 @@ spec:
                         run:
                           default: OnChange
                           description: 'When it runs: whenever its fields change,
-                            once in the Platform''s life, or before the Platform is
-                            deleted.'
+                            once in the Platform''s life, before the Platform is deleted,
+                            or also for each revision of the Blueprint.'
                           enum:
                           - OnChange
                           - Once
                           - BeforeDelete
+                          - EveryRevision
                           type: string
                         runKey:
                           description: Run once for each value of this, whatever else
@@ -749,6 +761,12 @@ spec:
                             a CronJob. It is Ready once it exists, and its runs never
                             overlap.
                           type: string
+                        securityContext:
+                          description: 'The pods'' security context, such as `{runAsUser:
+                            999, fsGroup: 999}`. It wins over `podDefaults`, field
+                            by field.'
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
                         serviceAccount:
                           description: The ServiceAccount of its pods. It must exist.
                           type: string
@@ -1068,6 +1086,19 @@ spec:
                                 items:
                                   type: string
                                 type: array
+                              create:
+                                description: Topics that it may create, for a product
+                                  that makes its own.
+                                items:
+                                  type: string
+                                type: array
+                              groups:
+                                description: Consumer groups that it may join besides
+                                  those under its `group` output. `*` and `prefix*`
+                                  work as for topics.
+                                items:
+                                  type: string
+                                type: array
                               name:
                                 description: The name that outputs use. The login
                                   is the `username` output.
@@ -1203,7 +1234,8 @@ spec:
                             Unset: `app`.'
                           type: string
                         databases:
-                          description: More databases.
+                          description: More databases, at the `databases.<name>` outputs.
+                            To give `database` extensions, list it here too.
                           items:
                             description: A database in the cluster.
                             properties:
@@ -1214,6 +1246,13 @@ spec:
                                 - Retain
                                 - Delete
                                 type: string
+                              extensions:
+                                description: Extensions to create, each a name or
+                                  `{name, version, schema}`. One that leaves the list
+                                  stays in the database.
+                                items:
+                                  x-kubernetes-preserve-unknown-fields: true
+                                type: array
                               name:
                                 description: Its name in PostgreSQL.
                                 maxLength: 253
@@ -1348,6 +1387,41 @@ spec:
                           required:
                           - id
                           type: object
+                        roles:
+                          description: More login roles, each with a password of its
+                            own, at the `roles.<name>` outputs.
+                          items:
+                            description: A login role in the cluster.
+                            properties:
+                              connectionLimit:
+                                description: 'How many connections it may have. Unset:
+                                  no limit.'
+                                maximum: 1000000
+                                minimum: 0
+                                type: integer
+                              inRoles:
+                                description: The roles that it is a member of, such
+                                  as `pg_read_all_data`.
+                                items:
+                                  type: string
+                                type: array
+                              name:
+                                description: Its name in PostgreSQL.
+                                maxLength: 253
+                                minLength: 1
+                                type: string
+                              rotate:
+                                description: Each id that has not been here before
+                                  gives it a new password, once.
+                                x-kubernetes-preserve-unknown-fields: true
+                            required:
+                            - name
+                            type: object
+                          maxItems: 100
+                          type: array
+                          x-kubernetes-list-map-keys:
+                          - name
+                          x-kubernetes-list-type: map
                         storage:
                           description: 'The size of each server''s volume. It can
                             grow and never shrink. Unset: what the cluster has, or
@@ -1388,27 +1462,57 @@ spec:
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
                     secret:
-                      description: A Secret of random values, made once and never
-                        remade.
+                      description: A Secret of random values, and of texts that hold
+                        secret outputs.
                       properties:
                         keys:
                           additionalProperties:
                             description: One random value.
                             properties:
+                              bits:
+                                description: 'The size of an `RSA` key: 2048, 3072
+                                  or 4096. Unset: 2048.'
+                                minimum: 0
+                                type: integer
+                              format:
+                                description: 'Unset: `Alphanumeric`. `RSA` and `Ed25519`
+                                  give a private key in PEM, and `VAPID` one for Web
+                                  Push. Their public keys are at `<key>.pub`.'
+                                enum:
+                                - Alphanumeric
+                                - Hex
+                                - Base64
+                                - UUID
+                                - RSA
+                                - Ed25519
+                                - VAPID
+                                type: string
                               length:
                                 default: 32
-                                description: How many letters and digits it has.
+                                description: How many characters it has; for `Base64`,
+                                  how many bytes it encodes.
                                 maximum: 4096
                                 minimum: 1
                                 type: integer
+                              rotate:
+                                description: Each id that has not been here before
+                                  gives this key a new value, once.
+                                x-kubernetes-preserve-unknown-fields: true
                             type: object
                           description: The keys. Each is a secret output. A key that
-                            is added gets a value; no value is ever changed or removed.
+                            is added gets a value, which only `rotate` changes.
                           maxProperties: 100
                           minProperties: 1
                           type: object
-                      required:
-                      - keys
+                        rotate:
+                          description: Each id that has not been here before gives
+                            every key a new value, once.
+                          x-kubernetes-preserve-unknown-fields: true
+                        templates:
+                          description: More keys. Each is text with secret outputs
+                            in it, or `{content, escape}`. `self.<key>` is one of
+                            `keys`.
+                          x-kubernetes-preserve-unknown-fields: true
                       type: object
                     timeout:
                       description: How long a step may stay unready before the Platform
@@ -1416,6 +1520,23 @@ spec:
                       minLength: 2
                       pattern: ^(([0-9]+h)?([0-9]+m)?([0-9]+s)?|.*\$\{.*)$
                       type: string
+                    use:
+                      description: A component of a ComponentType. Its steps are `<component>.<inner>.<step>`.
+                      properties:
+                        type:
+                          description: The type's name. It is not an expression.
+                          type: string
+                        version:
+                          description: The type's version. It is not an expression.
+                          type: string
+                        with:
+                          description: The arguments. They may hold secret outputs,
+                            and the whole map may be one expression.
+                          x-kubernetes-preserve-unknown-fields: true
+                      required:
+                      - type
+                      - version
+                      type: object
                     when:
                       description: An expression. While it is false the component
                         is Skipped, which satisfies its dependents.
@@ -1425,12 +1546,12 @@ spec:
                   type: object
                   x-kubernetes-validations:
                   - message: set exactly one of postgres, kafka, app, job, secret,
-                      resource, existing, helm, operator
+                      resource, existing, helm, operator, use
                     rule: '(has(self.postgres) ? 1 : 0) + (has(self.kafka) ? 1 : 0)
                       + (has(self.app) ? 1 : 0) + (has(self.job) ? 1 : 0) + (has(self.secret)
                       ? 1 : 0) + (has(self.resource) ? 1 : 0) + (has(self.existing)
                       ? 1 : 0) + (has(self.helm) ? 1 : 0) + (has(self.operator) ?
-                      1 : 0) == 1'
+                      1 : 0) + (has(self.use) ? 1 : 0) == 1'
                   - fieldPath: .name
                     message: platform, params, each and self are reserved for expressions;
                       choose another name
@@ -1671,7 +1792,7 @@ spec:
                       type: string
                     component:
                       description: The component, where `forEach` makes the name start
-                        with something else.
+                        with something else. In a type it is `<component>.<inner>`.
                       type: string
                     conditions:
                       description: '`Ready`, and `BackupHealthy` for a PostgreSQL

@@ -70,6 +70,7 @@ pub(in crate::stand_ins) fn cluster(pass: &mut Pass, cluster: &Value) -> Answer<
     let step = instances.next_step(pass);
     let status = instances.status(pass, &step);
     pass.status(cluster, status)?;
+    super::roles::apply(pass, cluster)?;
     for pod in instances.pods.iter().filter(|pod| !pod.terminating()) {
         let role = if pod.name() == instances.primary { "primary" } else { "replica" };
         pass.patch(pod, json!({"metadata": {"labels": {"cnpg.io/instanceRole": role, "role": role}}}))?;

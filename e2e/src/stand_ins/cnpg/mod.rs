@@ -2,6 +2,7 @@
 
 mod instances;
 mod resources;
+mod roles;
 mod upgrade;
 
 use std::collections::HashMap;

@@ -38,17 +38,17 @@ fn wave_row(wave: &WaveStatus, now: Timestamp) -> Vec<Line> {
 }
 
 /// A titled list of Platforms. `total` may exceed `found`, because status lists only the first few.
-fn findings(title: Line, found: &[Finding], total: usize, width: usize) -> Vec<Line> {
+fn findings(title: Line, found: &[Finding], total: usize, named: usize, width: usize) -> Vec<Line> {
     if found.is_empty() {
         return Vec::new();
     }
     let mut lines = vec![Line::default(), title];
-    let name_width = found.iter().take(NAMED).map(|it| it.platform.len()).max().unwrap_or(0).min(32);
-    for Finding { platform, message, .. } in found.iter().take(NAMED) {
+    let name_width = found.iter().take(named).map(|it| it.platform.len()).max().unwrap_or(0).min(32);
+    for Finding { platform, message, .. } in found.iter().take(named) {
         let name = Line::plain(format!("  {platform:name_width$}  "));
         lines.extend(name.wrap(PLAIN, message, width));
     }
-    let more = total.max(found.len()).saturating_sub(NAMED);
+    let more = total.max(found.len()).saturating_sub(named);
     lines.extend((more > 0).then(|| Line::new(DIM, format!("  ... and {more} more"))));
     lines
 }
@@ -56,7 +56,9 @@ fn findings(title: Line, found: &[Finding], total: usize, width: usize) -> Vec<L
 impl Report for LiveBlueprint {
     const READINESS: fn(&Self) -> Readiness = Self::readiness;
 
-    fn lines(&self, now: Timestamp, room: Size) -> Vec<Line> {
+    fn lines(&self, now: Timestamp, room: Size, all: bool) -> Vec<Line> {
+        let findings =
+            |title, found, total| findings(title, found, total, if all { usize::MAX } else { NAMED }, room.columns);
         let (state, reason, status) = (self.state(), Reason::parse(self.state()), &self.status);
         let style = match (self.readiness(), reason) {
             (Readiness::Ready, _) => GREEN,
@@ -77,8 +79,12 @@ impl Report for LiveBlueprint {
         }
         lines.extend(section(widgets::table(status.waves.iter().map(|wave| wave_row(wave, now)).collect())));
         let failed = status.waves.iter().map(|wave| wave.failed as usize).sum();
-        lines.extend(findings(Line::new(RED.bold(), "Failed"), &status.failures, failed, room.columns));
-        lines.extend(findings(Line::new(BOLD, "Left behind"), &status.skipped, 0, room.columns));
+        lines.extend(findings(Line::new(RED.bold(), "Failed"), &status.failures, failed));
+        for wave in &status.waves {
+            let title = Line::new(BOLD, format!("Wave {} waits for", wave.name));
+            lines.extend(findings(title, &wave.waiting_for, wave.updating as usize));
+        }
+        lines.extend(findings(Line::new(BOLD, "Left behind"), &status.skipped, 0));
         let next = |(row, command)| Line::new(DIM, if row == 0 { "Next  " } else { "      " }).add(CYAN, command);
         lines.extend(section(self.next_commands().into_iter().enumerate().map(next)));
         lines

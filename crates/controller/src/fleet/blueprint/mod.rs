@@ -7,6 +7,8 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use platform_api::{Blueprint, BlueprintStatus, IN_USE_FINALIZER};
+use platform_engine::compile::Types;
+use platform_engine::compile::catalog::used_by_release;
 use platform_engine::fleet::blueprint::revisions::Revisions;
 use platform_engine::fleet::blueprint::{self, Review};
 use platform_engine::fleet::rollout::{self, Decision, Member};
@@ -22,6 +24,7 @@ use crate::client::{ApiResult, BLUEPRINTS};
 use crate::queue::{Key, instant_of};
 use crate::watch::Origin;
 use crate::watch::blueprints::Entry;
+use crate::watch::component_types::{self, Catalog};
 
 /// The least time between two reconciles, so that the changes of many Platforms share one status write.
 const MIN_PAUSE: Duration = Duration::from_millis(50);
@@ -47,6 +50,8 @@ pub struct State {
 struct Checked {
     uid: Option<String>,
     generation: Option<i64>,
+    /// The serial of the types that it was checked with.
+    types: u64,
     verdict: Verdict,
     warnings: Vec<Problem>,
 }
@@ -105,7 +110,8 @@ impl Reconcile<'_> {
             fleet.cache.put_blueprint(written, Origin::Update);
             return Ok(None);
         }
-        let mut verdict = self.check().await;
+        let Some(catalog) = self.catalog() else { return Ok(None) };
+        let mut verdict = self.check(&catalog).await;
         let Serving::Known(served) = self.serve_kind(&mut verdict).await? else { return Ok(None) };
         let members = fleet.members.of(self.name);
         let members: Vec<&Member> = members.iter().map(Arc::as_ref).collect();
@@ -113,7 +119,9 @@ impl Reconcile<'_> {
             return self.finalize().await;
         }
         if verdict.as_ref().is_ok_and(|name| self.known.get(name).is_none()) {
-            let Some(refusal) = self.create_revision().await? else { return Ok(None) };
+            let Some(refusal) = self.create_revision(&catalog.unwrap_or_default().types).await? else {
+                return Ok(None);
+            };
             verdict = Err(vec![refusal]);
         }
 
@@ -140,29 +148,49 @@ impl Reconcile<'_> {
         Ok([wake_at.and_then(instant_of), delayed_status, retry_revision, retry_crd].into_iter().flatten().min())
     }
 
+    /// The types to check the spec with; `None` until the cluster's are listed.
+    fn catalog(&self) -> Option<ApiResult<Catalog>> {
+        let release = &self.blueprint.spec.release;
+        if used_by_release(release).is_empty() {
+            return Some(Ok(Catalog::default()));
+        }
+        // A revision has its own copy, so going back to it works after a type has been deleted.
+        match self.entry.release_of(&blueprint::revisions::name(self.name, release)) {
+            Some(revision) => Some(Ok(Catalog { types: revision.types(&Types::default()).into(), serial: 0 })),
+            None => self.fleet.cache.component_types.catalog(),
+        }
+    }
+
     /// Checking renders the whole Blueprint, so it is done once for each generation.
-    async fn check(&mut self) -> Verdict {
+    async fn check(&mut self, catalog: &ApiResult<Catalog>) -> Verdict {
         let (uid, generation) = (self.blueprint.metadata.uid.clone(), self.blueprint.metadata.generation);
         if let Some(problem) = &self.entry.problem {
             return Err(vec![problem.clone()]);
         }
-        if let Some(checked) = self.state.checked.as_ref().filter(|it| it.uid == uid && it.generation == generation) {
+        let catalog = catalog.as_ref().map_err(|error| vec![component_types::unreadable(error)])?;
+        let is_current = |it: &&Checked| (&it.uid, it.generation, it.types) == (&uid, generation, catalog.serial);
+        if let Some(checked) = self.state.checked.as_ref().filter(is_current) {
             return checked.verdict.clone();
         }
         let _turn = self.fleet.checks.acquire().await;
-        let Review { program, warnings } = blueprint::review(&self.blueprint.spec);
+        let Review { program, warnings } = blueprint::review_with(&self.blueprint.spec, &catalog.types);
         let verdict = program.map(|_| blueprint::revisions::name(self.name, &self.blueprint.spec.release));
-        self.state.checked = Some(Checked { uid, generation, verdict: verdict.clone(), warnings });
+        self.state.checked =
+            Some(Checked { uid, generation, types: catalog.serial, verdict: verdict.clone(), warnings });
         self.state.refused_revision = None;
         verdict
     }
 
     /// Gives the API server's refusal, if there is one.
-    async fn create_revision(&mut self) -> ApiResult<Option<Problem>> {
+    async fn create_revision(&mut self, types: &Types) -> ApiResult<Option<Problem>> {
         let refused = &mut self.state.refused_revision;
         refused.take_if(|(_, retry_at)| *retry_at <= Instant::now());
         if refused.is_none() {
-            match self.fleet.create_revision(self.name, &self.blueprint.spec.release, &self.known).await {
+            match self
+                .fleet
+                .create_revision(&self.known.next_with(self.name, &self.blueprint.spec.release, types))
+                .await
+            {
                 Err(error) if error.is_refusal() => {
                     let problem = Problem::new(Reason::RevisionRefused, Path::of("spec"), error.message);
                     *refused = Some((problem, Instant::now() + RETRY_REFUSED_AFTER));
@@ -227,6 +255,7 @@ fn without_counts(status: &BlueprintStatus) -> BlueprintStatus {
     status.failures.iter_mut().for_each(|failure| failure.message.clear());
     for wave in &mut status.waves {
         (wave.total, wave.updated, wave.updating, wave.skipped) = (wave.total.min(1), 0, 0, 0);
+        wave.waiting_for.clear();
     }
     status
 }

@@ -1,5 +1,6 @@
 //! Stage 5: write the children. A plan's writes are independent of each other, so they are sent in parallel.
 
+mod random;
 mod secret;
 mod send;
 

@@ -1,60 +1,62 @@
-//! The only code that holds secret values, for the length of one request.
+//! Completing a Secret's manifest. Only this and `random` hold secret values, for the length of one request.
 
 use std::collections::BTreeMap;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+use http::StatusCode;
 use platform_engine::kube::edit;
+use platform_engine::model::recipe::{Part, public_key};
+use platform_engine::model::{SecretKey, Write};
 use serde_json::Value;
 
-/// The characters of a generated value. They are safe in a URL, a shell and a properties file.
-const ALPHABET: &[u8] = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789";
+use super::random;
+use crate::client::{ApiError, ApiResult};
 
-/// Completes a Secret's manifest with the live values that the write keeps, and with random ones where it lacks any.
-pub fn fill(
-    manifest: &mut Value,
-    live: &Value,
-    keep: &[String],
-    lengths: &BTreeMap<String, u32>,
-) -> Result<(), getrandom::Error> {
-    for key in keep.iter().chain(lengths.keys()).filter(|key| !live["data"][key].is_null()) {
+/// Adds the live values that the write keeps, random ones where it lacks any, and then its templates. `sources` are the
+/// other Secrets that those read, by name.
+pub fn fill(manifest: &mut Value, write: &Write, live: &Value, sources: &BTreeMap<&str, Value>) -> ApiResult<()> {
+    for key in write.keep.iter().chain(write.generate.keys()).filter(|key| !live["data"][key].is_null()) {
         if manifest["data"][key].is_null() {
             edit::set(manifest, &["data", key], live["data"][key].clone());
         }
     }
-    for (key, length) in lengths {
-        if manifest["data"][key].is_null() {
-            edit::set(manifest, &["data", key], BASE64_STANDARD.encode(random(*length as usize)?));
+    for (key, length) in &write.generate {
+        let format = write.recipe.formats.get(key).copied().unwrap_or_default();
+        let is_new = manifest["data"][key].is_null() || write.renew.contains(key);
+        if is_new {
+            let value = random::value(format, *length as usize);
+            put(manifest, key, value.map_err(|error| ApiError::other(format!("cannot make a random value: {error}")))?);
         }
+        if format.is_key_pair() && (is_new || manifest["data"][public_key(key)].is_null()) {
+            let private = value_of(manifest, key).and_then(|it| String::from_utf8(it).ok()).unwrap_or_default();
+            random::public_key(format, &private).into_iter().for_each(|it| put(manifest, &public_key(key), it));
+        }
+    }
+    for (name, parts) in &write.recipe.templates {
+        let bytes = |part: &Part| match part {
+            Part::Text(text) => Ok(text.clone().into_bytes()),
+            Part::Value(SecretKey { secret, key }, escape) => {
+                let value = value_of(sources.get(secret.as_str()).unwrap_or(manifest), key);
+                let value = value.ok_or_else(|| ApiError::other(format!("Secret {secret} has no key {key}")))?;
+                escape.apply(&value).map_err(|what| ApiError {
+                    code: Some(StatusCode::UNPROCESSABLE_ENTITY),
+                    message: format!(
+                        "the {key} of Secret {secret} has {what}; put it in double quotes in the text, or set escape"
+                    ),
+                })
+            }
+        };
+        let value = parts.iter().map(bytes).collect::<ApiResult<Vec<_>>>()?.concat();
+        put(manifest, name, value);
     }
     Ok(())
 }
 
-fn random(length: usize) -> Result<Vec<u8>, getrandom::Error> {
-    let mut value = Vec::with_capacity(length);
-    while value.len() < length {
-        let mut bytes = [0; 64];
-        getrandom::fill(&mut bytes)?;
-        // Dropping what falls outside the alphabet keeps every character equally likely.
-        value.extend(bytes.iter().filter_map(|byte| ALPHABET.get(usize::from(byte & 63))));
-    }
-    value.truncate(length);
-    Ok(value)
+fn value_of(secret: &Value, key: &str) -> Option<Vec<u8>> {
+    BASE64_STANDARD.decode(secret["data"][key].as_str()?).ok()
 }
 
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-
-    #[test]
-    fn keeps_every_value_and_makes_only_the_missing() {
-        let (mut manifest, live) = (json!({}), json!({"data": {"kept": "b2xk", "dropped": "eA=="}}));
-        let keep = Vec::from_iter(live["data"].as_object().unwrap().keys().cloned());
-        fill(&mut manifest, &live, &keep, &[("kept".into(), 40), ("new".into(), 300)].into()).unwrap();
-        assert_eq!((&manifest["data"]["kept"], &manifest["data"]["dropped"]), (&json!("b2xk"), &json!("eA==")));
-        let new = BASE64_STANDARD.decode(manifest["data"]["new"].as_str().unwrap()).unwrap();
-        assert!(new.len() == 300 && new.iter().all(u8::is_ascii_alphanumeric));
-    }
+fn put(secret: &mut Value, key: &str, value: impl AsRef<[u8]>) {
+    edit::set(secret, &["data", key], BASE64_STANDARD.encode(value));
 }

@@ -1,5 +1,6 @@
 //! Sending one write of a plan.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -122,7 +123,7 @@ impl Request<'_> {
     async fn send(&mut self) -> ApiResult<Value> {
         let (verb, body) = match &self.write.op {
             Op::Create(manifest) => {
-                let mut body = self.with_secret_values(manifest, &Value::Null)?;
+                let mut body = self.with_secret_values(manifest, &Value::Null).await?;
                 // No object has this version, so the apply either creates or meets a conflict.
                 edit::set(&mut body, &["metadata", "resourceVersion"], "1");
                 (Verb::ForceApply, body)
@@ -152,7 +153,7 @@ impl Request<'_> {
                 precondition.resource_version = text(&written, "/metadata/resourceVersion").into();
             }
         }
-        let body = self.with_secret_values(manifest, &live)?;
+        let body = self.with_secret_values(manifest, &live).await?;
         let body = self.guarded(body, &precondition);
         // A repair first applies without force, because only that refusal names the other manager and field.
         let applied = match self.client.send(verb, &self.path, &body).await {
@@ -194,10 +195,14 @@ impl Request<'_> {
         true
     }
 
-    fn with_secret_values(&mut self, manifest: &Value, live: &Value) -> ApiResult<Value> {
-        let mut body = manifest.clone();
-        secret::fill(&mut body, live, &self.write.keep, &self.write.generate)
-            .map_err(|error| ApiError::other(format!("cannot get random bytes: {error}")))?;
+    async fn with_secret_values(&mut self, manifest: &Value, live: &Value) -> ApiResult<Value> {
+        let (mut body, mut sources, own) = (manifest.clone(), BTreeMap::new(), &self.write.target.key);
+        let names = BTreeSet::from_iter(self.write.recipe.sources().into_iter().map(|it| it.secret.as_str()));
+        for name in names.into_iter().filter(|name| *name != own.name) {
+            let path = Endpoint::new(kinds::SECRET, "v1", "secrets").object(&own.namespace, name);
+            sources.insert(name, self.client.get_opt(&path).await?.unwrap_or_default());
+        }
+        secret::fill(&mut body, self.write, live, &sources)?;
         self.sent = body.clone();
         Ok(body)
     }

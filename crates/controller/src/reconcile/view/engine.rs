@@ -6,13 +6,15 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use platform_api::Platform;
-use platform_engine::kube::{Kind, Object, ObjectKey, Seen, Selection, Served, Trouble, View, kinds};
+use platform_engine::kube::{Kind, LoadedModule, Object, ObjectKey, Seen, Selection, Served, Trouble, View, kinds};
 use serde_json::Value;
 
 use super::find::Found;
 use super::lookup::{Lookup, Miss};
 use super::{CacheView, Objects, Readers};
+use crate::client::MODULES;
 use crate::queue::Dependency;
+use crate::watch::modules;
 
 /// The answers given to one run of the engine. Watches go on changing the caches, and a plan must not see two states.
 #[derive(Default)]
@@ -135,6 +137,13 @@ impl View for CacheView<'_> {
             Err(Miss::Unknown) => return None,
         };
         self.cache.discovery.schema(&endpoint).ok_or_else(|| self.miss(kind, Lookup::Schema(endpoint))).ok()
+    }
+
+    fn module(&self, sha256: &str) -> Option<LoadedModule> {
+        self.track(modules::dependency(sha256));
+        let fetched = self.reads.lock().modules.get(sha256).cloned();
+        let known = fetched.or_else(|| self.cache.modules.get(sha256));
+        known.ok_or_else(|| self.miss(&MODULES.kind, Lookup::Module(sha256.into()))).ok()
     }
 
     fn focus(&self, component: Option<usize>) {

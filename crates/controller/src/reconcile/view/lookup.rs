@@ -25,6 +25,7 @@ pub enum Lookup {
     Discover(Kind),
     Schema(Endpoint),
     Review(Right),
+    Module(String),
     /// It has an epoch if it is for the store of named objects, and none if the engine asked for a live read.
     Get(Endpoint, ObjectKey, Option<Account>, Option<Epoch>),
     List(Query, Option<Account>),
@@ -75,6 +76,13 @@ impl CacheView<'_> {
             Lookup::Discover(kind) => cache.discovery.discover(client, kind).await?,
             Lookup::Schema(endpoint) => cache.discovery.read_schema(client, endpoint).await?,
             Lookup::Review(right) => cache.access_reviews.review(client, right).await?,
+            Lookup::Module(sha256) => {
+                let module = match cache.load_module(sha256).await {
+                    Err(error) if error.is_forbidden() || error.is_not_found() => Err(error.message),
+                    loaded => loaded?,
+                };
+                self.reads.lock().modules.insert(sha256.clone(), module);
+            }
             Lookup::Get(endpoint, key, reader, epoch) => {
                 let (path, sent_at) = (endpoint.object(&key.namespace, &key.name), Instant::now());
                 let found = client.impersonating(reader.as_ref()).get_opt(&path).await?;

@@ -15,7 +15,7 @@ use std::time::Instant;
 
 use parking_lot::Mutex;
 use platform_api::Platform;
-use platform_engine::kube::{Kind, Object, ObjectKey};
+use platform_engine::kube::{Kind, LoadedModule, Object, ObjectKey};
 use serde_json::Value;
 
 pub use self::engine::Snapshot;
@@ -73,6 +73,8 @@ struct Reads {
     uncached: HashSet<ObjectKey>,
     /// Warning Events, by the UID of their object.
     warnings: HashMap<String, Objects>,
+    /// By SHA-256. The shared cache may have dropped them by the next run of the engine.
+    modules: HashMap<String, LoadedModule>,
     /// What the responses to our own requests have changed. No watch event tells of that.
     written: Changes,
 }
@@ -133,7 +135,7 @@ impl<'a> CacheView<'a> {
     pub fn catch_up(&mut self) -> Changes {
         let Some(changes) = self.cache.platform_queue.take_dirty(self.key) else { return Changes::default() };
         let reads = self.reads.get_mut();
-        (reads.live, reads.lists) = Default::default();
+        (reads.live, reads.lists, reads.modules) = Default::default();
         self.release_fetched();
         changes
     }

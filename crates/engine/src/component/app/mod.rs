@@ -10,7 +10,7 @@ use platform_api::{App, Autoscale, Protocol, names};
 use serde_json::{Value, json};
 
 use self::adopted::Running;
-use super::pod::{Pod, Volumes};
+use super::pod::{Pod, Storage};
 use crate::compile::Shape;
 use crate::kube::{Kind, Path, at, edit, items, kinds, naming};
 use crate::model::{Problem, Reason, Role, UNKNOWN, Wait};
@@ -35,15 +35,19 @@ fn expand(context: &Context) -> Result<Expansion, Problem> {
         app.to_mut().port = Some(first);
     }
     let (app, path) = (&*app, Path::of("app"));
-    ports::check(app)?;
+    context.note(ports::check(app));
     let needs_port = app.service.is_some() || app.ingress.is_some() || app.health_path.is_some();
-    ensure(app.port.is_some() || !needs_port, || path.key("port"), "service, ingress and healthPath need a port")?;
-    ensure(app.port.is_some() || app.route.is_none(), || path.key("port"), "a route needs a port")?;
-    ensure(app.port != Some(0), || path.key("port"), "a port is from 1 to 65535")?;
+    context.note(ensure(
+        app.port.is_some() || !needs_port,
+        || path.key("port"),
+        "service, ingress and healthPath need a port",
+    ));
+    context.note(ensure(app.port.is_some() || app.route.is_none(), || path.key("port"), "a route needs a port"));
+    context.note(ensure(app.port != Some(0), || path.key("port"), "a port is from 1 to 65535"));
     let is_shared = most_pods(app) > 1;
-    if let Some(index) = app.volumes.iter().position(|it| it.size.is_some() && is_shared) {
+    if let Some(index) = app.volumes.iter().position(|it| it.size.is_some()) {
         let message = "a volume with a size serves one pod; keep to one replica, or use a claim that is ReadWriteMany";
-        return Err(Problem::invalid(path.key("volumes").index(index).key("size"), message));
+        context.note(ensure(!is_shared, || path.key("volumes").index(index).key("size"), message));
     }
 
     let name = context.service_name(naming::LABEL);
@@ -54,12 +58,10 @@ fn expand(context: &Context) -> Result<Expansion, Problem> {
     let selector = running.as_ref().map_or(&own_selector, |it| it.deployment.at("/spec/selector"));
     let objects = Objects { context, app, name: &name, selector, running };
 
-    let volumes = Pod::of_app(app).volumes(context, &name)?;
-    let (deployment, container) = objects.deployment(&volumes)?;
-    let mut drafts = volumes.claims;
-    // The Deployment waits only until its claims are applied: a class may bind them once a pod asks for them.
-    let main = drafts.len();
-    drafts.push(deployment.after(0..main, Wait::Applied));
+    let (storage, mut drafts) = (Pod::of_app(app).storage(context, &name), Vec::new());
+    let (deployment, container) = objects.deployment(&storage);
+    storage.before(deployment, &mut drafts);
+    let main = drafts.len() - 1;
     let (service, port) = app.port.map(|port| objects.service(port, &container)).transpose()?.unzip();
     let autoscaler = app.autoscale.as_ref().map(|it| objects.autoscaler(it, &container)).transpose()?;
     let others = service.into_iter().chain(autoscaler).chain(objects.budget());
@@ -100,10 +102,10 @@ impl Objects<'_> {
     }
 
     /// The Deployment, and the app's container as the overrides leave it.
-    fn deployment(&self, volumes: &Volumes) -> Result<(Draft, Value), Problem> {
+    fn deployment(&self, storage: &Storage) -> (Draft, Value) {
         let Self { context, app, selector, .. } = *self;
         let pod = Pod::of_app(app);
-        let mut template = pod.template(context, volumes)?;
+        let mut template = pod.template(context, storage);
         let (container, listed) = (&mut template["spec"]["containers"][0], ports::listed(app));
         if let Some(port) = app.port {
             // A named port lets old and new pods serve side by side while the number changes.
@@ -118,17 +120,16 @@ impl Objects<'_> {
         match &self.running {
             Some(running) => {
                 running.keep_pods_running(&mut template, app);
-                doubt = running.doubt(app).or_else(|| running.keep_volumes(&mut template, volumes).err());
+                doubt = running.doubt(app).or_else(|| running.keep_volumes(&mut template, &storage.volumes).err());
             }
             None => edit::merge(&mut template["metadata"]["labels"], &selector["matchLabels"]),
         }
         let container = &mut template["spec"]["containers"][0];
         let unlisted = items(container, "/ports").iter().filter(|_| listed.is_none()).cloned();
         container["ports"] = unless_empty(Vec::from_iter(unlisted.chain(app.ports.iter().map(ports::of_container))));
-        ports::add_probes(context, app, container)?;
+        context.note(ports::add_probes(context, app, container));
         let replicas = app.autoscale.as_ref().map_or(app.replicas, |autoscale| autoscale.min);
-        let spec =
-            json!({"replicas": replicas, "selector": selector, "strategy": strategy(app)?, "template": template});
+        let spec = json!({"replicas": replicas, "selector": selector, "strategy": context.note(strategy(app)), "template": template});
         let manifest = manifest("apps/v1", "Deployment", self.name, spec);
         let container = at(&context.overridden("deployment", manifest.clone()), CONTAINER).clone();
 
@@ -136,7 +137,7 @@ impl Objects<'_> {
             app.autoscale.is_some() && app.replicas != 1 && !context.is_computed(&Path::of("app.autoscale"));
         context.warn_of(&pod.path, &[("replicas", is_overruled)], "autoscale chooses the number of pods");
         let sets_replicas = self.is_written("replicas") && app.autoscale.is_none();
-        let mut secrets = pod.secret_keys(context);
+        let mut secrets = pod.secret_keys(context, storage);
         if !app.restart_on_secret_change {
             let is_void = secrets.is_empty() && context.compiled.body.expressions().is_empty();
             context.warn_of(&pod.path, &[("restartOnSecretChange", is_void)], "env and files use no secret value");
@@ -147,7 +148,7 @@ impl Objects<'_> {
         if app.autoscale.is_some() || self.is_adopted() && !sets_replicas && !is_overridden {
             draft.ignore = &["spec.replicas"];
         }
-        Ok((draft.default_unless(sets_replicas, "/spec/replicas").refused(Reason::AdoptionUnclear, doubt), container))
+        (draft.default_unless(sets_replicas, "/spec/replicas").refused(Reason::AdoptionUnclear, doubt), container)
     }
 
     fn is_adopted(&self) -> bool {

@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use platform_api::{Any, Resources};
 use serde_json::{Value, json};
 
-use crate::expr::Piece;
-use crate::kube::{Path, digest, text};
-use crate::model::{Problem, SecretKey, UNKNOWN};
+use crate::kube::{Path, text};
+use crate::model::{Problem, UNKNOWN};
+use crate::render::secrets::{Variable, variable};
 use crate::render::{Context, ensure, resources, scalar, unless_empty};
 
 /// One container of a pod, as the user wrote it.
@@ -24,19 +24,19 @@ pub struct Written<'a> {
 }
 
 impl Written<'_> {
-    pub fn render(&self, context: &Context, mounts: &[Value]) -> Result<Value, Problem> {
+    pub fn render(&self, context: &Context, mounts: &[Value]) -> Value {
         let plain =
             !self.image.is_empty() && (!self.image.contains(char::is_whitespace) || self.image.contains(UNKNOWN));
-        ensure(plain, || self.path.key("image"), "write an image such as nginx:1.27")?;
-        Ok(json!({
+        context.note(ensure(plain, || self.path.key("image"), "write an image such as nginx:1.27"));
+        json!({
             "name": self.name,
             "image": self.image,
-            "command": self.words("command", self.command)?,
-            "args": self.words("args", self.args)?,
-            "env": unless_empty(self.env(context)?),
-            "resources": resources(self.resources.as_ref(), &self.path)?,
+            "command": context.note(self.words("command", self.command)),
+            "args": context.note(self.words("args", self.args)),
+            "env": unless_empty(self.env(context)),
+            "resources": context.note(resources(self.resources.as_ref(), &self.path)),
             "volumeMounts": unless_empty(mounts),
-        }))
+        })
     }
 
     fn words(&self, field: &str, words: &[Any]) -> Result<Value, Problem> {
@@ -45,46 +45,34 @@ impl Written<'_> {
     }
 
     /// The kubelet expands `$(NAME)` only from earlier variables, so references to Secrets and fields come first.
-    fn env(&self, context: &Context) -> Result<Vec<Value>, Problem> {
-        let reference = |name: &str, key: &SecretKey| json!({"name": name, "valueFrom": {"secretKeyRef": {"name": key.secret, "key": key.key}}});
+    fn env(&self, context: &Context) -> Vec<Value> {
         let (mut references, mut texts, mut helpers) = (Vec::new(), Vec::new(), BTreeSet::new());
         for (name, value) in self.env {
             let path = || self.path.key("env").key(name);
             let valid = !name.is_empty() && name.chars().all(|c| c != '=' && (' '..='~').contains(&c));
-            ensure(valid, path, "a variable's name is printable ASCII without =")?;
-            match context.secrets.get(&(self.secrets.clone(), name.clone())).map(Vec::as_slice) {
-                Some([Piece::Secret(key)]) => references.push(reference(name, key)),
+            context.note(ensure(valid, path, "a variable's name is printable ASCII without ="));
+            match context.secrets.get(&(self.secrets.clone(), name.clone())) {
                 Some(pieces) => {
-                    let mut joined = String::new();
-                    for piece in pieces {
-                        match piece {
-                            Piece::Text(part) => joined.push_str(part),
-                            Piece::Secret(key) => {
-                                let helper =
-                                    format!("PLATFORM_SECRET_{}", &digest::of(&json!(key))[..8].to_uppercase());
-                                // The kubelet reads `$$` as `$`, so double an unpaired `$` or it escapes ours.
-                                let odd = joined.chars().rev().take_while(|c| *c == '$').count() % 2 == 1;
-                                joined += &format!("{}$({helper})", if odd { "$" } else { "" });
-                                if helpers.insert(key) {
-                                    references.push(reference(&helper, key));
-                                }
-                            }
-                        }
-                    }
-                    texts.push(json!({"name": name, "value": joined}));
+                    let Variable { references: needed, text: joined } = variable(name, pieces);
+                    references.extend(needed.into_iter().filter(|it| helpers.insert(text(it, "/name").to_owned())));
+                    texts.extend(joined);
                 }
                 None if value.0.is_object() => {
                     let source = value.0.get("valueFrom").unwrap_or(&value.0);
                     let known =
                         source.as_object().is_some_and(|it| it.len() == 1 && it.keys().all(|key| key.ends_with("Ref")));
-                    ensure(known, path, "write text, or a source such as {fieldRef: {fieldPath: metadata.name}}")?;
+                    context.note(ensure(
+                        known,
+                        path,
+                        "write text, or a source such as {fieldRef: {fieldPath: metadata.name}}",
+                    ));
                     references.push(json!({"name": name, "valueFrom": source}));
                 }
-                None => texts.push(json!({"name": name, "value": scalar(value, path)?})),
+                None => texts.push(json!({"name": name, "value": context.note(scalar(value, path))})),
             }
         }
         references.extend(self.in_order_of_use(texts, context));
-        Ok(references)
+        references
     }
 
     /// Puts each variable after those that it names as `$(NAME)`, and otherwise keeps the order.

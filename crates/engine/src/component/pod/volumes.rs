@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use platform_api::Volume;
 use serde_json::{Value, json};
 
-use super::{Pod, VOLUMES, is_absolute};
+use super::{Pod, VOLUMES};
 use crate::kube::{Path, naming};
 use crate::model::{Problem, UNKNOWN};
 use crate::render::{Context, Draft, Holds, check_storage, ensure, manifest};
@@ -20,8 +20,7 @@ pub struct Volumes {
 }
 
 impl Pod<'_> {
-    /// `owner` is the name of the pod's Deployment, Job or CronJob.
-    pub fn volumes(&self, context: &Context, owner: &str) -> Result<Volumes, Problem> {
+    pub(super) fn volumes(&self, context: &Context, owner: &str) -> Result<Volumes, Problem> {
         let message = format!("there may be {VOLUMES} volumes at most; use fewer, higher up");
         ensure(self.volumes.len() <= VOLUMES, || self.path.key("volumes"), &message)?;
         let (mut found, mut names, mut paths) = (Volumes::default(), BTreeSet::new(), BTreeSet::new());
@@ -95,4 +94,8 @@ fn claim(volume: &Volume, name: &str, object_name: &str, path: &Path) -> Result<
     let manifest = manifest("v1", "PersistentVolumeClaim", object_name, spec);
     let holds = Holds::Data { entry: volume.deletion_policy };
     Ok(Draft::write(format!("volume.{name}"), manifest, holds).default_at("/spec/accessModes"))
+}
+
+pub(super) fn is_absolute(path: &str) -> bool {
+    path.strip_prefix('/').is_some_and(|it| it.split('/').all(|part| !matches!(part, "" | "." | "..")))
 }

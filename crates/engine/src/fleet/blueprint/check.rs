@@ -1,15 +1,18 @@
-//! Validating a Blueprint before any Platform uses it.
+//! Validating a Blueprint or a ComponentType before any Platform uses it.
 
-use platform_api::BlueprintSpec;
+use std::sync::Arc;
+
+use platform_api::{BlueprintSpec, ComponentTypeSpec};
+use serde_json::json;
 
 use super::schema::{self, Findings};
 use super::version::{self, Range};
 use super::{own_kind, source, trial};
 use crate::BUILT_IN;
-use crate::compile::Program;
+use crate::compile::{Program, Source, Types};
 use crate::fleet::policy::Policy;
 use crate::kube::Path;
-use crate::model::Problem;
+use crate::model::{Problem, in_type};
 
 /// All that is known of a Blueprint by itself.
 pub struct Review {
@@ -26,6 +29,11 @@ pub fn check(spec: &BlueprintSpec) -> Result<Program, Vec<Problem>> {
 
 /// As [`check`], with the warnings too.
 pub fn review(spec: &BlueprintSpec) -> Review {
+    review_with(spec, &Types::default())
+}
+
+/// As [`review`], in a cluster that has some types.
+pub fn review_with(spec: &BlueprintSpec, types: &Types) -> Review {
     let root = Path::of("spec");
     let release = &spec.release;
     let mut problems = Policy::of(&spec.rollout).problems;
@@ -42,9 +50,39 @@ pub fn review(spec: &BlueprintSpec) -> Review {
     }
     problems.extend(own_kind::check(spec));
 
-    let mut source = source::of_release(trial::EXAMPLE, release, &root);
+    let source = Source { types: types.clone(), ..source::of_release(trial::EXAMPLE, release, &root) };
+    review_source(source, &root.key("schema"), problems)
+}
+
+/// All that is wrong with a type by itself. The paths of its own faults are within the ComponentType.
+pub fn review_type(spec: &ComponentTypeSpec, types: &Types) -> Findings {
+    let (id, user) = (spec.id(), Path::of("spec"));
+    let component =
+        json!({"name": trial::EXAMPLE, "use": {"type": id.type_, "version": id.version, "with": "${params}"}});
+    let source = Source {
+        components: vec![(user.clone(), component)],
+        schema: spec.schema.as_ref().map(|schema| schema.0.clone().into()),
+        types: [Arc::new(spec.clone())].into_iter().chain(types.iter().cloned()).collect(),
+        ..Source::default()
+    };
+    let own = |path: Path| in_type(&path).filter(|(of, _)| *of == id).map_or(path, |(_, path)| path);
+    let relocate = |all: Vec<Problem>| {
+        // What is said of the made-up arguments is no fault of the type.
+        let about_type = all
+            .into_iter()
+            .filter(|it| !it.path.0.starts_with(&user.key("use").0) && it.path.key_at(1) != "parameters");
+        Vec::from_iter(about_type.map(|mut problem| {
+            problem.used_at.pop_if(|last| *last == user.key("use"));
+            Problem { path: own(problem.path), used_at: problem.used_at.into_iter().map(own).collect(), ..problem }
+        }))
+    };
+    let Review { program, warnings } = review_source(source, &user.key("schema"), Vec::new());
+    Findings { problems: relocate(program.err().unwrap_or_default()), warnings: relocate(warnings) }
+}
+
+fn review_source(mut source: Source, schema: &Path, mut problems: Vec<Problem>) -> Review {
     let Findings { problems: faults, mut warnings } =
-        source.schema.as_ref().map(|it| schema::check(it, &root.key("schema"))).unwrap_or_default();
+        source.schema.as_ref().map(|it| schema::check(it, schema)).unwrap_or_default();
     let schema_is_valid = faults.is_empty();
     source.schema = source.schema.filter(|_| schema_is_valid);
     problems.extend(faults);

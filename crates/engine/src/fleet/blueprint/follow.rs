@@ -6,6 +6,7 @@ use platform_api::{Blueprint, DeletionPolicy, Platform, PlatformStatus, Purpose,
 
 use super::revisions::Revisions;
 use crate::kube::Path;
+use crate::model::ledger::Barrier;
 use crate::model::{Ledger, Problem, Reason, ledger};
 
 /// The reason while the Blueprint's controller has yet to make a revision. The Platform waits, and is not Stalled.
@@ -52,7 +53,10 @@ pub fn follow(platform: &Platform, blueprint: Option<&Blueprint>, revisions: &Re
     let is_active = !spec.suspend && !spec.hibernate && platform.metadata.deletion_timestamp.is_none();
     let id = ledger::platform_id(platform);
     let listed = blueprint.and_then(|it| it.status.as_ref()?.moves.iter().find(|it| it.platform == id));
-    let active_move = listed.filter(|it| is_active && pin.is_none() && current.is_some() && exists(&it.revision));
+    let barrier = Barrier::of(platform);
+    // The move may have been granted just before the irreversible job began.
+    let is_possible = |to: &str| exists(to) && revisions.barred(barrier.as_ref(), to).is_none();
+    let active_move = listed.filter(|it| is_active && pin.is_none() && current.is_some() && is_possible(&it.revision));
 
     let is_unobserved_version = |pin| blueprint.is_some_and(|it| it.spec.release.version == pin && !is_observed(it));
     let revision = match (pin.filter(|_| !revisions.0.is_empty()), active_move, existing) {
@@ -64,6 +68,9 @@ pub fn follow(platform: &Platform, blueprint: Option<&Blueprint>, revisions: &Re
         (_, _, Some(existing)) => existing.into(),
         _ => stable(name, blueprint, current.as_deref(), revisions)?,
     };
+    if let Some(message) = revisions.barred(barrier.as_ref(), &revision).filter(|_| existing != Some(&revision)) {
+        return Err(Problem::new(Reason::Irreversible, Path::of("spec.blueprint.version"), message));
+    }
     let mut choice = Choice::new(platform, &revision, revisions);
     let sent_back = active_move.is_some_and(|it| it.purpose == Purpose::Back);
     choice.back |= sent_back && last_target(platform, revisions).is_some_and(|it| it != revision);

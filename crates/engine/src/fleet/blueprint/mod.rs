@@ -15,7 +15,8 @@ pub(crate) mod tests;
 mod trial;
 pub mod version;
 
-pub use self::check::{Review, check, review};
+pub use self::check::{Review, check, review, review_type, review_with};
 pub use self::follow::{AWAITING_BLUEPRINT, Choice, current_revision, enter, follow};
 pub use self::parameters::{parameters, parameters_within};
+pub use self::schema::Findings;
 pub use self::source::{BLUEPRINT_ROOT, is_plain, source, standalone};

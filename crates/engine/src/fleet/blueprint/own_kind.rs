@@ -4,13 +4,17 @@ use std::borrow::Borrow;
 use std::sync::LazyLock;
 
 use jiff::Timestamp;
-use platform_api::{BLUEPRINT_LABEL, BlueprintSpec, DRIVEN_BY_ANNOTATION, OwnKind, PlatformStatus, Release, names};
+use platform_api::{
+    BLUEPRINT_LABEL, BlueprintSpec, Column, DRIVEN_BY_ANNOTATION, OwnKind, PlatformStatus, Release, names,
+};
 use serde_json::{Map, Value, json};
 
+use crate::compile::check_schema;
+use crate::expr::Reference;
 use crate::expr::validate::{Checker, Fault};
 use crate::fleet::kstatus::State;
 use crate::kube::schema::{self, KEEPS_UNKNOWN, RULES};
-use crate::kube::{Kind, Path, at, digest, edit, limits, text};
+use crate::kube::{Kind, Path, at, digest, edit, items, limits, text};
 use crate::model::{Nesting, Problem, Reason};
 
 /// The one version at which an own kind is served.
@@ -61,7 +65,41 @@ pub(super) fn check(spec: &BlueprintSpec) -> Vec<Problem> {
         let message = "a kind's spec has named fields; move this map under a property";
         problems.push(Problem::invalid(Path::of("spec.schema.additionalProperties"), message));
     }
+    for (index, column) in api.columns.iter().enumerate() {
+        let (path, keys) = (Path::of("spec.api.columns").index(index), keys_of(column));
+        let reference = Reference {
+            root: "params".into(),
+            path: keys.iter().skip(1).cloned().collect(),
+            optional: false,
+            passed: false,
+        };
+        let fault = match keys.first().map(String::as_str) {
+            Some("spec") if keys.get(1).is_none_or(|it| it != PLATFORM_FIELD) => {
+                check_schema(&schema, &reference).err()
+            }
+            Some("spec" | "status" | "metadata") => None,
+            _ => Some("write a path such as .spec.host or .status.outputs.url".into()),
+        };
+        problems.extend(fault.map(|message| Problem::invalid(path.key("jsonPath"), message)));
+    }
     problems
+}
+
+/// The fields that a column's path begins with.
+fn keys_of(column: &Column) -> Vec<String> {
+    let plain = column.json_path.split(['[', '\\']).next().and_then(|it| it.strip_prefix('.'));
+    plain.into_iter().flat_map(|it| it.split('.')).map(Into::into).collect()
+}
+
+/// `spec` is the schema of an instance's spec. kubectl shows nothing in a column whose type is not that of its field.
+fn column(column: &Column, spec: &Value) -> Value {
+    let keys = keys_of(column);
+    let field = keys.iter().skip(1).fold(spec, |schema, key| &schema["properties"][key]);
+    let declared = field["type"]
+        .as_str()
+        .filter(|it| column.json_path.starts_with(".spec.") && ["integer", "number", "boolean"].contains(it));
+    let type_ = column.type_.as_deref().or(declared).unwrap_or("string");
+    json!({"name": column.name, "type": type_, "jsonPath": column.json_path, "priority": column.priority.unwrap_or(0)})
 }
 
 fn schema_of(release: &Release) -> Value {
@@ -90,6 +128,9 @@ pub fn crd(blueprint: &str, api: &OwnKind, release: &Release) -> Value {
     }
     edit::set(&mut spec, &["properties", PLATFORM_FIELD], own);
     let required = if spec["required"].is_array() { json!(["spec"]) } else { json!([]) };
+    // They go before the message, which is as wide as the screen.
+    let mut columns = items(platform, "/additionalPrinterColumns").to_vec();
+    columns.splice(..0, api.columns.iter().map(|it| column(it, &spec)));
     let mut crd = json!({
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",
@@ -103,7 +144,7 @@ pub fn crd(blueprint: &str, api: &OwnKind, release: &Release) -> Value {
                 "served": true,
                 "storage": true,
                 "subresources": {"status": {}},
-                "additionalPrinterColumns": platform["additionalPrinterColumns"],
+                "additionalPrinterColumns": columns,
                 "schema": {"openAPIV3Schema": {
                     "type": "object",
                     "description": format!("One copy of the Blueprint {blueprint}. It drives the Platform of the same name."),

@@ -4,13 +4,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use platform_api::names::APPROVE;
 use platform_api::{
     BLUEPRINT_LABEL, Blueprint, BlueprintRevision, BlueprintRevisionSpec, IN_USE_FINALIZER, PROVED_ANNOTATION, Release,
 };
 use serde_json::json;
 
 use super::version;
+use crate::compile::Types;
 use crate::kube::{digest, naming};
+use crate::model::ledger::Barrier;
 
 /// How many of the latest revisions are kept although nothing uses them.
 pub const HISTORY: usize = 10;
@@ -45,8 +48,18 @@ impl Revisions {
 
     /// The revision that a release would be if it were made now.
     pub fn next(&self, blueprint: &str, release: &Release) -> BlueprintRevision {
+        self.next_with(blueprint, release, &Types::default())
+    }
+
+    /// As [`Self::next`], with those of some types that the release uses.
+    pub fn next_with(&self, blueprint: &str, release: &Release, types: &Types) -> BlueprintRevision {
         let number = self.0.values().map(|it| it.spec.number).max().unwrap_or(0).saturating_add(1);
-        let spec = BlueprintRevisionSpec { blueprint: blueprint.into(), number, release: release.clone() };
+        let spec = BlueprintRevisionSpec {
+            blueprint: blueprint.into(),
+            number,
+            release: release.clone(),
+            types: types.needed_by(release),
+        };
         let mut revision = BlueprintRevision::new(&name(blueprint, release), spec);
         revision.metadata.labels = Some([(BLUEPRINT_LABEL.into(), blueprint.into())].into());
         // No owner reference: foreground deletion of the Blueprint would delete a revision that Platforms still run.
@@ -58,6 +71,11 @@ impl Revisions {
     pub fn of_version(&self, version: &str) -> Option<&str> {
         let matching = self.0.iter().filter(|(_, it)| it.spec.release.version == version);
         matching.max_by_key(|(_, it)| (proved_at(it), it.spec.number)).map(|(name, _)| name.as_str())
+    }
+
+    /// The revision that holds a release.
+    pub(crate) fn of_release(&self, release: &Release) -> Option<&str> {
+        self.0.iter().find(|(_, it)| it.spec.release == *release).map(|(name, _)| name.as_str())
     }
 
     /// The revision that became stable most recently.
@@ -86,6 +104,20 @@ impl Revisions {
         };
         let range = to.upgrade_from.as_deref().unwrap_or_default();
         Some(format!("{} upgrades only from {range}, and the Platform is on {from}; {advice}", to.version))
+    }
+
+    /// Why a Platform may not go to a revision, if that is earlier than its irreversible job.
+    pub fn barred(&self, barrier: Option<&Barrier>, to: &str) -> Option<String> {
+        let (barrier, to) = (barrier?, self.get(to)?);
+        let from = self.get(&barrier.revision).filter(|from| from.number > to.number)?;
+        Some(format!(
+            "{} is irreversible and has run for {}, so the Platform does not go back to {}; once its data is restored, \
+             annotate it with {APPROVE}={}",
+            barrier.step,
+            from.release.version,
+            to.release.version,
+            barrier.token()
+        ))
     }
 
     /// The revisions that may be deleted. Those in use and the latest stay. So does one of each version that a Platform

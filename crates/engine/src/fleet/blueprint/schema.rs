@@ -30,7 +30,8 @@ const BOUNDS: [[&str; 2]; 4] =
 
 /// What a check has found.
 #[derive(Default)]
-pub(super) struct Findings {
+pub struct Findings {
+    /// What is wrong.
     pub problems: Vec<Problem>,
     /// What has no effect. It refuses nothing.
     pub warnings: Vec<Problem>,

@@ -3,7 +3,8 @@
 use platform_api::{PlatformSpec, Release};
 use serde_json::{Value, json};
 
-use crate::compile::Source;
+use super::revisions;
+use crate::compile::{Source, Types};
 use crate::expr::Budget;
 use crate::kube::merge::{Place, merge, merge_effort};
 use crate::kube::{Path, limits, size, suggest};
@@ -14,10 +15,13 @@ pub const BLUEPRINT_ROOT: &str = "blueprint";
 
 /// What to compile for a release alone. Its problems are reported at paths below `spec`.
 pub(super) fn of_release(name: &str, release: &Release, spec: &Path) -> Source {
-    let components = spec.key("components");
-    let component = |(index, it): (usize, &platform_api::Fields)| (components.index(index), it.0.clone().into());
+    let defaults = json!({"podDefaults": release.pod_defaults, "commonLabels": release.common_labels});
+    let has_defaults = release.pod_defaults.is_some() || !release.common_labels.is_empty();
     Source {
-        components: release.components.iter().enumerate().map(component).collect(),
+        components: Source::listed(&release.components, &spec.key("components")),
+        revision: Some(revisions::name(name, release)),
+        defaults: has_defaults.then(|| (spec.clone(), defaults)),
+        types: Types::default(),
         outputs: Source::named(&release.outputs, &spec.key("outputs")),
         vars: Source::named(&release.vars, &spec.key("vars")),
         blueprint: Some(json!({"name": name, "version": release.version})),

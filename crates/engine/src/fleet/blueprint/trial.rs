@@ -33,7 +33,7 @@ pub(super) fn run(program: &Program, schema: Option<&Value>) -> Findings {
     let first = schema.map_or_else(|| json!({}), |schema| choices.fill(None, schema, &[]));
     let trial = Trial { program, schema, spent, params: first.clone(), made_up: choices.made_up.clone() };
     let mut found = trial.findings();
-    found.problems.retain(|it| is_type_error(it) || trial.made_up_in(&it.path).is_empty());
+    found.problems.retain(|it| is_type_error(it) || trial.made_up_in(it.outermost()).is_empty());
 
     let Some(declared) = schema else { return found };
     let checker = Checker::default();
@@ -82,8 +82,9 @@ impl Trial<'_> {
         let mut found = self.attempt(&self.params);
         let without_optional = LazyCell::new(|| self.attempt(&self.without_optional()));
         found.warnings.retain(|warning| {
-            let made_up = self.made_up_in(&warning.path);
-            let overlaps = |it: &Path| it.0.starts_with(&warning.path.0) || warning.path.0.starts_with(&it.0);
+            let made_up = self.made_up_in(warning.outermost());
+            let overlaps =
+                |it: &Path| it.0.starts_with(&warning.outermost().0) || warning.outermost().0.starts_with(&it.0);
             let is_about_one = made_up.iter().any(overlaps) || warning.message.contains(EXAMPLE);
             // A field may be void only beside another that a real Platform leaves unset.
             let stays = || !without_optional.problems.is_empty() || without_optional.warnings.contains(warning);
@@ -97,7 +98,7 @@ impl Trial<'_> {
         let spec = PlatformSpec { service_account_name: Some(EXAMPLE.into()), ..PlatformSpec::default() };
         let (platform, view, access) = (&Platform::new(EXAMPLE, spec), &FixedView::default(), &Access::default());
         let inputs = Inputs { platform, params, view, access, now: Timestamp::UNIX_EPOCH };
-        match metered(self.spent, |budget| BUILT_IN.render_within(self.program, inputs, budget)) {
+        match metered(self.spent, |budget| BUILT_IN.render_within(self.program, inputs, &[], budget)) {
             Ok(rendering) => Findings { warnings: rendering.warnings, ..Findings::default() },
             Err(problems) => Findings { problems, ..Findings::default() },
         }
@@ -123,7 +124,8 @@ impl Trial<'_> {
             _ => false,
         };
         let components = self.program.components.iter().map(|it| (&it.path, Vec::from_iter(it.expressions())));
-        let outputs = self.program.outputs.iter().map(|it| (&it.path, it.value.expressions()));
+        let outputs =
+            self.program.outputs.iter().chain(&self.program.defaults).map(|it| (&it.path, it.value.expressions()));
         let Some((parent, expressions)) = components.chain(outputs).find(|(parent, _)| path.0.starts_with(&parent.0))
         else {
             return Vec::new();

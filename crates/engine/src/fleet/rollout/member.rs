@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use platform_api::{Move, Phase, Platform, Release};
 
 use crate::fleet::blueprint::revisions::Revisions;
+use crate::model::ledger::Barrier;
 use crate::model::{Category, Ledger, Reason, clean, ledger};
 
 const MESSAGE_LIMIT: usize = 400;
@@ -27,6 +28,8 @@ pub struct Member {
     pub ready_on: Option<String>,
     /// The revision in its ledger, which is written before status and survives a restore.
     pub recorded: Option<String>,
+    /// The irreversible job that keeps it from earlier revisions.
+    pub barrier: Option<Barrier>,
     /// Its health.
     pub health: Health,
     /// When it last turned Ready or stopped being so; with no status, when it was made.
@@ -115,6 +118,7 @@ impl Member {
             following: status.and_then(|status| status.target_revision.clone()).or_else(|| recorded.clone()),
             ready_on: status.and_then(|status| status.revision.clone()),
             recorded,
+            barrier: Barrier::of(platform),
             health,
             since: ready.map(|ready| ready.last_transition_time).or_else(created).unwrap_or_default(),
             reason: unready.map(|it| it.reason.clone()).unwrap_or_default(),
@@ -125,6 +129,11 @@ impl Member {
     /// The revisions that it refers to, which must not be deleted.
     pub fn revisions(&self) -> impl Iterator<Item = &str> {
         [&self.following, &self.ready_on, &self.recorded].into_iter().filter_map(Option::as_deref)
+    }
+
+    /// Why it may not go back to a revision.
+    pub(super) fn barred_from(&self, revision: &str, revisions: &Revisions) -> Option<String> {
+        revisions.barred(self.barrier.as_ref(), revision).filter(|_| !self.follows(revision))
     }
 
     pub(super) fn is_movable(&self) -> bool {

@@ -28,7 +28,8 @@ pub fn carry_over(cx: &Context) -> Vec<Move> {
 fn keep(cx: &Context, mut stored: Move, member: &Member) -> Option<Move> {
     let arrived = member.has_reached(&stored.revision) && member.health == Health::Ready;
     let revision_exists = cx.inputs.revisions.get(&stored.revision).is_some();
-    if !member.is_movable() || member.following.is_none() || arrived || !revision_exists {
+    let is_barred = member.barred_from(&stored.revision, cx.inputs.revisions).is_some();
+    if !member.is_movable() || member.following.is_none() || arrived || !revision_exists || is_barred {
         return None;
     }
     update_timeout(cx, &mut stored, member);

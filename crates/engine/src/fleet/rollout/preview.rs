@@ -21,6 +21,7 @@ pub fn preview(rollout: &Rollout, release: &Release, member: &Member, revisions:
     let mut policy = Policy::of(rollout);
     let skip = (member.pin.as_ref().map(|_| Skip::Pinned))
         .or(member.rest.map(Skip::Inactive))
+        .or_else(|| member.barred_from(revisions.of_release(release)?, revisions).map(Skip::Irreversible))
         .or_else(|| member.upgrade_obstacle(revisions, release).map(Skip::UpgradeBlocked))
         .or((member.health != Health::Ready).then_some(Skip::AlreadyBroken));
     let wave = policy.wave_of(&member.labels);

@@ -6,9 +6,9 @@ use platform_api::names::{APPROVE, RETRY};
 use platform_api::{BlueprintStatus, Finding, WavePhase, WaveStatus};
 
 use super::context::{Context, Inputs, Served};
-use super::member::{Member, Rest};
+use super::member::{Health, Member, Rest};
 use super::state::MemberPhase::{Degraded, Failed, Moving, Skipped, Updated, Waiting};
-use super::state::Skip;
+use super::state::{MemberState, Priority, Skip};
 use super::waves::Progress;
 use crate::fleet::blueprint::own_kind::qualified;
 use crate::fleet::kstatus::State::{Ready, Reconciling, Stalled};
@@ -18,6 +18,8 @@ use crate::plan::WARNING;
 
 /// The longest that `status.failures` and `status.skipped` get.
 const MAX_FINDINGS: usize = 20;
+/// The longest that a wave's `waitingFor` gets.
+const MAX_HOLDERS: usize = 5;
 
 /// `at_verdict` is the progress just before this decision made the candidate stable or rolled it back, if it did.
 pub fn status(cx: &Context, progress: &Progress, at_verdict: Option<&Progress>) -> BlueprintStatus {
@@ -43,6 +45,9 @@ pub fn status(cx: &Context, progress: &Progress, at_verdict: Option<&Progress>) 
     } else {
         rollout_summary(cx, progress, &failures)
     };
+    if let Some(current) = progress.current.filter(|it| waves[*it].phase == WavePhase::Progressing) {
+        waves[current].waiting_for = shortened(holders(progress, current));
+    }
     // The implicit last wave is shown only if it has Platforms.
     let has_implicit = waves.len() > cx.inputs.blueprint.spec.rollout.waves.len();
     waves.pop_if(|last| has_implicit && last.total + last.skipped == 0);
@@ -86,6 +91,34 @@ fn list_failures(progress: &Progress) -> Vec<Finding> {
     progress.departed_failures.iter().cloned().chain(present).take(MAX_FINDINGS).collect()
 }
 
+/// The Platforms that keep a wave from going on: those in trouble first, then those that have been moving longest.
+fn holders(progress: &Progress, wave: usize) -> Vec<Finding> {
+    let holds = |it: &&MemberState| match it.phase {
+        Degraded => progress.has_unready_member || it.wave == wave,
+        Waiting(Priority::Busy) => it.wave == wave,
+        _ => it.uses_budget(),
+    };
+    let mut found = Vec::from_iter(progress.members.iter().filter(holds));
+    found.sort_by_key(|it| {
+        (matches!(it.member.health, Health::Working | Health::Ready), it.active_move.as_ref().map(|it| it.since))
+    });
+    let explain = |state: &MemberState| {
+        let member = state.member;
+        let (reason, message) = match &state.active_move {
+            Some(active) if !member.follows(&active.revision) => {
+                (Reason::NotPickedUp.into(), "it has not begun its move".into())
+            }
+            None if state.phase == Degraded => {
+                (member.reason.clone(), format!("it is no longer Ready: {}", member.message))
+            }
+            None => (member.reason.clone(), format!("it is busy with a change of its own: {}", member.message)),
+            Some(_) => (member.reason.clone(), member.message.clone()),
+        };
+        Finding { platform: member.id.clone(), reason, message }
+    };
+    found.into_iter().take(MAX_HOLDERS).map(explain).collect()
+}
+
 fn cannot_go_back(failure: &Finding) -> bool {
     failure.reason == Reason::CannotGoBack
 }
@@ -119,6 +152,12 @@ fn rollback_summary(cx: &Context, progress: &Progress, cause: Option<&Finding>, 
     } else if let Some(first) = failures.first().map(describe) {
         let stuck = platforms(progress.count(|it| it.phase == Failed));
         Stalled.because(Reason::RollbackIncomplete, format!("{stuck} cannot go back to {stable}; {first}; {why}"))
+    } else if let Some(first) = list_skipped(cx, progress).first().filter(|it| it.reason == Reason::Irreversible) {
+        let stuck = platforms(progress.count(|it| matches!(it.phase, Skipped(Skip::Irreversible(_)))));
+        Stalled.because(
+            Reason::RollbackIncomplete,
+            format!("{stuck} cannot go back to {stable}; {}; {why}", describe(first)),
+        )
     } else {
         Stalled.because(Reason::RolledBack, format!("went back to {stable}; {why}"))
     }

@@ -51,6 +51,8 @@ pub enum Priority {
 /// Why a Platform takes no part. `status.skipped` is in this order, so that its limit cuts the least urgent.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Skip {
+    /// An irreversible job rules it out, with this message.
+    Irreversible(String),
     /// `upgradeFrom` rules it out, with this message.
     UpgradeBlocked(String),
     /// The customer's own objects are in the way of the desired revision.
@@ -63,6 +65,7 @@ pub enum Skip {
 impl Skip {
     pub fn explain(&self, member: &Member) -> Finding {
         let (reason, message) = match self {
+            Self::Irreversible(why) => (Reason::Irreversible, why.as_str()),
             Self::UpgradeBlocked(why) => (Reason::UpgradeBlocked, why.as_str()),
             Self::OwnRefusal => (Reason::parse(&member.reason).unwrap_or(Reason::NotReady), &*member.message),
             Self::AlreadyBroken => {
@@ -183,6 +186,9 @@ fn phase(cx: &Context, member: &Member, active_move: Option<&Move>) -> MemberPha
 fn phase_before_move(cx: &Context, member: &Member, other_move: Option<&Move>) -> MemberPhase {
     let Some(following) = member.following.as_deref() else { return Skipped(Skip::AlreadyBroken) };
     let revisions = cx.inputs.revisions;
+    if let Some(why) = member.barred_from(cx.desired(), revisions) {
+        return Skipped(Skip::Irreversible(why));
+    }
     if let Some(why) = revisions.get(cx.desired()).and_then(|it| member.upgrade_obstacle(revisions, &it.release)) {
         return Skipped(Skip::UpgradeBlocked(why));
     }

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::objects::{API_VERSION, CLUSTER, SCHEDULED_BACKUP};
 use super::upgrade;
 use crate::kube::{Object, at, digest, items, naming, or, text};
-use crate::model::{Body, Reason, Role, Run, Verdict};
+use crate::model::{Body, Reason, Role, Run, Step, Verdict};
 use crate::render::{Context, Draft, Holds, manifest};
 
 /// How a Cluster can be backed up, as fields of a Backup's spec; `None` if it cannot.
@@ -42,23 +42,26 @@ pub fn backup_health(cluster: &Object) -> Option<Verdict> {
     })
 }
 
-/// A Backup by the same method as the database's ScheduledBackup. A skipped database needs none.
-pub fn backup_before(context: &Context, database: &str, run: &Run) -> Result<Option<Draft>, String> {
-    let steps = || context.earlier.iter().filter(|step| step.unit() == database);
-    match steps().next().map(|step| &step.body) {
-        Some(Body::Skipped(_)) => return Ok(None),
-        Some(Body::Undecided) => {
-            context.unreadable.set(Some(CLUSTER));
-            return Ok(None);
-        }
-        _ => {}
+/// A Backup by the same method as the database's ScheduledBackup, for each database if the component uses a type.
+/// A skipped database needs none.
+pub fn backup_before(context: &Context, database: &str, run: &Run) -> Result<Vec<Draft>, String> {
+    let unit = format!("{}{database}.", context.frame.unit);
+    let steps = || context.earlier.iter().filter(|step| step.name.starts_with(&unit));
+    if steps().any(|step| matches!(step.body, Body::Undecided)) {
+        context.unreadable.set(Some(CLUSTER));
+        return Ok(Vec::new());
     }
-    let schedule = steps().filter_map(|step| step.desired()).find(|it| it.target.key.kind == SCHEDULED_BACKUP);
-    let schedule = schedule
-        .ok_or_else(|| format!("`{database}` cannot be backed up; it must be a postgres component with backup"))?;
-    let from = &schedule.manifest["spec"];
-    let spec = json!({"cluster": from["cluster"], "method": from["method"], "pluginConfiguration": from["pluginConfiguration"]});
-    Ok(Some(draft(context, &format!("backup.{database}"), &format!("{}-{database}", run.job), spec, run)))
+    let backup = |step: &Step| {
+        let from = &step.desired().filter(|it| it.target.key.kind == SCHEDULED_BACKUP)?.manifest["spec"];
+        let spec = json!({"cluster": from["cluster"], "method": from["method"], "pluginConfiguration": from["pluginConfiguration"]});
+        let name = &step.unit()[context.frame.unit.len()..];
+        Some(draft(context, &format!("backup.{name}"), &format!("{}-{name}", run.job), spec, run))
+    };
+    let backups = Vec::from_iter(steps().filter_map(backup));
+    if backups.is_empty() && !steps().any(|step| matches!(step.body, Body::Skipped(_))) {
+        return Err(format!("`{database}` cannot be backed up; it must be a postgres component with backup"));
+    }
+    Ok(backups)
 }
 
 /// A Backup of a Cluster as it runs; `None` if it has no way to take one.

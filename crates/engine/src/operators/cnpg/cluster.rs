@@ -10,7 +10,7 @@ use platform_api::names::SPEC_HASH;
 use serde_json::Value;
 
 use super::objects::{CATALOG_MAJOR, HIBERNATION, instances, of_cluster, volumes};
-use super::upgrade;
+use super::{roles, upgrade};
 use crate::kube::{Object, View, items, kinds, or, quantity, text};
 use crate::model::{Proof, Reason, Remedy, Verdict, known, require};
 use crate::operators::diagnose::PULL_ERRORS;
@@ -52,6 +52,7 @@ pub(super) fn verdict(cluster: &Object, view: &dyn View) -> Proof<Verdict> {
     let mut claims = known(claims, "its claims")?;
     claims.retain(|claim| pods.iter().any(|pod| claim.label("cnpg.io/instanceName") == Some(pod.name())));
     volumes(&cluster.json).iter().try_for_each(|volume| volume.has_grown(&claims))?;
+    roles::are_applied(cluster, view)?;
 
     // Ready must hold for a while. After an update, the pods get the new hash just before the phase shows a rollout.
     // After a start, the Services briefly refuse connections.

@@ -1,18 +1,17 @@
 //! `postgres`: a CloudNativePG Cluster with its pooler, databases and backup schedule.
 
-use platform_api::{Backup, DeletionPolicy, ExternalPostgres, Pooler, Postgres};
+use platform_api::{Any, Backup, DeletionPolicy, ExternalPostgres, Pooler, Postgres};
 use serde_json::{Value, json};
 
+use super::logins::{self, Logins, Uris};
 use super::objects::{API_VERSION, BARMAN, DATABASE};
 use super::server::Server;
-use super::{ineffective, schedule};
+use super::{ineffective, roles, schedule};
 use crate::compile::Shape;
-use crate::expr::{Data, Piece};
-use crate::kube::secret::Syntax;
-use crate::kube::{Path, naming};
+use crate::kube::{Path, naming, text};
 use crate::model::{Problem, Wait};
 use crate::render::scope::data;
-use crate::render::{Context, Draft, Expansion, Holds, Type, given, manifest, secret_key, settings, unless_empty};
+use crate::render::{Context, Draft, Expansion, Holds, Type, ensure, given, manifest, settings, unless_empty};
 
 pub const TYPE: Type = Type { name: "postgres", main: "cluster", outputs, expand };
 
@@ -21,8 +20,7 @@ const SNAPSHOT_SCHEDULE_LIMIT: usize = naming::LABEL - "-20300131090000".len();
 
 fn outputs(written: &Value) -> Shape {
     let pooled = !written.is_object() || !written["pooler"].is_null() || !written["external"].is_null();
-    let plain = ["host", "readHost", "port", "database", "secretName"];
-    Shape::outputs(&plain, &["username", "password", "uri", "jdbcUri"], pooled.then_some(("poolerHost", Shape::Plain)))
+    logins::shape(written, &["host", "readHost", "port"], pooled.then_some(("poolerHost", Shape::Plain)))
 }
 
 fn expand(context: &Context) -> Result<Expansion, Problem> {
@@ -44,19 +42,21 @@ fn expand(context: &Context) -> Result<Expansion, Problem> {
     // With one instance the read-only Service has no endpoints.
     let read_service = format!("{name}-{}", if postgres.instances > 1 { "ro" } else { "r" });
     let secret = server.own_secret.clone().unwrap_or_else(|| format!("{name}-app"));
-    let plain = [
-        ("host", host(&format!("{name}-rw"))),
-        ("readHost", host(&read_service)),
-        ("port", data(5432)),
-        ("database", data(server.database.as_str())),
-    ];
+    let plain = [("host", host(&format!("{name}-rw"))), ("readHost", host(&read_service)), ("port", data(5432))];
     let pooler_host = postgres.pooler.as_ref().map(|_| ("poolerHost", host(&parts.name("pooler", naming::LABEL))));
-    let mut expansion = Expansion::new(drafts, plain.into_iter().chain(pooler_host).chain(credentials(&secret)));
-    if server.own_secret.is_some() {
-        let address = format!("{name}-rw.{}.svc:5432/{}", context.namespace(), server.database);
-        compose_uris(&mut expansion, context, &secret, &address);
-    }
-    Ok(expansion)
+    let mut logins =
+        Logins { context, address: format!("{name}-rw.{}.svc:5432", context.namespace()), composed: Vec::new() };
+    let own = logins.outputs(
+        &secret,
+        &server.database,
+        if server.own_secret.is_some() { Uris::StoredOrComposed } else { Uris::Stored },
+    );
+    let lists = logins.lists(postgres, &server.database, |role| match role.filter(|it| *it != server.owner) {
+        Some(role) => postgres.roles.iter().any(|it| it.name == role).then(|| roles::secret_name(context, role)),
+        None => Some(secret.clone()),
+    });
+    let expansion = Expansion::new(drafts, plain.into_iter().chain(pooler_host).chain(own).chain(lists));
+    Ok(Expansion { composed: logins.composed, ..expansion })
 }
 
 /// The objects that refer to a Cluster.
@@ -95,7 +95,12 @@ impl Parts<'_> {
         // Even an adopted Database gets this policy: with its own `delete`, removing the object would drop the data.
         let reclaim = if entry.deletion_policy == Some(DeletionPolicy::Delete) { "delete" } else { "retain" };
         let owner = entry.owner.as_ref().unwrap_or(&self.server.owner);
-        let spec = json!({"name": entry.name, "owner": owner, "databaseReclaimPolicy": reclaim});
+        let path = Path::of("postgres.databases").index(index).key("extensions");
+        let extensions =
+            entry.extensions.iter().enumerate().map(|(at, it)| self.context.note(extension(it, path.index(at))));
+        let extensions = unless_empty(Vec::from_iter(extensions));
+        let spec =
+            json!({"name": entry.name, "owner": owner, "databaseReclaimPolicy": reclaim, "extensions": extensions});
         let holds = Holds::Data { entry: entry.deletion_policy };
         Draft::write(format!("database.{}", entry.name), self.manifest("Database", &name, spec), holds)
             .default_unless(entry.owner.is_some(), "/spec/owner")
@@ -120,28 +125,14 @@ impl Parts<'_> {
     }
 }
 
-fn credentials(secret: &str) -> [(&'static str, Data); 5] {
-    let handle = |key| Data::Secret(secret_key(secret, key));
-    [
-        ("secretName", data(secret)),
-        ("username", handle("username")),
-        ("password", handle("password")),
-        ("uri", handle("uri")),
-        ("jdbcUri", handle("jdbc-uri")),
-    ]
-}
-
-/// Builds the URIs that a Secret lacks. One that CloudNativePG did not create may have only a user and a password.
-fn compose_uris(expansion: &mut Expansion, context: &Context, secret: &str, address: &str) {
-    let [user, password] = ["username", "password"].map(|key| Piece::Secret(secret_key(secret, key)));
-    let text = |text: &str| Piece::Text(text.into());
-    let uri = vec![text("postgresql://"), user.clone(), text(":"), password.clone(), text(&format!("@{address}"))];
-    let jdbc = vec![text(&format!("jdbc:postgresql://{address}?user=")), user, text("&password="), password];
-    for (key, pieces, syntax) in [("uri", uri, Syntax::UserInfo), ("jdbc-uri", jdbc, Syntax::Query)] {
-        if !context.secret_has(secret, key) {
-            expansion.composed.push(context.compose(secret_key(secret, key), pieces, syntax));
-        }
-    }
+/// An entry of `extensions`, as a Database has it.
+fn extension(written: &Any, path: Path) -> Result<Value, Problem> {
+    let entry = if written.0.is_string() { json!({"name": written}) } else { written.0.clone() };
+    let is_field =
+        |(key, value): (&String, &Value)| ["name", "version", "schema"].contains(&&**key) && value.is_string();
+    let is_valid = entry.as_object().is_some_and(|it| it.iter().all(is_field)) && !text(&entry, "/name").is_empty();
+    ensure(is_valid, || path, "write a name such as pg_trgm, or {name: vector, version: \"0.8.0\", schema: public}")?;
+    Ok(entry)
 }
 
 fn expand_external(context: &Context, postgres: &Postgres, external: &ExternalPostgres) -> Expansion {
@@ -152,10 +143,11 @@ fn expand_external(context: &Context, postgres: &Postgres, external: &ExternalPo
         ("readHost", data(external.read_host.as_deref().unwrap_or(host))),
         ("poolerHost", data(host.as_str())),
         ("port", data(*port)),
-        ("database", data(database)),
     ];
     let drafts = vec![Draft::awaiting_secret("external", secret_name).main()];
-    let mut expansion = Expansion::new(drafts, plain.into_iter().chain(credentials(secret_name)));
-    compose_uris(&mut expansion, context, secret_name, &format!("{host}:{port}/{database}"));
-    expansion
+    let mut logins = Logins { context, address: format!("{host}:{port}"), composed: Vec::new() };
+    let own = logins.outputs(secret_name, database, Uris::StoredOrComposed);
+    let lists = logins.lists(postgres, database, |_| Some(secret_name.clone()));
+    let expansion = Expansion::new(drafts, plain.into_iter().chain(own).chain(lists));
+    Expansion { composed: logins.composed, ..expansion }
 }

@@ -23,6 +23,7 @@ pub(super) fn beside_external(context: &Context, postgres: &Postgres, external: 
         ("configChange", postgres.config_change != ConfigChange::Reload),
         ("owner", postgres.owner.is_some()),
         ("databases", !postgres.databases.is_empty()),
+        ("roles", !postgres.roles.is_empty()),
         ("pooler", postgres.pooler.is_some()),
         ("backup", postgres.backup.is_some()),
         ("restore", postgres.restore.is_some()),
@@ -45,6 +46,7 @@ pub(super) fn unknown_owner(context: &Context, index: usize, role: &str, cluster
         it.target.key.kind.group == CNPG && it.manifest["kind"] == "DatabaseRole" && it.manifest["spec"]["name"] == role
     });
     let may_exist = role == "postgres"
+        || context.component.postgres.iter().flat_map(|it| &it.roles).any(|it| it.name == role)
         || database.is_some_and(|it| it.at("/status/applied") == true)
         || items(spec, "/managed/roles").iter().any(|it| it["name"] == role)
         // Roles also come with adopted or copied data, and from SQL that runs at the start.
@@ -53,7 +55,7 @@ pub(super) fn unknown_owner(context: &Context, index: usize, role: &str, cluster
         || !at(spec, "/bootstrap").is_null()
         || is_made_by_step;
     if !may_exist {
-        let fix = format!("add {{name: {role}}} to overrides.cluster.spec.managed.roles, or leave owner out");
+        let fix = format!("add {{name: {role}}} to roles, or leave owner out");
         let path = Path::of("postgres.databases").index(index).key("owner");
         context.warn(path, format!("nothing makes the role {role}, so PostgreSQL will refuse this database; {fix}"));
     }

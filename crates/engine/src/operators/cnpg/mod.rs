@@ -7,11 +7,13 @@ mod component;
 mod guard;
 mod image;
 mod ineffective;
+mod logins;
 mod objects;
 mod pods;
 mod preflight;
 mod readiness;
 mod restore;
+mod roles;
 mod schedule;
 mod server;
 #[cfg(test)]
@@ -27,7 +29,7 @@ use super::operator::Edit::{Lowers, Touches};
 use super::operator::*;
 use super::{filtered, kubernetes, volume};
 use crate::kube::merge::Exclusive;
-use crate::kube::{Found, Kind, Object, ObjectKey, Seen, View, digest, edit, kinds, or};
+use crate::kube::{Found, Kind, Object, ObjectKey, Seen, View, digest, edit, items, kinds, or};
 use crate::model::{
     Allows, ApiGroup, Cause, Cleanup, Content, Desired, Hibernation, KindHandler, Objection, PodEditor, Prerequisite,
     Proof, Reason, Stamp, State, Step, Traits, UNKNOWN, Verdict,
@@ -280,7 +282,31 @@ impl Operator for CloudNativePg {
         preflight::disruption(desired, Some(live).filter(|it| it.kind() == CLUSTER)?)
     }
 
-    fn image_chooser(&self, kind: &Kind, named_images: usize) -> Option<&'static str> {
-        (named_images == 0 && [CLUSTER, POOLER].contains(kind)).then_some("CloudNativePG")
+    fn picked_images(&self, manifest: &Value, setting: &dyn Fn(&str) -> Option<String>) -> Vec<PickedImage> {
+        let (kind, spec) = (Kind::of(manifest), &manifest["spec"]);
+        let mut images = Vec::new();
+        let mut add = |is_needed: bool, purpose, variable, how| {
+            images.extend(is_needed.then(|| PickedImage::new(purpose, setting(variable), how)));
+        };
+        let own = "it is the operator's own, which --cluster reads";
+        add([CLUSTER, POOLER].contains(&kind), "CloudNativePG's init container", "OPERATOR_IMAGE_NAME", own);
+        add(
+            kind == CLUSTER && spec["imageName"].is_null(),
+            "PostgreSQL",
+            "POSTGRES_IMAGE_NAME",
+            "set postgres.version or image",
+        );
+        let names_pgbouncer = items(spec, "/template/spec/containers")
+            .iter()
+            .any(|it| it["name"] == "pgbouncer" && it["image"].is_string());
+        add(
+            kind == POOLER && !names_pgbouncer,
+            "PgBouncer",
+            "PGBOUNCER_IMAGE_NAME",
+            "it is the default of CloudNativePG's release",
+        );
+        let how = "it is SIDECAR_IMAGE of the plugin's Deployment";
+        add(kind == CLUSTER && !object_stores(manifest).is_empty(), "the Barman Cloud sidecar", "SIDECAR_IMAGE", how);
+        images
     }
 }

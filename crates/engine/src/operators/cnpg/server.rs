@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::archive::{self, Destination, History};
 use super::objects::{API_VERSION, BARMAN, CLUSTER, NAME_LIMIT};
 use super::restore::Recovery;
-use super::{image, preflight, upgrade};
+use super::{image, preflight, roles, upgrade};
 use crate::kube::{Path, at, digest, edit, naming};
 use crate::model::{Problem, Reason, Role, Wait};
 use crate::render::{Context, Draft, Holds, Pinned, check_storage, ensure, manifest, resources, settings};
@@ -60,7 +60,9 @@ impl Cluster<'_> {
     /// `login` has the `database` and `owner` of the bootstrap.
     fn drafts(&self, login: Value) -> Result<Vec<Draft>, Problem> {
         let (context, live) = (self.context, self.pinned.live.as_deref());
-        let mut cluster = manifest(API_VERSION, "Cluster", self.name, self.spec()?);
+        let mut cluster = manifest(API_VERSION, "Cluster", self.name, self.spec());
+        let passwords = roles::secrets(context, self.postgres, login["owner"].as_str().unwrap_or_default());
+        roles::manage(context, self.postgres, self.pinned, &mut cluster);
         match &self.recovery {
             Some(recovery) => recovery.write(&mut cluster, self.postgres, login)?,
             None => cluster["spec"]["bootstrap"] = self.bootstrap(login),
@@ -71,6 +73,7 @@ impl Cluster<'_> {
         };
         archive::annotate(&mut cluster, &earlier);
         let mut drafts = preflight::prepare(context, &mut cluster, self.pinned);
+        drafts.extend(passwords);
 
         let doubt = self.recovery.as_ref().and_then(|it| it.doubt(&cluster));
         let is_restored = self.recovery.is_some();
@@ -119,24 +122,28 @@ impl Cluster<'_> {
         }
     }
 
-    fn spec(&self) -> Result<Value, Problem> {
+    fn spec(&self) -> Value {
         let (postgres, path) = (self.postgres, Path::of("postgres"));
         let message = "at least 1 is needed; to stop it, use spec.hibernate";
-        ensure(postgres.instances > 0, || path.key("instances"), message)?;
+        self.context.note(ensure(postgres.instances > 0, || path.key("instances"), message));
         let message = "set version or image, not both";
-        ensure(postgres.image.is_none() || postgres.version.is_none(), || path.key("image"), message)?;
-        check_storage(postgres.storage.as_ref(), path.key("storage"))?;
+        self.context.note(ensure(
+            postgres.image.is_none() || postgres.version.is_none(),
+            || path.key("image"),
+            message,
+        ));
+        self.context.note(check_storage(postgres.storage.as_ref(), path.key("storage")));
         let size = postgres.storage.clone().map(|size| size.0).or_else(|| self.inherited("/spec/storage/size"));
         let size =
             size.or_else(|| self.recovery.as_ref()?.old.text("/spec/storage/pvcTemplate/resources/requests/storage"));
         let class =
             postgres.storage_class.as_deref().or(at(&self.pinned.applied, "/spec/storage/storageClass").as_str());
-        let parameters = settings(&postgres.config, &path.key("config"))?;
+        let parameters = self.context.note(settings(&postgres.config, &path.key("config")));
         let mut spec = json!({
             "instances": postgres.instances,
             "imageName": self.image(),
             "storage": {"size": size.as_deref().unwrap_or("10Gi"), "storageClass": class},
-            "resources": resources(postgres.resources.as_ref(), &path)?,
+            "resources": self.context.note(resources(postgres.resources.as_ref(), &path)),
         });
         if postgres.config_change == ConfigChange::Restart {
             // A reload silently ignores a value that PostgreSQL rejects. Changing this variable restarts the pods, so
@@ -164,7 +171,7 @@ impl Cluster<'_> {
         if let Some(Backup { volume_snapshot_class: Some(class), .. }) = &postgres.backup {
             spec["backup"] = json!({"volumeSnapshot": {"className": class}});
         }
-        Ok(spec)
+        spec
     }
 
     /// A list with one item of ours. An apply replaces the list whole, so that of an adopted Cluster is carried along.

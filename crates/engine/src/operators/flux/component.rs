@@ -6,7 +6,7 @@
 use platform_api::{DeletionPolicy, Helm};
 use serde_json::{Value, json};
 
-use super::{HELM_RELEASE, HELM_REPOSITORY, ineffective, request};
+use super::{HELM_RELEASE, HELM_REPOSITORY, ineffective, request, secret_values};
 use crate::compile::Shape;
 use crate::kube::{Object, Path, Seen, at, edit, naming, or, text};
 use crate::model::{Problem, Reason, Wait};
@@ -58,6 +58,8 @@ fn expand(context: &Context) -> Result<Expansion, Problem> {
         }
         _ => drafts.push(source(helm, &name)),
     }
+
+    drafts.extend(secret_values::move_out(context, &mut release, &pinned));
 
     let outcome = outcome(context, &release, &pinned);
     let live = pinned.live.as_deref();

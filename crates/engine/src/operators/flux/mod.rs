@@ -7,6 +7,7 @@ mod inventory;
 mod readiness;
 mod request;
 mod rights;
+mod secret_values;
 mod status;
 mod values;
 
@@ -15,7 +16,7 @@ use platform_api::Platform;
 use serde_json::Value;
 
 use super::kubernetes;
-use super::operator::{Descendants, Edit, Need, Operator, Profile};
+use super::operator::{Descendants, Edit, Need, Operator, PickedImage, Profile};
 use crate::kube::{Kind, Object, View, edit};
 use crate::model::{Allows, ApiGroup, Cause, Hibernation, KindHandler, PodEditor, Proof, Pruner, Traits, Verdict};
 
@@ -115,7 +116,10 @@ impl Operator for Flux {
         if Kind::of(manifest) == HELM_RELEASE { rights::of_release(manifest) } else { Vec::new() }
     }
 
-    fn image_chooser(&self, kind: &Kind, _: usize) -> Option<&'static str> {
-        (*kind == HELM_RELEASE).then_some("its chart")
+    fn picked_images(&self, manifest: &Value, _: &dyn Fn(&str) -> Option<String>) -> Vec<PickedImage> {
+        Vec::from_iter(
+            (Kind::of(manifest) == HELM_RELEASE)
+                .then(|| PickedImage::new("its chart", None, "`helm template` shows them")),
+        )
     }
 }

@@ -195,9 +195,9 @@ impl Operator for Kubernetes {
         Some(found)
     }
 
-    /// Several projects besides Flux have a kind of this name.
-    fn image_chooser(&self, kind: &Kind, _: usize) -> Option<&'static str> {
-        (kind.name == "HelmRelease").then_some("its chart")
+    fn picked_images(&self, manifest: &Value, _: &dyn Fn(&str) -> Option<String>) -> Vec<PickedImage> {
+        let how = "its operator may start pods; see that operator's documentation";
+        Vec::from_iter(is_foreign(&Kind::of(manifest)).then(|| PickedImage::new("another operator's kind", None, how)))
     }
 }
 

@@ -4,7 +4,7 @@ mod component;
 mod readiness;
 
 use super::kubernetes;
-use super::operator::{Operator, Profile};
+use super::operator::{Operator, PickedImage, Profile};
 use crate::kube::{Kind, Object, View};
 use crate::model::{Allows, ApiGroup, KindHandler, PodEditor, Proof, Traits, Verdict};
 use crate::rules::generic;
@@ -48,7 +48,7 @@ impl Operator for Olm {
         &Profile { components: &[component::TYPE], ..Profile::EMPTY }
     }
 
-    fn image_chooser(&self, _: &Kind, _: usize) -> Option<&'static str> {
-        Some("OLM")
+    fn picked_images(&self, _: &serde_json::Value, _: &dyn Fn(&str) -> Option<String>) -> Vec<PickedImage> {
+        vec![PickedImage::new("the operator that OLM installs", None, "they are the relatedImages of its bundle")]
     }
 }

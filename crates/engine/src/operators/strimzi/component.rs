@@ -337,6 +337,8 @@ impl Cluster<'_> {
         if !user.consume.is_empty() {
             acls.push(acl("group", &format!("{}*", group(login)), &["Read"]));
         }
+        acls.extend(user.create.iter().map(|topic| acl("topic", topic, &["Create", "Describe", "DescribeConfigs"])));
+        acls.extend(user.groups.iter().map(|group| acl("group", group, &["Describe", "Read"])));
         let authorization = (!acls.is_empty()).then(|| json!({"type": "simple", "acls": acls}));
         let spec = json!({"authentication": {"type": "scram-sha-512"}, "authorization": authorization});
         Draft::write(format!("user.{}", user.name), self.child("KafkaUser", login, spec), Holds::Companion)
@@ -358,7 +360,9 @@ fn check_topic_names(kafka: &Kafka) -> Result<(), Problem> {
         ensure(valid(&topic.name), || Path::of("kafka.topics").index(index).key("name"), RULE)?;
     }
     for (index, user) in kafka.users.iter().enumerate() {
-        for (field, topics) in [("produce", &user.produce), ("consume", &user.consume)] {
+        for (field, topics) in
+            [("produce", &user.produce), ("consume", &user.consume), ("create", &user.create), ("groups", &user.groups)]
+        {
             for (place, topic) in topics.iter().enumerate() {
                 let path = || Path::of("kafka.users").index(index).key(field).index(place);
                 ensure(topic == "*" || valid(topic.strip_suffix('*').unwrap_or(topic)), path, RULE)?;

@@ -220,7 +220,34 @@ impl Operator for Strimzi {
         }
     }
 
-    fn image_chooser(&self, kind: &Kind, _: usize) -> Option<&'static str> {
-        (*kind == KAFKA).then_some("Strimzi")
+    fn picked_images(&self, manifest: &Value, setting: &dyn Fn(&str) -> Option<String>) -> Vec<PickedImage> {
+        const HOW: &str = "it is in the settings of Strimzi's Deployment, which --cluster reads";
+        let spec = &manifest["spec"];
+        // Each line is `<version>=<image>`, and the last is the default.
+        let broker = setting("STRIMZI_KAFKA_IMAGES").and_then(|all| {
+            let mut known = all.split([',', '\n', ' ']).filter_map(|line| line.split_once('='));
+            let found = known.rfind(|(version, _)| spec["kafka"]["version"].as_str().is_none_or(|it| it == *version));
+            found.map(|(_, image)| image.to_owned())
+        });
+        let parts = [
+            ("Kafka", &spec["kafka"], broker),
+            (
+                "the topic operator",
+                &spec["entityOperator"]["topicOperator"],
+                setting("STRIMZI_DEFAULT_TOPIC_OPERATOR_IMAGE"),
+            ),
+            (
+                "the user operator",
+                &spec["entityOperator"]["userOperator"],
+                setting("STRIMZI_DEFAULT_USER_OPERATOR_IMAGE"),
+            ),
+            ("Kafka's init container", &spec["kafka"]["rack"], setting("STRIMZI_DEFAULT_KAFKA_INIT_IMAGE")),
+            ("Cruise Control", &spec["cruiseControl"], setting("STRIMZI_DEFAULT_CRUISE_CONTROL_IMAGE")),
+            ("Kafka Exporter", &spec["kafkaExporter"], setting("STRIMZI_DEFAULT_KAFKA_EXPORTER_IMAGE")),
+        ];
+        let picked = parts
+            .into_iter()
+            .filter(|(_, part, _)| Kind::of(manifest) == KAFKA && part.is_object() && part["image"].is_null());
+        picked.map(|(purpose, _, image)| PickedImage::new(purpose, image, HOW)).collect()
     }
 }

@@ -54,7 +54,9 @@ pub fn check(pass: &mut Pass, rendering: &Rendering, diff: &mut Diff) -> Refusal
     let leaving: Vec<ObjectKey> = diff.dropped.iter().filter_map(key_of).collect();
     let dropped_data: Vec<DroppedData> = (diff.dropped.iter())
         .filter(|step| !is_decided(step) && step.retention.is_some_and(|it| it.data))
-        .filter(|step| rendering.groups.iter().all(|group| group.complete || group.name != step.component()))
+        .filter(|step| {
+            rendering.groups.iter().all(|group| group.complete || step.components().all(|it| it != group.name))
+        })
         .filter_map(|step| Some(DroppedData { step, key: key_of(step)? }))
         .collect();
 

@@ -39,7 +39,7 @@ pub fn add(step: &mut StepStatus, edges: impl IntoIterator<Item = String>) {
 pub fn used_by_each(steps: &[StepStatus]) -> Vec<Vec<usize>> {
     let mut places: HashMap<String, Vec<usize>> = HashMap::new();
     for (place, step) in steps.iter().enumerate() {
-        names_of(step).into_iter().for_each(|name| places.entry(name).or_default().push(place));
+        names_of(step).for_each(|name| places.entry(name).or_default().push(place));
     }
     let used =
         |step: &StepStatus| BTreeSet::from_iter(step.depends_on.iter().filter_map(|it| places.get(it)).flatten());
@@ -47,8 +47,8 @@ pub fn used_by_each(steps: &[StepStatus]) -> Vec<Vec<usize>> {
 }
 
 /// The names by which others may depend on a step.
-fn names_of(step: &StepStatus) -> [String; 3] {
-    [step.name.clone(), stem(step).into(), format!("{}.*", step.component())]
+fn names_of(step: &StepStatus) -> impl Iterator<Item = String> {
+    [step.name.clone(), stem(step).into()].into_iter().chain(step.components().map(|it| format!("{it}.*")))
 }
 
 /// Puts each step after those that it uses. Old and new dependencies together may form a cycle,
@@ -71,7 +71,7 @@ pub struct NeededBy(HashMap<String, String>);
 
 impl NeededBy {
     pub fn get(&self, step: &StepStatus) -> Option<String> {
-        names_of(step).iter().find_map(|name| self.0.get(name)).cloned()
+        names_of(step).find_map(|name| self.0.get(&name)).cloned()
     }
 
     /// Notes that all of a step's dependencies are needed by `user`.

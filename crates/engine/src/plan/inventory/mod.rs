@@ -55,7 +55,8 @@ fn rebuild(pass: &Pass) -> Option<Vec<StepStatus>> {
             applied: Some(Applied { generation: object.generation(), ..Applied::default() }),
             ..StepStatus::default()
         };
-        step.component = object.label(names::COMPONENT).filter(|it| *it != step.unit()).map(Into::into);
+        step.component =
+            record.component.or(object.label(names::COMPONENT).filter(|it| *it != step.unit()).map(Into::into));
         steps.push(step);
     }
     Some(edges::in_order(steps))
@@ -107,7 +108,7 @@ impl<'a> Inventory<'a> {
         let component = &rendering.groups[step.group].name;
         Entry::of(StepStatus {
             name: step.name.clone(),
-            component: (component != step.unit()).then(|| component.clone()),
+            component: (component != step.unit() || step.rules.depth > 0).then(|| component.clone()),
             object: step.target().map(|target| reference(target, platform, uid)),
             depends_on: step.depends_on.clone(),
             retention: step.desired().map(|desired| desired.retention),
@@ -143,7 +144,7 @@ fn dropped(pass: &Pass, stored: &[StepStatus], rendering: &Rendering) -> Vec<Ste
         entry.former_dependents.get_or_insert_with(|| {
             let users = users.iter().filter(|((read, used), _)| read.is_err() || used.binary_search(&place).is_ok());
             let components: BTreeSet<&str> =
-                users.map(|(_, user)| *user).chain([step]).map(|it| it.component()).collect();
+                users.map(|(_, user)| *user).chain([step]).flat_map(StepStatus::components).collect();
             components.into_iter().map(Into::into).collect()
         });
         if let Some(object) = entry.object.as_ref().filter(|_| names.contains(&step.name)) {

@@ -39,7 +39,7 @@ pub fn follow_spec(pass: &mut Pass, rendering: &Rendering, status: &PlatformStat
         }
         jobs.extend((key.kind == JOB).then(|| ledger.name_in(&key.namespace, &key.name)));
     }
-    let is_hook = |group: &&Group| rendering.steps[group.steps.clone()].iter().any(Step::is_deletion_hook);
+    let is_hook = |group: &&Group| rendering.steps[group.own_steps()].iter().any(Step::is_deletion_hook);
     let has_served = in_use || !data.is_empty() || !ledger.hooks.is_empty();
     let hooks = rendering.groups.iter().filter(is_hook).filter(|_| has_served).map(|group| group.name.clone());
     let hooks: BTreeSet<String> = hooks.collect();

@@ -238,7 +238,7 @@ fn component_conditions(pass: &Pass, rendering: &Rendering, entries: &[Entry]) -
         let holds = (type_.as_str(), (outcome.phase == Phase::Ready).into());
         condition(before.get(&*type_).copied(), holds, (&outcome.reason, &message), pass.generation(), pass.now)
     };
-    rendering.groups.iter().map(of_group).collect()
+    rendering.groups.iter().filter(|group| !group.is_member).map(of_group).collect()
 }
 
 /// An output keeps its last value while what it reads is changing.

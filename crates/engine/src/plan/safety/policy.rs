@@ -42,7 +42,7 @@ impl<'a> Policies<'a> {
         let platform = pass.platform;
         let is_moving = platform.status.as_ref().is_some_and(|status| status.target_revision != status.revision);
         let components = match program {
-            Some(program) => program.components.iter().map(|it| it.stated.clone()).collect(),
+            Some(program) => program.stated(),
             None => {
                 let patches = platform.spec.patches.iter();
                 let patches =
@@ -68,9 +68,9 @@ impl<'a> Policies<'a> {
 
     /// Notes in the ledger what a teardown must know if the Blueprint cannot be read by then.
     pub fn note(pass: &mut Pass, rendering: &Rendering) {
-        let components = rendering.scope.program.components.iter().map(|it| &it.stated);
+        let components = rendering.scope.program.stated().into_iter();
         let computed = components.filter(|it| it.policy == Stated::Unknown && pass.platform.spec.blueprint.is_some());
-        pass.ledger.computed = computed.map(|it| it.name.clone()).collect();
+        pass.ledger.computed = computed.map(|it| it.name).collect();
     }
 
     /// Decides whether a step's object may be deleted; `None` if it stays.
@@ -160,8 +160,7 @@ impl<'a> Policies<'a> {
     fn safest(&self, pass: &Pass, step: &StepStatus, key: &ObjectKey, stored: Retention) -> Retention {
         let content = pass.kinds.traits(&key.kind).content;
         // A `resource` counts as data whenever it is retained. A pooler or a user is only retained beside data.
-        let is_resource =
-            stem(step).split_once('.').is_some_and(|(_, name)| name == "object") && key.kind != kinds::JOB;
+        let is_resource = within_unit(step) == "object" && key.kind != kinds::JOB;
         let is_kept = stored.policy == DeletionPolicy::Retain;
         match self.stated(step, stored) {
             _ if content == Content::Backup => stored,
@@ -178,7 +177,13 @@ impl<'a> Policies<'a> {
     /// What the spec says of a step; `None` if it no longer has the step's component.
     fn stated(&self, step: &StepStatus, stored: Retention) -> Option<Stated> {
         let Some(component) = self.components.iter().rfind(|it| it.covers(step)) else {
-            return self.is_unread.then_some(Stated::Unknown);
+            // A type that cannot be compiled may say anything. One that has dropped the component says nothing.
+            let outer = self.components.iter().filter(|it| it.encloses(step)).map(|it| it.policy);
+            let outer =
+                outer.map(|it| if it == Stated::Unset && self.rendering.is_none() { Stated::Unknown } else { it });
+            let outer = Some(outer.fold(Stated::Unset, Stated::inside))
+                .filter(|it| matches!(it, Stated::Retain | Stated::Unknown));
+            return outer.or(self.is_unread.then_some(Stated::Unknown));
         };
         // The component's policy may differ from one item of a `forEach` to the next.
         let of_unit = self.main_of(step).and_then(Step::desired).map(|main| match main.retention {
@@ -186,7 +191,7 @@ impl<'a> Policies<'a> {
             Retention { policy: DeletionPolicy::Retain, .. } => Stated::Retain,
             Retention { policy: DeletionPolicy::Delete, .. } => Stated::Delete,
         });
-        Some(match component.of_entry(stem(step)) {
+        Some(match component.of_entry(within_unit(step)) {
             None if stored.delete_with_entry => Stated::Delete,
             None | Some(Stated::Unset) => of_unit.unwrap_or(component.policy),
             Some(of_entry) => of_entry,
@@ -198,6 +203,11 @@ impl<'a> Policies<'a> {
         let is_new = |main: &Step| pass.platform.status.as_ref().is_none_or(|it| it.step(&main.name).is_none());
         self.main_of(step).is_some_and(|main| main.name == stem(step) || is_new(main) && main.unit() == step.unit())
     }
+}
+
+/// A step's name within its component, such as `topic.orders`.
+fn within_unit(step: &StepStatus) -> &str {
+    stem(step).get(step.unit().len() + 1..).unwrap_or_default()
 }
 
 fn retained(stored: Retention, is_data: bool) -> Retention {

@@ -84,8 +84,9 @@ fn dropped(step: &Step, desired: &Desired, dropped_data: &[DroppedData]) -> Opti
         .iter()
         .filter(|old| is_related(old) && was_used(old.step))
         .min_by_key(|old| old.key.kind != desired.target.key.kind)?;
-    let fix = match old.step.unit() != step.unit() && old.step.component.is_none() {
-        true => format!("for a rename, set renamedFrom: {}", old.step.component()),
+    let renamed = old.step.unit().split('.').zip(step.unit().split('.')).find(|(old, new)| old != new);
+    let fix = match renamed.is_some() && old.step.component() == old.step.unit() {
+        true => format!("for a rename, set renamedFrom: {}", renamed.unwrap_or_default().0),
         false if old.key.kind == desired.target.key.kind => "to keep the data, undo the change of name".into(),
         false => "to keep the data, undo the change of type".into(),
     };

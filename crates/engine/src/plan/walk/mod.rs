@@ -13,7 +13,7 @@ mod writer;
 
 use std::convert::identity;
 
-use platform_api::Phase;
+use platform_api::{Phase, enclosing};
 
 pub use self::writer::Gate;
 use self::writer::Writer;
@@ -51,7 +51,11 @@ pub fn run(pass: &mut Pass, rendering: &Rendering, refusals: &Refusals, entries:
     let awake = if pass.platform.spec.hibernate { hibernate::first_awake(pass, rendering) } else { None };
     let mut blockers = Blockers(vec![None; rendering.groups.len()]);
     for (index, group) in rendering.groups.iter().enumerate() {
-        component(pass, rendering, index, refusals, awake, &mut blockers, &mut entries[group.steps.clone()]);
+        if group.members.is_empty() {
+            component(pass, rendering, index, refusals, awake, &mut blockers, &mut entries[group.steps.clone()]);
+        } else {
+            blockers.0[index] = most_severe(&blockers.0[group.members.clone()]);
+        }
     }
     blockers
 }
@@ -68,9 +72,12 @@ pub fn component(
 ) {
     pass.view.focus(Some(place));
     let group = &rendering.groups[place];
-    let first = |groups: &[usize]| groups.iter().find_map(|other| of_components.0[*other]);
-    let (upstream, undecided) =
-        (first(&group.depends_on).filter(|_| !pass.skips_wait(&group.name)), first(&group.decided_by));
+    // `skip-wait` on a component that uses a type lifts its gate, and not those among the type's own components.
+    let skipping = Vec::from_iter(enclosing(&group.name).filter(|name| pass.skips_wait(name)));
+    let is_inside = |other: usize, name: &str| enclosing(&rendering.groups[other].name).any(|it| it == name);
+    let awaited = group.depends_on.iter().filter(|other| skipping.iter().all(|name| is_inside(**other, name)));
+    let upstream = awaited.copied().find_map(|other| of_components.0[other]);
+    let undecided = group.decided_by.iter().find_map(|other| of_components.0[*other]);
     let (start, mut blockers) = (group.steps.start, Vec::<Option<Blocker>>::with_capacity(entries.len()));
     let as_blocker =
         |step: usize, entry: &Entry| Blocker { step, phase: entry.outcome.phase, severity: entry.outcome.severity };
@@ -112,9 +119,13 @@ pub fn component(
             _ => Some(as_blocker(index, entry)),
         });
     }
-    // Dependents name the most severe of a component's blockers.
-    of_components.0[place] = blockers.into_iter().rev().flatten().max_by_key(|root| root.severity);
+    of_components.0[place] = most_severe(&blockers);
     pass.view.focus(None);
+}
+
+/// The one of a component's blockers that its dependents name.
+fn most_severe(blockers: &[Option<Blocker>]) -> Option<Blocker> {
+    blockers.iter().rev().flatten().max_by_key(|root| root.severity).copied()
 }
 
 fn waiting_for(root: Blocker, rendering: &Rendering) -> Outcome {

@@ -16,6 +16,7 @@ use crate::plan::pass::uid_of;
 use crate::plan::payload::{Payload, REPLICAS, is_hibernated, release_of};
 use crate::plan::removal::clean_up;
 use crate::plan::safety::{self, Ground};
+use crate::plan::values;
 
 /// `Err` is as much the step's outcome as `Ok` is: it says what stopped the step early.
 pub fn reconcile(writer: &mut Writer) -> Permit<Outcome> {
@@ -184,7 +185,9 @@ fn is_still_used_by(platform: &str, key: &ObjectKey, view: &dyn View) -> Option<
 fn maintain(writer: &mut Writer, live: &Arc<Object>, old: Option<Record>) -> Permit<Outcome> {
     let key = writer.key();
     safety::check_generated(writer.pass, &mut writer.entry.status, writer.desired, live)?;
-    safety::note_generated(writer.pass, writer.desired, live, &writer.rendering.component_of(writer.step).path);
+    let made = values::generation(writer.desired, Some(live), old.as_ref()).made;
+    let void = safety::note_generated(writer.pass, writer.desired, live, &made);
+    writer.pass.warnings.extend(void.into_iter().map(|it| writer.rendering.problem_of(writer.step, it)));
     let payload = writer.payload(Some(live), old.as_ref())?;
     // If someone has removed the record, status still knows which spec we last wrote.
     let applied = old.as_ref().map(|old| &old.hash).or(writer.entry.status.applied.as_ref().map(|it| &it.hash));
@@ -220,16 +223,18 @@ fn keep_old_spec(writer: &mut Writer, live: &Object, old: Option<Record>, new: &
         release: release_of(&new.manifest),
         replicas: edit::get(&new.manifest, REPLICAS).as_i64(),
     });
-    // Scaling and secret rotation are not releases, so they reach the running spec without waiting.
+    // Scaling and a secret that someone else has changed are not releases, so they reach the running spec without
+    // waiting. A `rotate` is one: a client that restarted before its server would have a password that does not work.
     if let Some(waiting) =
         waiting.as_ref().filter(|_| writer.entry.status.approval.is_none() && !is_hibernated(&running))
     {
-        if release_of(&running) == waiting.release {
+        if release_of(&running) == waiting.release && new.record.rotations == old.rotations {
             return Some(update(writer, live, new));
         }
         let last_seen = writer.pass.memory.get(key).and_then(|it| it.previous.as_ref()?.waiting.as_ref());
         let replicas = edit::get(&new.manifest, REPLICAS);
         let was_scaled = last_seen.is_some_and(|it| it.release == waiting.release && it.replicas != waiting.replicas);
+        let was_scaled = was_scaled || release_of(&running) == waiting.release;
         if was_scaled && edit::get(&running, REPLICAS) != replicas {
             edit::set(&mut running, REPLICAS, replicas.clone());
             edit::drop_nulls(&mut running);

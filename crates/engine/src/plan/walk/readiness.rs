@@ -191,7 +191,8 @@ fn with_user_rules(
     let replaces = is_proof_replaced(pass, rendering, step, live);
     let (this, each) = (Data::Object(live.clone()), step.rules.each.clone().map(Data::Json));
     let mut holds = |rule: &Node, field: &str| -> Result<bool, Box<Verdict>> {
-        let result = rendering.scope.evaluate(rule, Locals { each: each.as_ref(), this: Some(&this) }, pass.budget);
+        let result =
+            rendering.scope_of(step).evaluate(rule, Locals { each: each.as_ref(), this: Some(&this) }, pass.budget);
         pass.budget
             .check(|| rules.path.key(field))
             .map_err(|it| Verdict::of(Reason::InvalidExpression, it.to_string()))?;

@@ -7,6 +7,7 @@ use serde_json::json;
 
 use super::writer::Writer;
 use crate::kube::{Object, ObjectKey, Seen, edit, kinds};
+use crate::model::ledger::Barrier;
 use crate::model::{Note, Reason, Record, Role, Run, RunId, State, Write};
 use crate::plan::outcome::{Outcome, Permit};
 use crate::plan::pass::Pass;
@@ -83,8 +84,20 @@ pub fn start(writer: &mut Writer, run: &Run) -> Permit<Outcome> {
     let write = writer.payload(None, None)?.create(writer.step);
     if is_job(writer) && !writer.pass.platform.spec.suspend {
         writer.pass.ledger.failed.remove(&name);
+        raise_barrier(writer, run);
     }
     Ok(writer.pass.request(write))
+}
+
+/// The ledger is stored before the Job is made, so even a run that stops halfway keeps the Platform from going back.
+fn raise_barrier(writer: &mut Writer, run: &Run) {
+    let revision = writer.rendering.scope.program.revision.as_ref();
+    let Some(revision) = revision.filter(|_| writer.step.rules.irreversible && !run.before_delete) else { return };
+    if Barrier::of(writer.pass.platform).is_none_or(|it| it.revision != *revision) {
+        let ledger = &mut writer.pass.ledger;
+        ledger.barrier =
+            Some(Barrier { revision: revision.clone(), step: writer.step.name.clone(), serial: ledger.serial });
+    }
 }
 
 /// Holds a backup while the job's earlier run is active: nobody could go back to a half-migrated database.

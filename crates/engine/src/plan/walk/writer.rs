@@ -5,10 +5,10 @@ use std::sync::Arc;
 use super::readiness;
 use crate::kube::time::later;
 use crate::kube::{Object, ObjectKey, kinds};
-use crate::model::{Desired, Note, Objection, Reason, Record, Step};
+use crate::model::{Desired, Note, Objection, Reason, Record, SecretKey, Step};
 use crate::plan::outcome::{Entry, Outcome, Permit};
 use crate::plan::pass::{Pass, set_uid, uid_of};
-use crate::plan::payload::Payload;
+use crate::plan::payload::{Lack, Payload};
 use crate::render::Rendering;
 
 /// What stands between a step and its new spec. Repairs of the spec that it has do not wait for this.
@@ -67,8 +67,12 @@ impl<'w> Writer<'w, '_> {
 
     /// The current spec, or why it cannot be worked out yet.
     pub fn payload(&mut self, live: Option<&Object>, old: Option<&Record>) -> Permit<Payload<'w>> {
-        Payload::current(self.pass, self.step, &self.entry.status, self.desired, live, old)
-            .ok_or_else(|| self.pass.cannot_read(&kinds::SECRET))
+        Payload::current(self.pass, self.step, &self.entry.status, self.desired, live, old).map_err(|lack| match lack {
+            Lack::Unread => self.pass.cannot_read(&kinds::SECRET),
+            Lack::Value(SecretKey { secret, key }) => self.gate.dependency.clone().unwrap_or_else(|| {
+                Outcome::new(Reason::SecretKeyMissing, format!("waiting for the key {key} of Secret {secret} to exist"))
+            }),
+        })
     }
 
     pub fn judge(&mut self, live: &Arc<Object>) -> Outcome {

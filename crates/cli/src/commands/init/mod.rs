@@ -1,10 +1,14 @@
 //! `init`: a first manifest to edit.
 
+mod from_schema;
+
 use anyhow::{Result, ensure};
 use clap::ValueEnum;
 use platform_engine::kube::naming;
 use serde_json::Value;
 
+use crate::connection::Connection;
+use crate::input::Files;
 use crate::term;
 
 const HEADER: &str =
@@ -24,6 +28,14 @@ pub struct Args {
     /// What the app needs, separated by commas
     #[arg(long, value_delimiter = ',', value_name = "COMPONENTS")]
     with: Vec<Need>,
+    /// Start from a ComponentType, of the files or else of the cluster
+    #[arg(long = "type", value_name = "TYPE[@VERSION]", conflicts_with_all = ["image", "port", "with", "blueprint"])]
+    type_: Option<String>,
+    /// Start from a Blueprint, of the files or else of the cluster
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["image", "port", "with"])]
+    blueprint: Option<String>,
+    #[command(flatten)]
+    files: Files,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -34,7 +46,17 @@ enum Need {
     Migration,
 }
 
-pub fn run(Args { name, image, port, with }: &Args, namespace: Option<&str>) -> Result<()> {
+pub fn run(Args { name, image, port, with, type_, blueprint, files }: &Args, connection: &Connection) -> Result<()> {
+    let namespace = connection.namespace.as_deref();
+    let start = match (type_, blueprint) {
+        (Some(wanted), _) => Some(from_schema::of_type(wanted, files, connection)?),
+        (_, Some(wanted)) => Some(from_schema::of_blueprint(wanted, files, connection)?),
+        _ => None,
+    };
+    ensure!(
+        start.is_some() || files.paths.is_empty(),
+        "-f is where --type or --blueprint is looked for; add one of them"
+    );
     let is_label =
         name.len() <= naming::LABEL && naming::is_label(name) && name.starts_with(|c: char| c.is_ascii_lowercase());
     ensure!(is_label, "\"{name}\" cannot name a Platform: use up to 63 of a-z, 0-9 and -, starting with a letter");
@@ -52,10 +74,12 @@ pub fn run(Args { name, image, port, with }: &Args, namespace: Option<&str>) -> 
     add(true, &[&format!("apiVersion: {}", platform_api::names::API_VERSION), "kind: Platform"]);
     add(true, &["metadata:", &format!("  name: {}", scalar(name)?)]);
     add(namespace.is_some(), &[&format!("  namespace: {}", scalar(namespace.unwrap_or_default())?)]);
-    add(
-        true,
-        &["spec:", "  unverified: Wait # A step waits if no rule can tell that its object is Ready.", "  components:"],
-    );
+    add(true, &["spec:", "  unverified: Wait # A step waits if no rule can tell that its object is Ready."]);
+    if let Some(lines) = start {
+        add(true, &Vec::from_iter(lines.iter().map(String::as_str)));
+        return term::write(&text);
+    }
+    add(true, &["  components:"]);
     add(postgres, &["    - name: db", "      postgres:", "        instances: 2", "        storage: 10Gi"]);
     add(kafka, &["    - name: events", "      kafka:", "        brokers: 3", "        storage: 10Gi"]);
     add(kafka, &["        topics:", "          - {name: orders, partitions: 3}"]);

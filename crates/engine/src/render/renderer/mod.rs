@@ -1,27 +1,33 @@
 //! Rendering the components one after another: `when`, `forEach`, and the checks across components.
 
+mod instance;
+mod module;
+
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
+use platform_api::StepStatus;
 use serde_json::{Value, json};
 
-use super::Type;
 use super::draft::Outputs;
 use super::rendering::{Group, Inputs, Rendering};
-use super::scope::{Binding, Locals};
+use super::scope::{Binding, Locals, Sinks};
 use super::tab::Tab;
-use super::unit::{Expanded, Item, Unit};
-use crate::compile::{Compiled, MAX_STEPS, Node};
+use super::unit::{self, Expanded, Item, Unit};
+use super::{Registry, Type};
+use crate::compile::{Compiled, MAX_STEPS, Node, Program};
 use crate::expr::{Budget, Data};
 use crate::kube::{Path, limits, scalar_text, size};
-use crate::model::Stated;
-use crate::model::{Body, Kinds, Problem, Reason, Role, Step, UNKNOWN};
+use crate::model::{Body, Kinds, Problem, Reason, Role, Rules, Stated, StatedPolicy, Step, UNKNOWN};
 
 /// Dependents list the steps of a component with more than this many as `<component>.*`, to keep status small.
 const LISTED_STEPS: usize = 12;
 
 pub(super) struct Renderer<'a, 'i> {
+    pub registry: &'i Registry,
     pub kinds: &'i dyn Kinds,
+    /// The steps that the Platform has had so far.
+    pub inventory: &'i [StepStatus],
     pub inputs: Inputs<'i>,
     pub out: &'i mut Rendering<'a>,
     pub budget: &'i mut Budget,
@@ -29,31 +35,99 @@ pub(super) struct Renderer<'a, 'i> {
 }
 
 impl Renderer<'_, '_> {
+    /// Renders the components of the present scope. It stops at a limit, which the outermost call then reports.
+    pub fn components(&mut self, program: &Program) -> Result<(), Problem> {
+        for component in &program.components {
+            let Some(type_) = self.registry.types.iter().find(|it| it.name == component.type_.name) else {
+                return Err(Problem::invalid(component.path.clone(), "this registry has no such component type"));
+            };
+            self.component(component, type_);
+            self.budget.check(|| component.path.clone())?;
+            if self.out.steps.len() > MAX_STEPS {
+                return Err(unit::too_many_steps().under(&component.path));
+            }
+        }
+        Ok(())
+    }
+
     pub fn component(&mut self, component: &Compiled, type_: &Type) {
         self.inputs.view.focus(Some(self.out.groups.len()));
-        let start = self.out.steps.len();
-        let deciders = [&component.when, &component.for_each].into_iter().flatten();
-        let decided_by = deciders.flat_map(|node| self.out.scope.reads(node));
-        self.out.groups.push(Group {
-            name: component.name.clone(),
-            type_name: component.type_.name,
-            depends_on: component.depends_on.clone(),
-            steps: start..start,
-            decided_by: decided_by.filter(|other| self.out.scope.is_live(*other)).collect(),
-            complete: true,
-        });
-        let policy = self.out.scope.evaluate(&component.deletion_policy, Locals::default(), self.budget);
-        let mut stated = component.stated.clone();
-        stated.policy = if policy.problems.is_empty() { Stated::of(&policy.value) } else { Stated::Unknown };
-        self.out.stated.push(stated);
+        let (first_group, first_step) = (self.out.groups.len(), self.out.steps.len());
+        let stated = self.stated(component);
+        if component.uses.is_none() {
+            self.open_group(component);
+            self.out.stated.push(stated);
+        } else {
+            // What the type's own components say follows as they are rendered, and then counts instead.
+            self.out.stated.extend(component.all_stated(stated));
+        }
         let whole = Unit { compiled: component, type_, item: None };
         let binding = match &component.for_each {
             None => self.unit(whole),
             Some(for_each) => self.units(whole, for_each),
         };
+        match component.uses {
+            None => self.close_group(),
+            Some(_) => self.enclose(component, first_group, first_step),
+        }
         self.out.scope.bindings.push(binding);
+        self.out.scope.groups.push(self.out.groups.len() - 1);
+        self.inputs.view.focus(None);
+    }
 
-        let inherited: Vec<String> = component.depends_on.iter().flat_map(|other| self.listed(*other)).collect();
+    fn stated(&mut self, component: &Compiled) -> StatedPolicy {
+        let policy = self.out.scope.evaluate(&component.deletion_policy, Locals::default(), self.budget);
+        let mut stated = component.stated.clone();
+        stated.policy = if policy.problems.is_empty() { Stated::of(&policy.value) } else { Stated::Unknown };
+        match &self.out.scope.frame.stated {
+            Some(outer) => stated.inside(outer),
+            None => stated,
+        }
+    }
+
+    /// The groups that a component waits for.
+    fn dependencies(&self, component: &Compiled) -> Vec<usize> {
+        let scope = &self.out.scope;
+        scope.frame.depends_on.iter().copied().chain(component.depends_on.iter().map(|it| scope.groups[*it])).collect()
+    }
+
+    fn open_group(&mut self, component: &Compiled) {
+        let (scope, start) = (&self.out.scope, self.out.steps.len());
+        let deciders = [&component.when, &component.for_each].into_iter().flatten();
+        let group = Group {
+            name: format!("{}{}", scope.frame.component, component.name),
+            type_name: component.type_.name,
+            depends_on: self.dependencies(component),
+            steps: start..start,
+            decided_by: deciders.flat_map(|node| scope.live_reads(node)).collect(),
+            complete: true,
+            members: 0..0,
+            is_member: false,
+            place: (scope.frame.index, scope.bindings.len()),
+        };
+        self.out.groups.push(group);
+    }
+
+    /// Adds the group of a component that uses a type, after the groups that it has expanded to.
+    fn enclose(&mut self, component: &Compiled, first_group: usize, first_step: usize) {
+        let (members, place) =
+            (first_group..self.out.groups.len(), (self.out.scope.frame.index, self.out.scope.bindings.len()));
+        // A component that is skipped as a whole has its group already.
+        if matches!(&self.out.groups[members.clone()], [only] if only.place == place) {
+            return;
+        }
+        let complete = self.out.groups[members.clone()].iter().all(|it| it.complete);
+        self.out.groups[members.clone()].iter_mut().for_each(|it| it.is_member = true);
+        self.open_group(component);
+        if let Some(group) = self.out.groups.last_mut() {
+            (group.steps.start, group.members, group.complete) = (first_step, members, complete);
+        }
+    }
+
+    fn close_group(&mut self) {
+        let Some(group) = self.out.groups.last() else { return };
+        let (start, inherited) =
+            (group.steps.start, Vec::from_iter(group.depends_on.iter().flat_map(|it| self.listed(*it))));
         let steps = &mut self.out.steps;
         for index in start..steps.len() {
             let mut names: Vec<String> = steps[index].after.iter().map(|(it, _)| steps[*it].name.clone()).collect();
@@ -68,7 +142,6 @@ impl Renderer<'_, '_> {
             group.steps.end = steps.len();
             group.complete &= !steps[start..].iter().any(|step| matches!(step.body, Body::Undecided));
         }
-        self.inputs.view.focus(None);
     }
 
     fn listed(&self, group: usize) -> Vec<String> {
@@ -126,19 +199,24 @@ impl Renderer<'_, '_> {
             return binding;
         }
         let held_before = self.budget.held();
-        let mut evaluated = self.out.scope.evaluate(&compiled.body, locals, self.budget);
+        let mut evaluated = self.out.scope.evaluate_with(Sinks::OfComponent, &compiled.body, locals, self.budget);
         if self.budget.is_spent() {
             return Binding::Pending;
         }
         let waiting = evaluated.unknown.first().map(|(path, why)| format!("{path}: {why}"));
         let mut problems = std::mem::take(&mut evaluated.problems);
-        if problems.is_empty() && evaluated.unknown.iter().all(|(path, _)| leaves_identity_alone(path)) {
+        if let Some(type_) = &compiled.uses {
+            if problems.is_empty() && waiting.is_none() {
+                return self.instance(unit, type_, evaluated);
+            }
+        } else if problems.is_empty() && evaluated.unknown.iter().all(|(path, _)| leaves_identity_alone(path)) {
             let mut tab = Tab { prepaid: self.budget.held() - held_before, budget: self.budget, path: &compiled.path };
             match unit.expand(self.kinds, self.inputs, self.out, evaluated, waiting.as_deref(), &mut tab) {
                 Ok(expanded) => return self.add(unit, expanded),
                 // The placeholder for an unknown value has failed a check that the real value may pass.
-                Err(problem) if waiting.is_some() && problem.message.contains(UNKNOWN) => {}
-                Err(problem) => problems.push(problem),
+                Err(found) => {
+                    problems.extend(found.into_iter().filter(|it| waiting.is_none() || !it.message.contains(UNKNOWN)))
+                }
             }
         }
         self.problems.extend(problems.into_iter().map(|problem| problem.under(&compiled.path)));
@@ -203,16 +281,23 @@ impl Renderer<'_, '_> {
     }
 
     fn placeholder(&mut self, unit: Unit, body: Body, waiting: Option<String>) {
+        if unit.compiled.uses.is_some() {
+            self.open_group(unit.compiled);
+        }
+        let frame = &self.out.scope.frame;
         self.out.steps.push(Step {
-            name: format!("{}.{}", unit.name(), unit.type_.main),
-            group: self.out.scope.bindings.len(),
+            name: format!("{}.{}", unit.name(frame), unit.type_.main),
+            group: self.out.groups.len() - 1,
             after: Vec::new(),
             depends_on: Vec::new(),
             body,
             main: true,
             waiting,
-            rules: Default::default(),
+            rules: Rules { depth: frame.depth(), ..Rules::default() }.into(),
         });
+        if unit.compiled.uses.is_some() {
+            self.close_group();
+        }
     }
 
     pub fn check_collisions(&mut self) {
@@ -227,8 +312,8 @@ impl Renderer<'_, '_> {
             } else {
                 continue;
             };
-            let path = self.out.scope.program.components[step.group].path.clone();
-            self.problems.push(Problem::new(Reason::NameCollision, path, message));
+            self.problems
+                .push(self.out.problem_of(step, Problem::new(Reason::NameCollision, Path::default(), message)));
         }
     }
 }
@@ -263,6 +348,9 @@ fn leaves_identity_alone(path: &Path) -> bool {
         ("resource", "metadata") => matches!(path.key_at(2), "labels" | "annotations"),
         ("resource", field) => !matches!(field, "" | "apiVersion" | "kind"),
         ("overrides", _) => path.0.len() > 2,
-        (_, field) => matches!(field, "env" | "files" | "args" | "command" | "image" | "config" | "values" | "runKey"),
+        (_, field) => matches!(
+            field,
+            "env" | "files" | "args" | "command" | "image" | "config" | "values" | "runKey" | "templates"
+        ),
     }
 }
