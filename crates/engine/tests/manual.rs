@@ -5,6 +5,7 @@ use std::{env, fs};
 
 use platform_engine::kube::limits;
 use platform_engine::model::{Reason, Severity};
+use platform_engine::wasm;
 
 const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/troubleshooting.md");
 
@@ -75,6 +76,14 @@ fn the_page_of_limits_has_each_as_the_code_does() {
         ("Spec and status together", kibibytes(limits::STORED_OBJECT)),
         ("Levels of Platforms below one", limits::NESTING.to_string()),
         ("Platforms on one of those levels", limits::NESTED_PLATFORMS.to_string()),
+        ("Types inside each other", limits::TYPE_DEPTH.to_string()),
+        ("Components with every type expanded", limits::EXPANDED_COMPONENTS.to_string()),
+        ("Size of a module", mebibytes(wasm::MODULE_SIZE)),
+        ("Fuel of one call", wasm::CALL_FUEL.to_string()),
+        ("Fuel of the pass", limits::PASS_FUEL.to_string()),
+        ("Memory of one call", mebibytes(wasm::MEMORY)),
+        ("Input of one call", mebibytes(wasm::INPUT)),
+        ("Standard output and standard error", mebibytes(wasm::OUTPUT)),
     ];
     for (name, value) in rows {
         assert!(page.contains(&format!("| {name} | {value} ")), "docs/limits.md lacks {name}: {value}");

@@ -14,7 +14,14 @@ const ELSEWHERE: &[[&str; 3]] = &[
     ["UpgradeUnsafe", UPGRADES, "an_archive_that_the_user_names_must_change_with_the_version"],
     ["UpgradeFailed", UPGRADES, "a_failed_upgrade_is_stalled_and_can_be_taken_back"],
     ["RestoreUnreachable", "scenarios_postgres/restores.rs", "a_restore_picks_the_archive_and_the_major_or_refuses"],
+    ["TypeNotFound", TEMPLATES, "a_missing_type_or_a_circle_is_named_before_any_write"],
+    ["TypeConflict", TEMPLATES, "a_version_never_changes_and_stays_while_it_is_used"],
+    ["ModuleMissing", MODULES, "a_module_of_the_greatest_size_comes_and_goes_with_its_type"],
+    ["ModuleFailed", MODULES, "a_faulty_module_fails_its_platform_alone_and_deletes_nothing"],
+    ["Irreversible", "scenarios_fleet/releases.rs", "a_rollback_stops_at_an_irreversible_job"],
 ];
+const TEMPLATES: &str = "scenarios_types/templates.rs";
+const MODULES: &str = "scenarios_types/modules.rs";
 const UPGRADES: &str = "scenarios_postgres/upgrades.rs";
 
 /// Advice that no scenario can follow, and why.

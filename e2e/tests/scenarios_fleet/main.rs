@@ -4,5 +4,6 @@ mod blueprints;
 mod examples;
 mod hundred;
 mod own_kinds;
+mod releases;
 mod rollouts;
 mod support;

@@ -212,3 +212,31 @@ fn the_advice_for_a_suspended_release_resumes_it() {
     flux_reports(&s, RELEASE, Flux::Succeeded);
     p.ready();
 }
+
+#[test]
+fn the_cookbooks_chart_gets_its_password_through_a_secret() {
+    let page = std::fs::read_to_string(process::repository().join("docs/cookbook.md")).unwrap();
+    let recipe = page.split("```").filter_map(|it| it.strip_prefix("yaml\n")).find(|it| it.contains(" helm:"));
+    let s = scenario();
+    Account::new(&s, "keeper")
+        .may(MANAGE, "helmrepositories.source.toolkit.fluxcd.io helmreleases.helm.toolkit.fluxcd.io secrets");
+    let p = s.platform("p", &format!("serviceAccountName: keeper\ncomponents:\n{}", recipe.unwrap()));
+    flux_reports(&s, SOURCE, Flux::Succeeded);
+    flux_reports(&s, RELEASE, Flux::Succeeded);
+    p.ready();
+    let expect_password = || {
+        let (spec, password) = (s.get(RELEASE)["spec"].take(), s.secret("p-cache-login", "password"));
+        let values = yaml(&s.secret(spec.text("/valuesFrom/0/name"), spec.text("/valuesFrom/0/valuesKey")));
+        assert_eq!(values["auth"]["aclUsers"]["default"]["password"], password);
+        assert!(spec["values"]["auth"]["enabled"] == true && !spec.to_string().contains(&password), "{spec}");
+    };
+    expect_password();
+    assert_valid(&s, RELEASE);
+
+    let before = s.get(RELEASE).annotation(REQUESTED_AT).to_owned();
+    p.change("cache-login: {secret: {rotate: one}}");
+    s.wait(RELEASE, &|it| it.annotation(REQUESTED_AT) != before);
+    flux_reports(&s, RELEASE, Flux::Succeeded);
+    p.ready();
+    expect_password();
+}

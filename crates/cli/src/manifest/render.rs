@@ -41,9 +41,9 @@ impl<'a> Check<'a> {
         let revision = catalog.find(&platform, self).map_err(|cause| format!("cannot read the Blueprint: {cause:#}"));
         let revision = revision.map_err(|message| self.problems.push(self.at_blueprint(message)));
         let revision = revision.ok().filter(|found| found.is_some() || platform.spec.blueprint.is_none())?;
-        let proposal = Proposal::new(platform, revision.as_deref(), &self.library.types)
-            .map_err(|found| self.add_all(found))
-            .ok()?;
+        let (revision, types) = (revision.as_deref(), &self.library.types);
+        let proposal = Proposal::new(platform.clone(), revision, types).map_err(|found| self.add_all(found));
+        let proposal = proposal.ok().or_else(|| Proposal::rest(platform, revision, types))?;
 
         // The controller may have been installed with extra kinds, so a kind outside the defaults is only a warning.
         let (lenient, usual) = (Access { any_kind: true, ..Default::default() }, Access::default());

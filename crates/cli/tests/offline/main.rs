@@ -4,6 +4,7 @@ mod blueprints;
 mod manual;
 mod rules;
 mod support;
+mod types;
 
 use std::io::Write;
 

@@ -7,6 +7,7 @@ pub mod catalog;
 mod extent;
 mod graph;
 mod node;
+pub(crate) mod rest;
 mod scope;
 mod shape;
 pub(crate) mod sink;

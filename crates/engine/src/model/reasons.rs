@@ -157,7 +157,7 @@ reasons! {
         GroupNotAllowed => Pending, Blocked, Describe, "Add the group to the chart's `ownKindGroups`, or choose another `api`";
         KindTaken => Pending, Blocked, Describe, "Choose another `api`";
         CRDRefused => Pending, Blocked, Describe, "Follow the message";
-        InUse => Deleting, Stalled, Describe, "Delete them, or move them to another Blueprint";
+        InUse => Deleting, Stalled, Describe, "Delete them, or move them to another Blueprint or type";
     }
     Event {
         HookSkipped | ReplicaDeleted | StepsReady | Adopted | Restored | Recreating | Replaced | Pruned | Removed

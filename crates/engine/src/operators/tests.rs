@@ -149,9 +149,8 @@ fn only_listed_kinds_are_well_known() {
 }
 
 #[test]
-fn a_helm_release_of_any_group_leaves_its_images_to_the_chart() {
-    for kind in ["HelmRelease.helm.toolkit.fluxcd.io", "HelmRelease.helm.fluxcd.io"].map(|it| Kind::parse(it).unwrap())
-    {
-        assert_eq!(of(&kind).image_chooser(&kind, 0), Some("its chart"), "{kind}");
-    }
+fn a_helm_release_leaves_its_images_to_the_chart() {
+    let release = serde_json::json!({"apiVersion": "helm.toolkit.fluxcd.io/v2", "kind": "HelmRelease"});
+    let picked = of(&Kind::of(&release)).picked_images(&release, &|_| None);
+    assert_eq!(Vec::from_iter(picked.iter().map(|it| (it.purpose, it.image.is_ok()))), [("its chart", false)]);
 }

@@ -85,6 +85,11 @@ impl Registry {
         compile::run(&self.signatures(), source)
     }
 
+    /// Compiles a spec without its faulty components, and without those that read from them.
+    pub fn compile_rest(&self, source: Source) -> Option<Program> {
+        compile::rest::run(&self.signatures(), source)
+    }
+
     fn signatures(&self) -> Vec<Signature> {
         self.types.iter().map(|it| Signature { name: it.name, outputs: it.outputs }).collect()
     }

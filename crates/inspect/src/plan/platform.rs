@@ -39,12 +39,26 @@ pub struct Proposal {
 impl Proposal {
     /// `revision` is the one that the Platform is to run, if it uses a Blueprint. `types` are the cluster's.
     pub fn new(platform: Platform, revision: Option<&BlueprintRevision>, types: &Types) -> Result<Self, Vec<Problem>> {
+        Self::compiled_by(|source| BUILT_IN.compile(&source), platform, revision, types)
+    }
+
+    /// The components without faults of a Platform that [`new`](Self::new) refuses. It serves only to find more errors.
+    pub fn rest(platform: Platform, revision: Option<&BlueprintRevision>, types: &Types) -> Option<Self> {
+        Self::compiled_by(|source| BUILT_IN.compile_rest(source).ok_or_else(Vec::new), platform, revision, types).ok()
+    }
+
+    fn compiled_by(
+        compile: impl FnOnce(Source) -> Result<Program, Vec<Problem>>,
+        platform: Platform,
+        revision: Option<&BlueprintRevision>,
+        types: &Types,
+    ) -> Result<Self, Vec<Problem>> {
         let (spec, release) = (&platform.spec, revision.map(|it| &it.spec.release));
         let source = release.map_or_else(|| blueprint::standalone(spec), |release| blueprint::source(release, spec));
         let params = release.map_or(Ok(json!(spec.parameters)), |it| blueprint::parameters(it, &spec.parameters));
         let kept = revision.iter().flat_map(|it| &it.spec.types).cloned().map(Arc::new);
         let source = source.map(|it| Source { types: kept.chain(types.iter().cloned()).collect(), ..it });
-        let program = source.and_then(|source| BUILT_IN.compile(&source));
+        let program = source.and_then(compile);
         let revision = revision.and_then(|it| it.metadata.name.clone());
         match (program, params) {
             (Ok(program), Ok(params)) => Ok(Self { platform, program, params, revision }),

@@ -2,6 +2,7 @@
 
 mod backups;
 mod helm;
+mod miniflux;
 mod platform;
 mod upgrade;
 
@@ -45,6 +46,9 @@ struct Args {
     /// An image with sh and Kafka's console tools in /opt/kafka/bin, and a numeric user other than root.
     #[arg(long, default_value = "quay.io/strimzi/kafka:1.2.0-kafka-4.3.1")]
     kafka_client_image: String,
+    /// The repository of Miniflux's images. That suite uses the default StorageClass and PostgreSQL image.
+    #[arg(long, default_value = "docker.io/miniflux/miniflux")]
+    miniflux_repository: String,
     /// The StorageClass of all volumes [default: the cluster's]
     #[arg(long)]
     storage_class: Option<String>,
@@ -73,6 +77,8 @@ enum Suite {
     Backups,
     /// A major upgrade of PostgreSQL, and restores across it.
     MajorUpgrade,
+    /// A real application, from its Blueprint.
+    Miniflux,
     /// A Platform with PostgreSQL and Kafka, from creation to deletion.
     Lifecycle,
 }
@@ -135,6 +141,9 @@ impl Test<'_> {
         let store = self.args.object_store.as_ref().map(|file| backups::create_store(self.ns, file)).transpose()?;
         if let Some(store) = store.as_ref().filter(|_| self.args.runs(Suite::Backups)) {
             backups::run(self.ns, self.args, store)?;
+        }
+        if let Some(store) = store.as_ref().filter(|_| self.args.runs(Suite::Miniflux)) {
+            miniflux::run(self.ns, &self.args.miniflux_repository, store)?;
         }
         let upgrade = store.zip(self.args.postgres_major_image.as_ref());
         if let Some((store, image)) = upgrade.filter(|_| self.args.runs(Suite::MajorUpgrade)) {

@@ -95,7 +95,12 @@ fn review_source(mut source: Source, schema: &Path, mut problems: Vec<Problem>) 
             }
             if problems.is_empty() { Ok(program) } else { Err(problems) }
         }
-        Err(found) => Err([problems, found].concat()),
+        Err(found) => {
+            let schema = source.schema.clone();
+            let rest = BUILT_IN.compile_rest(source).filter(|_| schema_is_valid);
+            Err([problems, found, rest.map(|it| trial::run(&it, schema.as_ref()).problems).unwrap_or_default()]
+                .concat())
+        }
     };
     Review { program, warnings }
 }
