@@ -77,3 +77,7 @@ fmt:
 bench *flags:
     cargo build --release --workspace --locked --bin platform-operator --bin bench
     @exec "${CARGO_TARGET_DIR:-target}/release/bench" "$@"
+
+# Measure a call of the example's module, with a release build
+bench-module: modules
+    cargo run --release --package platform-engine --locked --example module -- examples/blue-green/blue-green.wasm

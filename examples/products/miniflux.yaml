@@ -28,7 +28,8 @@ spec:
         database: miniflux
         backup: {objectStore: "${params.objectStore}"}
         restore: ${params.?restore}
-        databases: [{name: miniflux, extensions: [hstore]}]
+        # Not hstore: Miniflux's migrations create and drop that, which only its owner may.
+        databases: [{name: miniflux, extensions: [pgstattuple]}]
         roles: [{name: reports, inRoles: [pg_read_all_data], connectionLimit: 5}]
     - name: admin
       secret:

@@ -42,7 +42,7 @@ components: [{{name: it, use: {{type: part, version: {version}}}}}]"
     f.gone("ComponentType/part-1.0.0");
     f.stop_controller();
     f.start_controller();
-    f.delete("Widget/main-it-app");
+    f.patch("Widget/main-it-app", "spec: {version: drifted}");
     f.wait("Widget/main-it-app", &|it| it["spec"]["version"] == "1.0.0");
     f.release("Widget/canary-it-app");
     f.rolled_out(2);
@@ -64,11 +64,9 @@ components: [{{name: migrate, job: {{image: migrate, run: EveryRevision, irrever
     let p = f.customer("p", "{}");
     f.rolled_out(1);
     let first = f.get("Job/p-migrate");
-    f.hold("Widget/p-app");
-    f.publish(&spec("1.1.0"));
+    f.publish(&spec("1.1.0").replace("name: app,", "name: app, failedWhen: 'true',"));
     f.wait("Widget/p-app", &|it| it["spec"]["version"] == "1.1.0");
     assert_ne!(f.get("Job/p-migrate").uid(), first.uid(), "the job has not changed, but the revision has");
-    f.fail("Widget/p-app", "broken");
     assert_mentions(f.reason("RollbackIncomplete").message(), &["migrate.job", "irreversible"]);
     let older = f.file("older.json", &{
         let mut blueprint = f.get(&f.id);
@@ -82,7 +80,6 @@ components: [{{name: migrate, job: {{image: migrate, run: EveryRevision, irrever
     assert_eq!(f.version("p"), "1.1.0");
     let token = refused.message().split([' ', '=', '`']).find(|it| it.starts_with("rollback@")).unwrap();
     p.annotate("approve", token);
-    f.release("Widget/p-app");
     f.runs("p", "1.0.0");
 }
 

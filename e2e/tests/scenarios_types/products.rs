@@ -67,10 +67,10 @@ fn sentry_fits_a_screen_and_then_costs_nothing() {
     s.fail("Pod/errors-relay*", "no upstream");
     s.kubectl("apply -f examples/products/redis.yaml -f examples/products/sentry.yaml").ok();
     let p = s.existing_platform("errors");
-    p.step_says("relay.deployment", "*", "CrashLoopBackOff");
+    p.step_says("relay.deployment", "*", "keeps crashing");
     s.still();
     let status = s.cli("status errors").stdout;
-    assert!(status.lines().count() <= 45 && status.contains("CrashLoopBackOff"), "{status}");
+    assert!(status.lines().count() <= 45 && status.contains("keeps crashing"), "{status}");
 
     s.release("Pod/errors-relay*");
     let steps = p.ready().items("/status/steps").len();

@@ -28,8 +28,7 @@ pub(crate) fn run(signatures: &[Signature], mut source: Source) -> Option<Progra
 
 /// `None` if the faults are in nothing that can be dropped.
 fn drop_faulty(source: &mut Source, problems: &[Problem]) -> Option<()> {
-    let is_sound =
-        |path: &Path| !problems.iter().any(|it| it.used_at.last().unwrap_or(&it.path).0.starts_with(&path.0));
+    let is_sound = |path: &Path| !problems.iter().any(|it| it.outermost().0.starts_with(&path.0));
     let size = |it: &Source| it.components.len() + it.vars.len() + it.outputs.len() + it.defaults.iter().len();
     let before = size(source);
     source.components.retain(|(path, _)| is_sound(path));

@@ -37,8 +37,8 @@ impl Miniflux<'_> {
         self.ns.ready(NAME)?;
         self.add("first")?;
         self.expect(VERSIONS[0], &["All", "first"])?;
-        let extension = self.sql(CLUSTER, "select count(*) from pg_extension where extname = 'hstore'")?;
-        ensure!(extension == "1", "hstore is missing");
+        let extension = self.sql(CLUSTER, "select count(*) from pg_extension where extname = 'pgstattuple'")?;
+        ensure!(extension == "1", "pgstattuple is missing");
         Ok(())
     }
 
@@ -46,7 +46,10 @@ impl Miniflux<'_> {
         let schema = || Ok::<u32, anyhow::Error>(self.sql(CLUSTER, "select version from schema_version")?.parse()?);
         let before = schema()?;
         self.publish(VERSIONS[1])?;
-        self.ns.eventually(|| expect_words(text(&self.ns.ready(NAME)?["status"]["revision"]), &[VERSIONS[1]]))?;
+        let target =
+            || Ok::<_, anyhow::Error>(self.ns.get(&format!("{PLATFORMS}/{NAME}"))?["status"]["targetRevision"].take());
+        self.ns.eventually(|| expect_words(text(&target()?), &[VERSIONS[1]]))?;
+        self.ns.ready(NAME)?;
         let after = schema()?;
         println!("      its schema went from version {before} to {after}");
         ensure!(after > before, "no migration ran");

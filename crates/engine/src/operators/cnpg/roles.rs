@@ -6,7 +6,7 @@ use platform_api::{DatabaseRole, KeyFormat, Postgres, default_length};
 use serde_json::{Value, json};
 
 use super::objects::NAME_LIMIT;
-use crate::kube::{Object, ObjectKey, Path, Seen, View, edit, items, kinds, naming, text};
+use crate::kube::{Object, ObjectKey, Path, Seen, View, digest, edit, items, kinds, naming, text};
 use crate::model::recipe::Part;
 use crate::model::{Problem, Proof, Reason, known};
 use crate::operators::{require_or, wait_until};
@@ -15,6 +15,8 @@ use crate::render::{Context, Draft, Holds, Pinned, ensure, unless_empty};
 
 /// Annotation on a Cluster: the roles that must have their passwords before it is Ready.
 const AWAITED: &str = "platform-operator.dev/roles";
+/// Annotation on a Cluster that makes a rotation a new spec. Without it, the wait for the password would count as Degraded.
+const ROTATIONS: &str = "platform-operator.dev/role-rotations";
 
 /// It is not named after the Cluster, so that the password outlasts a restore.
 pub(super) fn secret_name(context: &Context, role: &str) -> String {
@@ -72,6 +74,10 @@ pub(super) fn manage(context: &Context, postgres: &Postgres, pinned: &Pinned, cl
     edit::set(cluster, &["spec", "managed", "roles"], Value::from_iter(all));
     let names = Vec::from_iter(postgres.roles.iter().map(|it| it.name.as_str()));
     edit::set(cluster, &["metadata", "annotations", AWAITED], names.join(","));
+    let rotations = Vec::from_iter(postgres.roles.iter().filter_map(|it| Some(json!([it.name, it.rotate.as_ref()?]))));
+    if !rotations.is_empty() {
+        edit::set(cluster, &["metadata", "annotations", ROTATIONS], digest::of(&rotations.into()));
+    }
 }
 
 /// A Cluster is healthy long before its primary has made a role, or has given it a changed password.

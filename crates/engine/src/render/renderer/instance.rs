@@ -162,11 +162,13 @@ impl Renderer<'_, '_> {
             (Frame { index: Some(index), ..instance.frame.clone() }, Data::with_secrets(plain, secrets));
         self.out.inner.push(Scope::of(Held::OfType(program.clone()), frame, self.out.scope.platform.clone(), params));
 
+        let first_problem = self.problems.len();
         swap(&mut self.out.scope, &mut self.out.inner[index]);
         let is_whole = self.components(&program).is_ok();
         let binding = if is_whole { self.outputs_of_type(&program) } else { Binding::Pending };
         swap(&mut self.out.scope, &mut self.out.inner[index]);
 
+        place_at_overrides(instance, &program, &mut self.problems[first_problem..]);
         if self.out.groups[first_group..].iter().all(|group| group.complete) {
             self.check_inner_names(instance, &program, first_step);
         }
@@ -207,6 +209,20 @@ impl Renderer<'_, '_> {
                 let message = format!("{} has no step `{step}`{}", type_.id, suggest(step, steps()));
                 self.problems.push(Problem::invalid(path, message).under(&unit.compiled.path));
             }
+        }
+    }
+}
+
+/// A fault in an override that the `use` has passed on is shown where it was written, not in the type.
+fn place_at_overrides(Instance { component, unit, .. }: &Instance, program: &Program, problems: &mut [Problem]) {
+    for problem in problems {
+        let written = component.overrides.keys().find_map(|key| {
+            let (name, step) = key.split_once('.')?;
+            let passed = program.components.iter().find(|it| it.name == name)?.path.key("overrides").key(step);
+            Some(unit.compiled.path.key("overrides").key(key).join(problem.path.0.strip_prefix(&passed.0[..])?))
+        });
+        if let Some(path) = written {
+            (problem.path, problem.used_at) = (path, Vec::new());
         }
     }
 }
