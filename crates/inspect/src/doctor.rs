@@ -3,13 +3,14 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Context, Result};
-use platform_api::names;
+use platform_api::{TypeId, names};
+use platform_engine::compile::Types;
 use platform_engine::kube::kinds::{self, PLATFORM};
 use platform_engine::kube::{Kind, Object, ObjectKey, items, text};
 use platform_engine::operators;
 use platform_engine::operators::Installation;
 use platform_engine::rules::Source;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::cluster::{BLUEPRINT, Cluster};
@@ -18,6 +19,7 @@ use crate::rights::{self, Rule, Subject};
 use crate::rules::{Rules, unverified_kind};
 use crate::status::LivePlatform;
 use crate::status::Suggestion::{Advice, Command};
+use crate::types;
 use crate::view::LiveView;
 
 const OLDEST_KUBERNETES: (u32, u32) = (1, 29);
@@ -55,9 +57,12 @@ pub fn examine(cluster: &Cluster, rules: &Rules, manifests: &[Object]) -> Result
     let blueprint = |name: &str| cluster.get(&ObjectKey::new(BLUEPRINT, "", name)).ok().flatten();
     let blueprints: Vec<_> = used.into_iter().filter_map(blueprint).collect();
     let components = manifests.iter().chain(&blueprints).flat_map(|manifest| manifest.items("/spec/components"));
-    let readiness = readiness(cluster, rules, manifests, components.clone());
     // A component with `when` may be switched off, so what it needs is only worth a warning.
-    let components: Vec<_> = components.filter(|component| component.get("when").is_none()).collect();
+    let is_certain = |component: &&Value| component.get("when").is_none();
+    let inner = inside_types(cluster, components.clone().filter(is_certain));
+    let components = components.chain(&inner);
+    let readiness = readiness(cluster, rules, manifests, components.clone());
+    let components: Vec<_> = components.filter(is_certain).collect();
 
     let version = cluster.fetch("/version")?.unwrap_or_default();
     let mut results = vec![("Kubernetes", kubernetes(text(&version, "/gitVersion")))];
@@ -77,6 +82,14 @@ pub fn examine(cluster: &Cluster, rules: &Rules, manifests: &[Object]) -> Result
         Err(error) => Check { check, outcome: Outcome::Warning, message: format!("not checked: {error}") },
     });
     Ok(checks.collect())
+}
+
+/// The components of the types that some components use. There are none if the user may not list types.
+fn inside_types<'a>(cluster: &Cluster, components: impl Iterator<Item = &'a Value>) -> Vec<Value> {
+    let used = Vec::from_iter(components.filter_map(|it| TypeId::deserialize(&it["use"]).ok()));
+    let types = if used.is_empty() { Types::default() } else { types::read(cluster).unwrap_or_default() };
+    let reached = types.reached_from(used);
+    reached.iter().filter_map(|id| types.get(id)).flat_map(|it| &it.components).map(|it| it.0.clone().into()).collect()
 }
 
 /// The kinds of `resource` and `existing` components that the cluster lacks, if any. An earlier step may bring them.

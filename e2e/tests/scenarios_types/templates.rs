@@ -150,3 +150,34 @@ fn a_use_adopts_what_already_runs() {
     let adopted = s.get("ConfigMap/p-it-map");
     assert_eq!((adopted.uid(), &adopted["data"]), (theirs.uid(), &json!({"a": "ours", "b": "theirs", "c": "more"})));
 }
+
+#[test]
+fn a_database_inside_a_type_is_checked_backed_up_and_restored() {
+    let s = Scenario::with().without_operators().cluster_wide().start();
+    let data = "
+        schema: {type: object, properties: {restore: {type: object, properties: {id: {type: string}}}}}
+        components:
+        - {name: db, postgres: {storage: 1Gi, backup: {objectStore: backups}, restore: '${params.?restore}', roles: [{name: reader}]}}
+        - {name: migrate, job: {image: migrate, backupFirst: [db], env: {URL: '${db.uri}'}}}
+        outputs: {uri: '${db.roles.reader.uri}'}";
+    s.apply(&component_type("data", "1", data));
+    let p = s.platform(
+        "p",
+        "components: [{name: it, use: {type: data, version: '1'}}, {name: web, app: {image: web, env: {URL: '${it.uri}'}}}]",
+    );
+    let checks = yaml(&s.cli("doctor -o json").stdout);
+    let operator = checks.items("/items").iter().find(|it| it["check"] == "CloudNativePG").unwrap();
+    assert_eq!(operator["outcome"], "failed");
+
+    s.install_operators();
+    s.apply(
+        "{apiVersion: barmancloud.cnpg.io/v1, kind: ObjectStore, metadata: {name: backups},
+          spec: {configuration: {destinationPath: 's3://backups/'}}}",
+    );
+    p.ready();
+    let first = s.env("Deployment/p-web")["URL"].clone();
+    p.change("it: {use: {with: {restore: {id: one}}}}");
+    p.ready();
+    assert_eq!(s.env("Deployment/p-web")["URL"], first.replace("@p-it-db-rw", "@p-it-db-one-rw"));
+    assert_eq!(s.names("Cluster"), ["p-it-db", "p-it-db-one"]);
+}

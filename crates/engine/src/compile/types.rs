@@ -32,7 +32,7 @@ pub struct CompiledType {
 #[derive(Debug)]
 pub enum TypeBody {
     Components(Arc<Program>),
-    Module(ModuleBody),
+    Module(Box<ModuleBody>),
 }
 
 #[derive(Debug)]
@@ -179,7 +179,7 @@ impl<'a> Resolver<'a> {
             declared.map(|(at, id)| Some((id.clone(), self.resolve(id, &field.index(at), &mut problems)?))).collect();
         let uses: BTreeMap<_, _> = uses.into_iter().collect::<Option<_>>().ok_or(problems)?;
         let height = 1 + uses.values().map(|it| it.height).max().unwrap_or(0);
-        let body = TypeBody::Module(ModuleBody { sha256: wasm.sha256.clone(), source, uses });
+        let body = TypeBody::Module(ModuleBody { sha256: wasm.sha256.clone(), source, uses }.into());
         Ok(CompiledType { id, schema, body, size: 1, height, has_module: true })
     }
 }
