@@ -120,3 +120,22 @@ fn images_include_those_of_types_and_name_what_is_not_known() {
         "{unknown}"
     );
 }
+
+#[test]
+fn a_bad_secret_file_or_role_names_its_field_and_the_fix() {
+    for (component, phrase) in [
+        ("{name: a, secret: {keys: {k: {format: hex}}}}", "Hex"),
+        ("{name: a, secret: {keys: {k: {}}, templates: {k: text}}}", "choose another"),
+        ("{name: a, secret: {keys: {k: {}}, templates: {t: '${self.j}'}}}", "did you mean `k`"),
+        ("{name: a, app: {image: a, files: {/a: {content: a, mode: 440}}}}", "in quotes"),
+        ("{name: a, job: {image: a, run: EveryRevision, runKey: one}}", "leave out run"),
+        ("{name: a, postgres: {storage: 1Gi, roles: [{name: postgres}]}}", "keeps this name"),
+        ("{name: a, postgres: {storage: 1Gi, databases: [{name: x, extensions: [{nam: a}]}]}}", "pg_trgm"),
+    ] {
+        assert_problems(&platform(&[component]), &[(6, phrase)]);
+    }
+    let database = "{name: db, postgres: {storage: 1Gi, databases: [{name: x, owner: nobody}]}}";
+    let reader = |output| format!("{{name: web, app: {{image: a, env: {{A: '${{db.databases.x.{output}}}'}}}}}}");
+    assert_problems(&platform(&[database, &reader("uri")]), &[(6, "add its owner")]);
+    assert_problems(&platform(&[database, &reader("database")]), &[(6, "nothing makes the role")]);
+}

@@ -221,6 +221,12 @@ impl Context<'_> {
         self.compiled.referenced.iter().any(|(_, it)| it.path.get(depth).is_none_or(|name| name == output))
     }
 
+    /// Whether some expression names an output by a path that starts with these keys.
+    pub fn is_named(&self, keys: &[&str]) -> bool {
+        let depth = usize::from(self.compiled.for_each.is_some());
+        self.compiled.referenced.iter().any(|(_, it)| it.path.iter().skip(depth).take(keys.len()).eq(keys))
+    }
+
     /// Whether a field's value comes from an expression, and so may differ from one Platform to the next.
     pub fn is_computed(&self, path: &Path) -> bool {
         self.compiled.body.expressions().iter().any(|expression| path.0.starts_with(&expression.path.0))

@@ -52,7 +52,7 @@ fn each_way_to_fail_is_named_with_standard_error() {
     ] {
         let answer = call(&format!("(call $write (i32.const 2) (i32.const 100) (i32.const 4)) {body}"));
         assert!(answer.output.as_ref().is_err_and(|it| it.contains(why)), "{body}: {:?}", answer.output.as_ref().err());
-        assert!(answer.errors.starts_with("oops") && answer.errors.len() <= QUOTED, "{body}");
+        assert!(answer.errors.starts_with("oops") && answer.errors.chars().count() <= QUOTED, "{body}");
     }
 }
 

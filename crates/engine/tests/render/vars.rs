@@ -92,9 +92,9 @@ fn a_mistake_is_named_once_where_it_was_written() {
         (
             "e: {A: '${db.uri}'}",
             "{name: a, app: {image: i, env: {B: '${vars.e}'}}}".into(),
-            "app.env.B: a map that holds",
+            "app.env.B: this holds a secret at A",
         ),
-        ("e: {A: {B: '${db.uri}'}}", "{name: a, app: {image: i, env: '${vars.e}'}}".into(), "a nested map"),
+        ("e: {A: {B: '${db.uri}'}}", "{name: a, app: {image: i, env: '${vars.e}'}}".into(), "a secret at A.B"),
         ("e: '${db.uri}'", "{name: a, app: {image: i, env: '${vars.e}'}}".into(), "app.env: a secret may stand only"),
     ] {
         let said = render(vars, &component).expect_err(vars);

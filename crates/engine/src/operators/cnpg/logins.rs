@@ -6,11 +6,12 @@ use serde_json::Value;
 
 use crate::compile::Shape;
 use crate::expr::{Data, Piece};
+use crate::kube::Path;
 use crate::kube::escape::RESERVED;
 use crate::kube::secret::Syntax;
 use crate::model::SecretKey;
 use crate::render::scope::data;
-use crate::render::{Composed, Context, map, secret_key};
+use crate::render::{Composed, Context, ensure, map, secret_key};
 
 const SECRET: [&str; 4] = ["username", "password", "uri", "jdbcUri"];
 
@@ -85,6 +86,12 @@ impl Logins<'_> {
         let own = |role| databases.iter().find(|(.., owner)| *owner == Some(role)).map_or(database, |(name, ..)| *name);
         let roles = Vec::from_iter(postgres.roles.iter().map(|it| (&*it.name, own(&*it.name), Some(&*it.name))));
         let (context, mut outputs) = (self.context, Vec::new());
+        for (index, (name, _, owner)) in databases.iter().enumerate() {
+            let needs_login = SECRET.iter().chain(&["secretName"]).any(|it| context.is_named(&["databases", name, it]));
+            let message = "this database's login is read, and only a role in `roles` has one; add its owner there";
+            let path = || Path::of("postgres.databases").index(index).key("owner");
+            context.note(ensure(!needs_login || secret_of(*owner).is_some(), path, message));
+        }
         // A login costs a look at its Secret, so a list that nothing reads is left out.
         for (field, entries) in
             [("databases", &databases), ("roles", &roles)].into_iter().filter(|(it, _)| context.is_read(it))
