@@ -1,10 +1,12 @@
 //! Prometheus metrics. Every label has a fixed set of values.
 
+use std::sync::atomic::Ordering;
+
 use http::StatusCode;
 use jiff::SignedDuration;
 use platform_api::{ObjectRef, Phase, Platform};
 use platform_engine::kube::Kind;
-use platform_engine::operators;
+use platform_engine::{operators, wasm};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
@@ -18,6 +20,7 @@ pub struct Metrics {
     step_duration: Family<Labels<1>, Histogram, fn() -> Histogram>,
     pub reconcile_duration: Histogram,
     requests: Family<Labels<2>, Counter>,
+    module_calls: Counter,
     pub queue_depth: Gauge,
     pub watches: Gauge,
     pub cache_bytes: Gauge,
@@ -41,6 +44,7 @@ impl Default for Metrics {
             step_duration: add(all, "step_duration_seconds", "Time from a step's start until it is Ready", steps),
             reconcile_duration: add(all, "reconcile_duration_seconds", "Time of one turn of a Platform", reconciles),
             requests: add(all, "api_requests", "Requests to the API server", Family::default()),
+            module_calls: add(all, "module_calls", "Runs of ComponentTypes' modules", Counter::default()),
             queue_depth: add(all, "queue_depth", "Platforms that wait for a worker", Gauge::default()),
             watches: add(all, "watches", "Watches of children and of what lies below them", Gauge::default()),
             cache_bytes: add(all, "cache_bytes", "Compressed objects in the caches", Gauge::default()),
@@ -69,6 +73,7 @@ impl Metrics {
             let count = platforms.iter().filter(|it| **it == state).count();
             self.platforms.get_or_create(&[("state", format!("{state:?}").to_lowercase())]).set(count as i64);
         }
+        self.module_calls.inner().fetch_max(wasm::calls(), Ordering::Relaxed);
         let mut text = String::new();
         // Writing to a String cannot fail.
         let _ = prometheus_client::encoding::text::encode(&mut text, &self.registry);

@@ -101,3 +101,20 @@ fn labels_are_bounded_and_the_dashboard_alerts_and_manual_match_what_is_served()
     let documented: BTreeSet<_> = names(&read("docs/metrics.md")).into_iter().map(family).collect();
     assert_eq!(documented, served.into_iter().map(family).collect());
 }
+
+#[test]
+fn a_module_runs_again_only_for_a_new_input() {
+    let s = Scenario::with().own_plane().stopped().start();
+    let replica = Replica::spawn(&s, "only", "");
+    s.cli("type push -f examples/blue-green/type.yaml").ok();
+    let p = s.example("blue-green/platform.yaml");
+    p.ready();
+    s.still();
+    let calls = replica.metric("module_calls_total", "");
+    p.change("other: {app: {image: other}}");
+    p.ready();
+    assert!(calls > 0.0 && replica.metric("module_calls_total", "") == calls);
+    p.change("web: {use: {with: {replicas: 3}}}");
+    p.ready();
+    assert!(replica.metric("module_calls_total", "") > calls);
+}

@@ -4,6 +4,7 @@ use std::fs;
 
 use platform_e2e::*;
 
+use crate::day_two::{lose, put_back};
 use crate::support::*;
 
 const ANSWER: &str = r#"{"components": [{"name": "map", "resource": {"apiVersion": "v1", "kind": "ConfigMap"}}]}"#;
@@ -67,6 +68,16 @@ fn the_example_in_go_moves_traffic_once_the_other_colour_serves() {
     moved.assert_after(&s.writes().ready("Deployment/acme-web-green"));
     s.writes().deleted("Deployment/acme-web-blue").assert_after(&moved);
     assert_only_in_secrets(&s, &key);
+
+    // A module that saw nothing after a restore without status would start again with blue.
+    let mark = s.quiet();
+    s.stop_controller();
+    put_back(&s, &lose(&s, "Platform/acme"));
+    s.start_controller();
+    assert_eq!(s.existing_platform("acme").ready().text("/status/outputs/colour"), "green");
+    s.writes().since(mark).by_controller().of("Deployment/acme-web-blue").assert_none();
+    let file = s.file("acme.json", &s.get("Platform/acme").to_string());
+    assert_mentions(&s.cli(&format!("plan -f {file}")).ok(), &["No changes"]);
 }
 
 #[test]

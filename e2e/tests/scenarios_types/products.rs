@@ -81,3 +81,44 @@ fn sentry_fits_a_screen_and_then_costs_nothing() {
     s.quiet();
     s.requests().since(mark).assert_none();
 }
+
+#[test]
+fn images_include_those_that_strimzi_is_set_to_pull() {
+    let s = start();
+    s.apply(
+        r#"
+        apiVersion: apps/v1
+        kind: Deployment
+        metadata: {name: strimzi-cluster-operator, labels: {app: strimzi}}
+        spec:
+          selector: {matchLabels: {name: strimzi-cluster-operator}}
+          template:
+            metadata: {labels: {name: strimzi-cluster-operator, strimzi.io/kind: cluster-operator}}
+            spec:
+              containers:
+              - name: strimzi-cluster-operator
+                image: strimzi/operator:1.2.0
+                env:
+                - {name: STRIMZI_NAMESPACE, value: "*"}
+                - {name: STRIMZI_KAFKA_IMAGES, value: "4.2.0=mirror/kafka:old\n4.3.1=mirror/kafka:new\n"}
+                - {name: STRIMZI_DEFAULT_TOPIC_OPERATOR_IMAGE, value: mirror/topics:1}"#,
+    );
+    let listed = s.cli("render --images --cluster -f examples/shop.yaml");
+    assert_mentions(&listed.stdout, &["mirror/kafka:new", "mirror/topics:1"]);
+    assert!(!listed.stdout.contains("mirror/kafka:old"));
+    assert_mentions(&listed.stderr, &["the user operator", "PostgreSQL"]);
+}
+
+#[test]
+fn one_failure_among_150_steps_stays_on_the_screen() {
+    let s = Scenario::start();
+    let map = |n| json!({"name": format!("c{n}"), "resource": {"apiVersion": "v1", "kind": "ConfigMap"}});
+    let mut components = Vec::from_iter((0..150).map(map));
+    components[75]["failedWhen"] = "true".into();
+    components[100..].iter_mut().for_each(|it| it["dependsOn"] = json!(["c75"]));
+    let p = s.platform("p", &json!({"components": components}).to_string());
+    p.wait("the others", &|it| it.is("Stalled") && it["status"]["progress"] == "99/150");
+    let status = s.cli("status p").stdout;
+    assert!(status.lines().count() <= 24, "{status}");
+    assert_mentions(&status, &["c75.object", "99", "50"]);
+}

@@ -3,6 +3,7 @@
 use platform_e2e::process::Output;
 use platform_e2e::*;
 
+use crate::day_two::{lose, put_back};
 use crate::support::*;
 
 #[test]
@@ -134,4 +135,28 @@ fn a_job_keeps_its_run_and_a_changed_file_leaves_no_secret_behind() {
     p.delete();
     p.gone();
     assert_eq!(s.names("Secret"), ["p-auth"]);
+}
+
+#[test]
+fn a_rotation_waits_for_approval_and_is_not_repeated_after_a_restore() {
+    let s = Scenario::start();
+    let p = s.platform("p", "components: [{name: it, secret: {keys: {token: {}}, rotate: first}}]");
+    p.ready();
+    let first = s.secret("p-it", "token");
+    p.change("it: {approval: Required, secret: {rotate: second}}");
+    p.step("it.secret", "AwaitingApproval");
+    assert_eq!(s.secret("p-it", "token"), first);
+    s.cli("approve p it").ok();
+    p.ready();
+    let second = s.secret("p-it", "token");
+    assert_ne!(first, second);
+
+    p.change("it: {approval: null}");
+    p.ready();
+    s.stop_controller();
+    let [platform, secret] = ["Platform/p", "Secret/p-it"].map(|it| lose(&s, it));
+    [secret, platform].iter().for_each(|it| put_back(&s, it));
+    s.start_controller();
+    s.existing_platform("p").ready();
+    assert_eq!(s.secret("p-it", "token"), second);
 }

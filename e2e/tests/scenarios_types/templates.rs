@@ -181,3 +181,20 @@ fn a_database_inside_a_type_is_checked_backed_up_and_restored() {
     assert_eq!(s.env("Deployment/p-web")["URL"], first.replace("@p-it-db-rw", "@p-it-db-one-rw"));
     assert_eq!(s.names("Cluster"), ["p-it-db", "p-it-db-one"]);
 }
+
+#[test]
+fn a_cluster_without_the_kinds_of_types_runs_all_else() {
+    let s = Scenario::with().cluster_wide().stopped().start();
+    s.kubectl("delete crd componenttypes.platform-operator.dev componentmodules.platform-operator.dev").ok();
+    s.start_controller();
+    s.kubectl("apply -f examples/blueprint.yaml").ok();
+    s.wait("Blueprint/shop", &|it| it.is("Ready"));
+    s.platform("plain", "components: [{name: web, app: {image: web}}]").ready();
+    let p = s.platform("p", USER);
+    stalled_with(&p, "TypeNotFound");
+
+    s.kubectl("apply --server-side -f charts/platform-operator/files/crds.yaml").ok();
+    let manifest = s.file("store.json", &component_type("store", "1.0.0", STORE));
+    s.until("the kind to be served", &|| s.kubectl(&format!("apply -f {manifest}")).code == 0);
+    p.ready();
+}
