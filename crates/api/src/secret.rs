@@ -1,6 +1,7 @@
 //! The `secret` component type, and texts that hold secret outputs.
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::ops::Deref;
 
 use schemars::JsonSchema;
@@ -103,11 +104,30 @@ impl Serialize for File {
     }
 }
 
+// In 0.1.0 a file was a `String`. These keep code that reads, builds or compares one working.
 impl Deref for File {
-    type Target = str;
+    type Target = String;
 
-    fn deref(&self) -> &str {
+    fn deref(&self) -> &String {
         &self.content
+    }
+}
+
+impl<T: Into<String>> From<T> for File {
+    fn from(text: T) -> Self {
+        Self { content: text.into(), ..Self::default() }
+    }
+}
+
+impl PartialEq<&str> for File {
+    fn eq(&self, text: &&str) -> bool {
+        self.content == *text
+    }
+}
+
+impl fmt::Display for File {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.content.fmt(f)
     }
 }
 

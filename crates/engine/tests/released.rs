@@ -33,3 +33,12 @@ fn planning_with_a_reuse_gives_the_same_plan() {
     assert_eq!(plain.writes.len(), 1);
     assert_eq!(format!("{plain:?}"), format!("{reusing:?}"));
 }
+
+#[test]
+fn a_file_is_still_built_and_read_as_text() {
+    let mut app: platform_api::App = serde_json::from_value(json!({"image": "web"})).unwrap();
+    app.files.insert("/a".into(), "text".into());
+    assert_eq!(app.files["/a"], "text");
+    assert_eq!((app.files["/a"].as_str(), app.files["/a"].to_string()), ("text", "text".into()));
+    assert_eq!(json!(app.files), json!({"/a": "text"}));
+}
