@@ -131,6 +131,13 @@ pub struct KafkaUser {
     pub secret_name: Option<String>,
 }
 
+impl KafkaUser {
+    /// Each field that grants rights, with the topics or groups that it lists.
+    pub fn grants(&self) -> [(&'static str, &[String]); 4] {
+        [("produce", &self.produce), ("consume", &self.consume), ("create", &self.create), ("groups", &self.groups)]
+    }
+}
+
 /// A Kafka cluster that runs elsewhere.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]

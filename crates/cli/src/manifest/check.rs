@@ -69,11 +69,6 @@ fn tail(path: &Path, skipped: usize) -> &[Segment] {
     path.0.get(skipped..).unwrap_or_default()
 }
 
-/// Whether the engine's problem at one path may come from the breach of the schema at another.
-fn repeats(engine: &Path, schema: &Path) -> bool {
-    engine.0.starts_with(&schema.0) || schema.0.starts_with(&engine.0)
-}
-
 impl<'a> Check<'a> {
     pub fn new(
         document: &'a Document,
@@ -107,7 +102,7 @@ impl<'a> Check<'a> {
     /// Adds the problems that the engine found.
     pub fn add_all(&mut self, found: Vec<model::Problem>) {
         for problem in found {
-            if problem.reason != Reason::InvalidSpec || !self.faulty.iter().any(|it| repeats(&problem.path, it)) {
+            if problem.reason != Reason::InvalidSpec || !self.faulty.iter().any(|it| problem.path.overlaps(it)) {
                 self.problems.push(self.locate(problem));
             }
         }

@@ -69,9 +69,7 @@ impl Fleet {
         if let Some(wasm) = &object.spec.wasm
             && let Err(why) = self.cache.load_module(&wasm.sha256).await?
         {
-            let message =
-                format!("the module cannot be run: {why}; run `kubectl platform type push` on the type's file");
-            problems.push(Problem::new(Reason::ModuleMissing, Path::of("spec.wasm"), message));
+            problems.push(Problem::module_missing(Path::of("spec.wasm"), &why));
         }
         Ok(problems)
     }

@@ -284,7 +284,9 @@ fn program(resolver: &mut Resolver, source: &Source) -> Result<Program, Vec<Prob
             let formats = source.schema.as_ref().filter(|it| it.to_string().contains("\"format\":")).cloned();
             let blueprint = source.blueprint.clone().filter(|_| !scope.variables.contains_key("blueprint"));
             let blueprint = blueprint.map(|it| Data::Json(it.into()));
-            let (revision, edition) = (source.revision.clone(), edition(source));
+            // A type's jobs go by the Platform's edition, and a module's answer is compiled in every pass.
+            let edition = if resolver.is_in_type() { String::new() } else { edition(source) };
+            let revision = source.revision.clone();
             let program = Program { components, outputs, variables, formats, blueprint, revision, edition, defaults };
             if program.expanded_size() <= limits::EXPANDED_COMPONENTS {
                 return Ok(program);

@@ -38,6 +38,11 @@ impl Path {
         Self([&self.0, more].concat())
     }
 
+    /// Whether the two are the same field, or one lies inside the other.
+    pub fn overlaps(&self, other: &Self) -> bool {
+        self.0.starts_with(&other.0) || other.0.starts_with(&self.0)
+    }
+
     /// The field at this path in a document.
     pub(crate) fn in_document<'a>(&self, document: &'a mut Value) -> Option<&'a mut Value> {
         self.0.iter().try_fold(document, |value, segment| match segment {

@@ -45,6 +45,12 @@ impl Problem {
         Self::new(Reason::InvalidSpec, path, message)
     }
 
+    /// A type's module cannot be loaded from its parts.
+    pub fn module_missing(path: Path, why: &str) -> Self {
+        let message = format!("the module cannot be run: {why}; run `kubectl platform type push` on the type's file");
+        Self::new(Reason::ModuleMissing, path, message)
+    }
+
     /// The same problem, met by way of the `use` of a component.
     pub(crate) fn used_by(mut self, component: &Path) -> Self {
         if !self.path.0.starts_with(&component.0) {

@@ -83,9 +83,8 @@ impl Trial<'_> {
         let without_optional = LazyCell::new(|| self.attempt(&self.without_optional()));
         found.warnings.retain(|warning| {
             let made_up = self.made_up_in(warning.outermost());
-            let overlaps =
-                |it: &Path| it.0.starts_with(&warning.outermost().0) || warning.outermost().0.starts_with(&it.0);
-            let is_about_one = made_up.iter().any(overlaps) || warning.message.contains(EXAMPLE);
+            let is_about_one =
+                made_up.iter().any(|it| it.overlaps(warning.outermost())) || warning.message.contains(EXAMPLE);
             // A field may be void only beside another that a real Platform leaves unset.
             let stays = || !without_optional.problems.is_empty() || without_optional.warnings.contains(warning);
             made_up.is_empty() || !is_about_one && stays()

@@ -360,9 +360,7 @@ fn check_topic_names(kafka: &Kafka) -> Result<(), Problem> {
         ensure(valid(&topic.name), || Path::of("kafka.topics").index(index).key("name"), RULE)?;
     }
     for (index, user) in kafka.users.iter().enumerate() {
-        for (field, topics) in
-            [("produce", &user.produce), ("consume", &user.consume), ("create", &user.create), ("groups", &user.groups)]
-        {
+        for (field, topics) in user.grants() {
             for (place, topic) in topics.iter().enumerate() {
                 let path = || Path::of("kafka.users").index(index).key(field).index(place);
                 ensure(topic == "*" || valid(topic.strip_suffix('*').unwrap_or(topic)), path, RULE)?;

@@ -39,13 +39,7 @@ pub fn beside_external(context: &Context, kafka: &Kafka) {
         context.warn_of(&path.key("topics").index(index), &fields, WHY);
     }
     for (index, user) in kafka.users.iter().enumerate() {
-        let fields = [
-            ("produce", &user.produce),
-            ("consume", &user.consume),
-            ("create", &user.create),
-            ("groups", &user.groups),
-        ]
-        .map(|(field, names)| (field, !names.is_empty()));
+        let fields = user.grants().map(|(field, names)| (field, !names.is_empty()));
         context.warn_of(&path.key("users").index(index), &fields, WHY);
     }
 }
@@ -106,10 +100,7 @@ impl ClientAccess {
             .max_by_key(|it| (it["name"] == "apps", is_scram(it), it["type"] == "internal", it["tls"] == true));
 
         let lacks = |pointer: &str| at(manifest, pointer).is_null();
-        let has_acls = kafka
-            .users
-            .iter()
-            .any(|it| [&it.produce, &it.consume, &it.create, &it.groups].iter().any(|names| !names.is_empty()));
+        let has_acls = kafka.users.iter().any(|it| it.grants().iter().any(|(_, names)| !names.is_empty()));
         let needs = [
             (
                 !kafka.topics.is_empty() && lacks("/spec/entityOperator/topicOperator"),

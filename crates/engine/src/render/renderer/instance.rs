@@ -133,8 +133,7 @@ impl Renderer<'_, '_> {
         let faults = Checker::for_parameters().check_within(plain, schema, &with, self.budget);
         let expressions = compiled.body.expressions();
         let computed = |field: &Path| {
-            let overlaps = |it: &Path| it.0.starts_with(&field.0) || field.0.starts_with(&it.0);
-            Vec::from_iter(expressions.iter().filter(|it| overlaps(&it.path)).flat_map(|it| it.references()))
+            Vec::from_iter(expressions.iter().filter(|it| it.path.overlaps(field)).flat_map(|it| it.references()))
         };
         let scope = &self.out.scope;
         let is_live = |root: &String| scope.program.variables.get(root).is_some_and(|it| scope.is_live(*it));

@@ -35,11 +35,7 @@ impl Renderer<'_, '_> {
         let field = path_of_type(&instance.type_.id).key("wasm");
         let module =
             self.inputs.view.module(&body.sha256).ok_or(Obstacle::Waits("its module has not been read".into()))?;
-        let module = module.map_err(|why| {
-            let message =
-                format!("the module cannot be run: {why}; run `kubectl platform type push` on the type's file");
-            self.refuse([Problem::new(Reason::ModuleMissing, field.clone(), message)])
-        })?;
+        let module = module.map_err(|why| self.refuse([Problem::module_missing(field.clone(), &why)]))?;
         let mut observed = self.observed_in_inventory(instance)?;
         for round in 1.. {
             let mark = (self.out.mark(), self.problems.len());
